@@ -1,0 +1,1 @@
+//! Readers for data and initial values.

@@ -1,0 +1,13 @@
+//! Sample Stan programs with thousands of HMC chains, on any GPU or on the CPU's vector units.
+
+pub mod data;
+pub mod diagnostics;
+pub mod exec;
+pub mod graph;
+pub mod kernel;
+pub mod model;
+pub mod output;
+pub mod plan;
+pub mod run;
+pub mod stan;
+pub mod trace;

@@ -1,0 +1,1 @@
+//! Folds a graph into loops.

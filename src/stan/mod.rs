@@ -1,0 +1,1 @@
+//! The Stan language: lexer, parser, type checker and messages.
