@@ -2,7 +2,10 @@
 
 pub mod data;
 pub mod diagnostics;
+pub mod draws;
+pub mod error;
 pub mod exec;
+pub mod fit;
 pub mod graph;
 pub mod kernel;
 pub mod model;

@@ -1,0 +1,134 @@
+//! Order statistics and normal scores, mostly without sorting.
+//!
+//! Draws are counted into equal bins between their extremes, which fixes each bin's range of ranks. Only two kinds of
+//! bin are then sorted: those that hold a wanted order statistic, and those whose ranks span a visible range of normal
+//! scores. For a smooth density that is a few percent of the draws; for a wild one it is all of them, and still right.
+
+use rayon::prelude::*;
+use statrs::function::erf::erfc_inv;
+
+/// Up to this many draws in a column, every rank is exact.
+pub const EXACT_RANKS: usize = 4000;
+/// Beyond that, the widest range of normal scores that may be ranked as one tie.
+const TIE_WIDTH: f32 = 0.02;
+const BINS: usize = 2048;
+
+/// The quantile function of the standard normal distribution.
+pub fn normal_quantile(probability: f64) -> f64 {
+    -std::f64::consts::SQRT_2 * erfc_inv(2.0 * probability)
+}
+
+/// Blom's normal score for each rank and half rank among `count` draws: entry `i + j` serves a tie that runs from
+/// place `i` to place `j` in sorted order. All columns share it.
+pub(super) fn score_table(count: usize) -> Vec<f32> {
+    let score = |halves: usize| normal_quantile((halves as f64 / 2.0 + 0.625) / (count as f64 + 0.25)) as f32;
+    let mut table: Vec<f32> = (0..count).into_par_iter().with_min_len(1 << 14).map(score).collect();
+    table.reserve_exact(count - 1);
+    for halves in (0..count - 1).rev() {
+        table.push(-table[halves]);
+    }
+    table
+}
+
+/// A column's draws, counted into bins.
+pub(super) struct Bins {
+    /// The bin of each draw.
+    bins: Vec<u16>,
+    /// The number of draws below each bin, and at the end the total.
+    starts: Box<[u32; BINS + 1]>,
+    /// Scratch: the draws being sorted, each with its place in the column.
+    sorted: Vec<(i64, u32)>,
+}
+
+impl Bins {
+    pub fn new() -> Bins {
+        Bins { bins: Vec::new(), starts: Box::new([0; BINS + 1]), sorted: Vec::new() }
+    }
+
+    /// Counts `values`, which lie from `min` to `max` and include no NaN.
+    #[inline(always)]
+    pub fn count(&mut self, values: &[f64], min: f64, max: f64) {
+        // Adding 2^52 leaves the nearest integer in the low bits; unlike a cast, it vectorises.
+        const ROUNDER: f64 = (1u64 << 52) as f64;
+        let scale = (BINS - 1) as f64 / (max - min);
+        self.bins.resize(values.len(), 0);
+        if scale.is_normal() {
+            let bin = |value: f64| ((value - min) * scale + ROUNDER).to_bits() as u16;
+            self.bins.iter_mut().zip(values).for_each(|(to, &value)| *to = bin(value));
+        } else {
+            self.bins.fill(0);
+        }
+        self.starts.fill(0);
+        for &bin in &self.bins {
+            self.starts[usize::from(bin) % BINS + 1] += 1;
+        }
+        let mut total = 0;
+        for start in self.starts.iter_mut() {
+            total += *start;
+            *start = total;
+        }
+    }
+
+    /// The quantile of the counted `values`, interpolated as by NumPy and R.
+    #[inline(always)]
+    pub fn quantile(&mut self, values: &[f64], probability: f64) -> f64 {
+        let position = probability * (values.len() - 1) as f64;
+        let (below, above) = (position.floor() as usize, position.ceil() as usize);
+        let [first, last] = [below, above].map(|place| self.starts.partition_point(|&s| s as usize <= place) - 1);
+        let wanted = |bin: u16| bin.wrapping_sub(first as u16) <= (last - first) as u16;
+        self.sorted.clear();
+        for (chunk, bins) in self.bins.chunks(32).enumerate() {
+            if bins.iter().fold(false, |any, &bin| any | wanted(bin)) {
+                let places = (32 * chunk..).zip(bins).filter(|&(_, &bin)| wanted(bin));
+                self.sorted.extend(places.map(|(place, _)| (sort_key(values[place]), place as u32)));
+            }
+        }
+        let (_, low, higher) = self.sorted.select_nth_unstable_by_key(below - self.starts[first] as usize, |e| e.0);
+        let high = higher.iter().min().filter(|_| above > below).unwrap_or(low);
+        let (low, high) = (values[low.1 as usize], values[high.1 as usize]);
+        if low == high || low.is_infinite() { low } else { low + (high - low) * position.fract() }
+    }
+
+    /// Writes the normal score of each counted value's rank, with ties given their mean rank.
+    #[inline(always)]
+    pub fn normal_scores(&mut self, values: &[f64], table: &[f32], scores: &mut [f32]) {
+        let width = if values.len() <= EXACT_RANKS { 0.0 } else { TIE_WIDTH };
+        // NaN marks a bin to be sorted. Empty bins are never looked up, so any index in range will do for them.
+        let mut shared = [0.0; BINS];
+        for (score, bounds) in shared.iter_mut().zip(self.starts.windows(2)) {
+            let last = bounds[1].saturating_sub(1) as usize;
+            let first = last.min(bounds[0] as usize);
+            *score = if table[2 * last] - table[2 * first] > width { f32::NAN } else { table[first + last] };
+        }
+        scores.iter_mut().zip(&self.bins).for_each(|(score, &bin)| *score = shared[usize::from(bin) % BINS]);
+
+        self.sorted.clear();
+        for (chunk, scores) in scores.chunks(32).enumerate() {
+            let mut marked = scores.iter().enumerate().fold(0, |bits, (i, s)| bits | u32::from(s.is_nan()) << i);
+            while marked != 0 {
+                let place = 32 * chunk + marked.trailing_zeros() as usize;
+                self.sorted.push((sort_key(values[place]), place as u32));
+                marked &= marked - 1;
+            }
+        }
+        self.rank_sorted(table, scores);
+    }
+
+    /// Scores the draws in `sorted`, which are whole bins.
+    fn rank_sorted(&mut self, table: &[f32], scores: &mut [f32]) {
+        self.sorted.sort_unstable_by_key(|entry| entry.0);
+        let mut next = 0;
+        for tie in self.sorted.chunk_by(|a, b| a.0 == b.0) {
+            let first = next.max(self.starts[usize::from(self.bins[tie[0].1 as usize])] as usize);
+            next = first + tie.len();
+            tie.iter().for_each(|&(_, place)| scores[place as usize] = table[first + next - 1]);
+        }
+    }
+}
+
+/// An integer that sorts as `value` does, with the two zeros equal.
+#[inline(always)]
+fn sort_key(value: f64) -> i64 {
+    let magnitude = value.abs().to_bits() as i64;
+    if value < 0.0 { -magnitude } else { magnitude }
+}

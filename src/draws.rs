@@ -1,0 +1,209 @@
+//! Arrays of draws, and the names and shapes of what they hold.
+//!
+//! A *column* is one scalar quantity, such as `theta[2]`. Its draws lie in one vector, draw by draw with the chain
+//! varying fastest. That is how executors produce them, and it lets diagnostics work on all chains at once.
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+/// The block of the program that declares a column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// `parameters`
+    Parameter,
+    /// `transformed parameters`
+    Transformed,
+    /// `generated quantities`
+    Generated,
+}
+
+/// One scalar output of a model. A model lists its columns as Stan does, with the first index varying fastest.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Column {
+    /// As CmdStanPy names it: `mu`, `L[2,1]`, `pair:1`, `pairs[3]:2[1]`.
+    pub name: String,
+    /// The block that declares it.
+    pub role: Role,
+    /// Whether it is declared `int`.
+    pub integer: bool,
+}
+
+/// The columns that make one rectangular array. Each member of a tuple is a variable of its own, such as `pair:1`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Variable {
+    /// The name, without indices.
+    pub name: String,
+    /// The size of each dimension; empty for a scalar.
+    pub shape: Vec<usize>,
+    /// The column of each element, with the last index varying fastest.
+    pub columns: Vec<usize>,
+}
+
+impl Variable {
+    /// Gathers columns into variables, in order of first appearance. Columns that do not fill a rectangle, as in a
+    /// file from which some were cut, stay scalars under their full names.
+    pub fn group(columns: &[Column]) -> Vec<Variable> {
+        let mut places = FxHashMap::default();
+        let mut groups: Vec<(String, Vec<Element>)> = Vec::new();
+        for (column, Column { name, .. }) in columns.iter().enumerate() {
+            let (stem, index) = split_name(name).unwrap_or_else(|| (name.clone(), Vec::new()));
+            let place = *places.entry(stem).or_insert_with_key(|stem| {
+                groups.push((stem.clone(), Vec::new()));
+                groups.len() - 1
+            });
+            groups[place].1.push((index, column));
+        }
+        let mut variables = Vec::new();
+        for (name, mut elements) in groups {
+            elements.sort_unstable();
+            let members = elements.iter().map(|&(_, column)| column);
+            match rectangle(&elements) {
+                Some(shape) => variables.push(Variable { name, shape, columns: members.collect() }),
+                None => variables.extend(members.map(|column| Variable {
+                    name: columns[column].name.clone(),
+                    shape: Vec::new(),
+                    columns: vec![column],
+                })),
+            }
+        }
+        variables
+    }
+}
+
+/// An index, counted from 1, and the column that holds it.
+type Element = (Vec<usize>, usize);
+
+/// Splits `a[3]:2[1]` into `a:2` and `[3, 1]`.
+fn split_name(name: &str) -> Option<(String, Vec<usize>)> {
+    let (mut stem, mut index, mut rest) = (String::new(), Vec::new(), name);
+    while let Some((before, after)) = rest.split_once('[') {
+        let (inside, after) = after.split_once(']')?;
+        stem += before;
+        for number in inside.split(',') {
+            index.push(number.parse().ok().filter(|&i| i > 0)?);
+        }
+        rest = after;
+    }
+    Some((stem + rest, index))
+}
+
+/// The shape that sorted elements fill, if they fill one.
+fn rectangle(elements: &[Element]) -> Option<Vec<usize>> {
+    let shape = &elements.last()?.0;
+    let size = shape.iter().try_fold(1usize, |size, &length| size.checked_mul(length))?;
+    let inside = |(index, _): &Element| index.len() == shape.len() && index.iter().zip(shape).all(|(i, n)| i <= n);
+    let distinct = elements.windows(2).all(|pair| pair[0].0 != pair[1].0);
+    (size == elements.len() && distinct && elements.iter().all(inside)).then(|| shape.clone())
+}
+
+/// A variable of the `data` block, kept with a fit for predictive checks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Observed {
+    /// Its name.
+    pub name: String,
+    /// The size of each dimension; empty for a scalar.
+    pub shape: Vec<usize>,
+    /// Whether it is declared `int`.
+    pub integer: bool,
+    /// Its elements, with the last index varying fastest. They are stored apart from the JSON, as raw numbers.
+    #[serde(skip)]
+    pub values: Vec<f64>,
+}
+
+/// What the sampler records about each transition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Statistic {
+    /// The log density at the draw, up to a constant.
+    LogDensity,
+    /// The probability of acceptance, or its mean over a NUTS tree.
+    AcceptRate,
+    /// The step size.
+    StepSize,
+    /// The depth of the NUTS tree; 0 for other samplers.
+    TreeDepth,
+    /// The number of leapfrog steps.
+    Steps,
+    /// 1 for a divergent transition, else 0.
+    Diverging,
+    /// The Hamiltonian at the draw.
+    Energy,
+}
+
+impl Statistic {
+    /// All of them, in the order of [`Draws::statistics`], which is also the order in a Stan CSV file.
+    pub const ALL: [Statistic; 7] = [
+        Self::LogDensity,
+        Self::AcceptRate,
+        Self::StepSize,
+        Self::TreeDepth,
+        Self::Steps,
+        Self::Diverging,
+        Self::Energy,
+    ];
+}
+
+/// Equally many draws from each of some chains: a whole run, or one block of it.
+///
+/// Every vector has the same length, and holds draw `d` of chain `c` at `d * chains + c`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Draws {
+    /// The number of chains, at least 1.
+    pub chains: usize,
+    /// One vector for each [`Column`].
+    pub columns: Vec<Vec<f64>>,
+    /// One vector for each [`Statistic`].
+    pub statistics: [Vec<f64>; 7],
+}
+
+impl Draws {
+    /// No draws yet.
+    pub fn new(chains: usize, columns: usize) -> Draws {
+        Draws { chains, columns: vec![Vec::new(); columns], statistics: Default::default() }
+    }
+
+    /// The number of draws in each chain.
+    pub fn len(&self) -> usize {
+        self.statistics[0].len() / self.chains
+    }
+
+    /// Whether there are no draws.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The values of one sampler statistic.
+    pub fn statistic(&self, statistic: Statistic) -> &[f64] {
+        &self.statistics[statistic as usize]
+    }
+
+    /// The statistics, then the columns.
+    pub fn vectors(&self) -> impl Iterator<Item = &Vec<f64>> {
+        self.statistics.iter().chain(&self.columns)
+    }
+
+    /// The statistics, then the columns.
+    pub fn vectors_mut(&mut self) -> impl Iterator<Item = &mut Vec<f64>> {
+        self.statistics.iter_mut().chain(&mut self.columns)
+    }
+
+    /// Adds later draws of the same chains.
+    pub fn append(&mut self, block: Draws) {
+        if self.is_empty() {
+            *self = block;
+        } else {
+            self.vectors_mut().zip(block.vectors()).for_each(|(vector, more)| vector.extend_from_slice(more));
+        }
+    }
+
+    /// Keeps the first draw of each chain, and every `every`th after it.
+    pub fn thin(&mut self, every: usize) {
+        let (chains, kept) = (self.chains, self.len().div_ceil(every));
+        for vector in self.vectors_mut() {
+            for draw in 1..kept {
+                vector.copy_within(draw * every * chains..(draw * every + 1) * chains, draw * chains);
+            }
+            vector.truncate(kept * chains);
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! What is known about a run besides its draws.
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::draws::{Column, Observed};
+
+/// What was sampled. It is fixed before the first draw.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    /// The model's name: a built-in one, or the stem of its file.
+    pub name: String,
+    /// The text of the Stan program.
+    pub program: String,
+    /// A hash of the program and its data, by which `resume` and `combine` know that neither has changed.
+    pub fingerprint: String,
+    /// The model's outputs.
+    pub columns: Vec<Column>,
+    /// The variables of the `data` block. Only outputs need them, so they may be left out.
+    pub observed: Vec<Observed>,
+}
+
+/// How a run went, so far or in the end.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    /// The seed, as given or as drawn. A combined fit has one for each run.
+    pub seeds: Vec<u64>,
+    /// The settings that were asked for.
+    pub settings: serde_json::Value,
+    /// The device that made the draws.
+    pub device: DeviceUsed,
+    /// `f32` or `f64`.
+    pub precision: String,
+    /// `hmc`, `nuts`, `rwmh` or `rmhmc`.
+    pub sampler: String,
+    /// The superchain of each chain, counted from 0. Empty when every chain had its own start.
+    pub superchains: Vec<u32>,
+    /// Warm-up iterations in each chain.
+    pub warmup: usize,
+    /// Iterations after warm-up in each chain, before any thinning.
+    pub iterations: usize,
+    /// Iterations for each draw, as asked for; 0 and 1 both mean no thinning.
+    pub thin: usize,
+    /// The limit on a NUTS tree's depth.
+    pub max_depth: u32,
+    /// The step size after warm-up; a typical one where chains differ.
+    #[serde(deserialize_with = "number")]
+    pub step_size: f64,
+    /// The diagonal of the inverse metric, over the unconstrained parameters.
+    #[serde(deserialize_with = "numbers")]
+    pub inverse_metric: Vec<f64>,
+    /// The mean probability of acceptance after warm-up.
+    #[serde(deserialize_with = "number")]
+    pub accept_rate: f64,
+    /// Divergent transitions after warm-up, over all chains, before any thinning.
+    pub divergences: u64,
+    /// Gradient evaluations, over all chains.
+    pub gradients: Gradients,
+    /// Time taken.
+    pub seconds: Seconds,
+    /// The course of warm-up.
+    pub history: Vec<Window>,
+    /// Decisions that the user should hear of, one line each: a change of precision, device or sampler, or thinning.
+    pub notes: Vec<String>,
+    /// Whether the run was cancelled before its end.
+    pub interrupted: bool,
+}
+
+/// A device, as results name it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DeviceUsed {
+    /// The adapter's or processor's name.
+    pub name: String,
+    /// `cpu` or `gpu`.
+    pub kind: String,
+}
+
+/// Gradient evaluations by phase.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Gradients {
+    /// During warm-up.
+    pub warmup: u64,
+    /// After it.
+    pub sampling: u64,
+}
+
+/// Wall-clock seconds by phase.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Seconds {
+    /// Compiling the model and its kernels.
+    pub compile: f64,
+    /// Initialisation and warm-up.
+    pub warmup: f64,
+    /// Transitions after warm-up.
+    pub sampling: f64,
+    /// Transformed parameters and generated quantities.
+    pub generated: f64,
+    /// Summaries and the verdict.
+    pub diagnostics: f64,
+    /// Writing draws to disk.
+    pub writing: f64,
+    /// Everything.
+    pub total: f64,
+}
+
+/// The ensemble at the end of one window of warm-up.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Window {
+    /// Warm-up iterations so far.
+    pub iteration: usize,
+    /// The typical step size.
+    #[serde(deserialize_with = "number")]
+    pub step_size: f64,
+    /// The mean number of steps in a transition.
+    #[serde(deserialize_with = "number")]
+    pub steps: f64,
+    /// The mean probability of acceptance.
+    #[serde(deserialize_with = "number")]
+    pub accept_rate: f64,
+    /// The median log density over chains.
+    #[serde(deserialize_with = "number")]
+    pub log_density: f64,
+}
+
+/// Something that casts doubt on the draws.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Problem {
+    /// A stable name for scripts, such as `divergences` or `rhat`.
+    pub kind: String,
+    /// Whether it means that the draws cannot be trusted; otherwise it is a warning.
+    pub fatal: bool,
+    /// What was seen, and what to try.
+    pub message: String,
+    /// The column concerned, if one stands out.
+    pub column: Option<String>,
+}
+
+/// JSON has no NaN, and writes `null` for it.
+fn number<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    Ok(Option::deserialize(input)?.unwrap_or(f64::NAN))
+}
+
+fn numbers<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<f64>, D::Error> {
+    Ok(Vec::<Option<f64>>::deserialize(input)?.into_iter().map(|x| x.unwrap_or(f64::NAN)).collect())
+}
