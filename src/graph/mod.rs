@@ -1,1 +1,189 @@
-//! The scalar graph.
+//! The scalar graph, and [`Real`], the number that records it.
+//!
+//! Code written over `Real` runs on known values and traces on nodes, so each function exists once. Nodes are
+//! appended to a graph that belongs to the thread, between the start and end of [`Graph::record`]. A node's operands
+//! always precede it.
+//!
+//! Every node has a *site*: the tracer's context, the line of Rust that made it, and its operation. The planner folds
+//! nodes of one site into loops, so a recording avoids simplifying on the value of a datum, which would multiply shapes.
+
+mod builder;
+mod derivative;
+mod function;
+mod primitive;
+mod real;
+mod reduce;
+mod simplify;
+
+use std::sync::Arc;
+
+pub use builder::{context, in_loop, input, is_recording, require, seed, set_context, size, uniform};
+pub use derivative::{Flow, Seed, pullback};
+pub use function::{iterate, jacobian, perform, try_iterate};
+pub use primitive::{Binary, Unary};
+pub use real::{Real, select};
+pub use reduce::{Routine, dot, gather, matrix_vector, routine, sum};
+
+/// A node or a constant of one graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Operand(u32);
+
+impl Operand {
+    const CONSTANT: u32 = 1 << 31;
+    /// The constant 1, which every graph has.
+    pub const ONE: Self = Self(Self::CONSTANT);
+
+    /// Refers to the node with this index.
+    pub fn of_node(index: usize) -> Self {
+        Self(index as u32)
+    }
+
+    /// The node's index, unless this is a constant.
+    pub fn node(self) -> Option<usize> {
+        (self.0 < Self::CONSTANT).then_some(self.0 as usize)
+    }
+}
+
+/// What a node computes from its operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// An argument of the graph.
+    Input(u32),
+    /// An argument of a function that is still being traced.
+    Placeholder,
+    /// A function of one operand.
+    Unary(Unary),
+    /// A function of two operands.
+    Binary(Binary),
+    /// Operands: condition, value if it holds, value otherwise.
+    Select,
+    /// Operands: value, argument, partial. Equals the value, whose derivative in the argument gains the partial.
+    Partial,
+    /// Operands: stream, attempt. A uniform draw that is a pure function of them and of the kernel's key.
+    Random,
+    /// Operands alternate: constant weight, term.
+    Sum,
+    /// Its operands in consecutive slots.
+    Pack,
+    /// Operands: pack, zero-based index.
+    Gather,
+    /// Repeats `bodies[n]`. Operands: the first state, then what the body captured. Its results are the last state.
+    Loop(u32),
+    /// Calls `routines[n]` on a pack.
+    Routine(u32),
+    /// One result of a loop or routine.
+    Result(u32),
+}
+
+/// One operation. Its operands are held by the graph.
+#[derive(Clone, Copy, Debug)]
+pub struct Node {
+    /// What it computes.
+    pub op: Op,
+    /// A hash of where it was made.
+    pub site: u32,
+    first: u32,
+    count: u32,
+}
+
+/// A recorded computation.
+#[derive(Clone, Debug)]
+pub struct Graph {
+    /// The operations, in an order in which they can run.
+    pub nodes: Vec<Node>,
+    /// The results.
+    pub outputs: Vec<Operand>,
+    /// Conditions that must all hold for the results to be valid.
+    pub checks: Vec<Operand>,
+    /// Loop bodies. One maps its inputs to the next state, then a last output that says whether to go again.
+    pub bodies: Vec<Arc<Graph>>,
+    /// The routines that nodes call.
+    pub routines: Vec<Routine>,
+    operands: Vec<Operand>,
+    constants: Vec<f64>,
+}
+
+impl Default for Graph {
+    fn default() -> Self {
+        let (nodes, outputs, checks, bodies, routines, operands) = Default::default();
+        Self { nodes, outputs, checks, bodies, routines, operands, constants: vec![1.0] }
+    }
+}
+
+impl Graph {
+    /// The operands of a node.
+    pub fn operands(&self, node: usize) -> &[Operand] {
+        &self.operands[self.operand_range(node)]
+    }
+
+    /// Where a node's operands lie among those of all nodes.
+    pub fn operand_range(&self, node: usize) -> std::ops::Range<usize> {
+        let Node { first, count, .. } = self.nodes[node];
+        first as usize..(first + count) as usize
+    }
+
+    /// The operands of a node that are nodes themselves.
+    pub fn sources(&self, node: usize) -> impl Iterator<Item = usize> {
+        self.operands(node).iter().filter_map(|operand| operand.node())
+    }
+
+    /// The operand as a number of this graph.
+    pub fn real(&self, operand: Operand) -> Real {
+        match operand.node() {
+            Some(node) => Real::of_node(node),
+            None => Real::from(self.constants[(operand.0 - Operand::CONSTANT) as usize]),
+        }
+    }
+
+    /// The operand's value, if it is a constant.
+    pub fn known(&self, operand: Operand) -> Option<f64> {
+        self.real(operand).known()
+    }
+
+    /// The number as an operand of this graph.
+    pub fn operand(&mut self, real: Real) -> Operand {
+        match real.known() {
+            None => Operand(real.index()),
+            Some(1.0) => Operand::ONE,
+            Some(value) => {
+                self.constants.push(value);
+                Operand(Operand::CONSTANT + self.constants.len() as u32 - 1)
+            }
+        }
+    }
+
+    /// Appends a node.
+    pub fn push(&mut self, op: Op, site: u32, operands: &[Real]) -> Real {
+        let node = self.nodes.len();
+        self.nodes.push(Node { op, site, first: 0, count: 0 });
+        self.replace(node, op, operands);
+        Real::of_node(node)
+    }
+
+    /// Redefines a node in place. The operands must precede it.
+    pub fn replace(&mut self, node: usize, op: Op, operands: &[Real]) {
+        let first = self.operands.len() as u32;
+        for &real in operands {
+            let operand = self.operand(real);
+            self.operands.push(operand);
+        }
+        self.nodes[node] = Node { op, first, count: operands.len() as u32, ..self.nodes[node] };
+    }
+
+    /// Which nodes the roots depend on.
+    pub fn reach(&self, roots: impl IntoIterator<Item = Operand>) -> Vec<bool> {
+        let mut reached = vec![false; self.nodes.len()];
+        roots.into_iter().filter_map(Operand::node).for_each(|node| reached[node] = true);
+        for node in (0..self.nodes.len()).rev() {
+            if reached[node] {
+                self.sources(node).for_each(|source| reached[source] = true);
+            }
+        }
+        reached
+    }
+
+    /// Which nodes an output or a check depends on.
+    pub fn live(&self) -> Vec<bool> {
+        self.reach(self.outputs.iter().chain(&self.checks).copied())
+    }
+}

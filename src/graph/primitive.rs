@@ -1,0 +1,200 @@
+//! The true primitives: each has a value on the host, a spelling in WGSL and a derivative rule.
+
+use super::{Real, select};
+
+/// A primitive of one argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Unary {
+    /// The argument, as a node of its own.
+    Copy,
+    Detach,
+    Neg,
+    Recip,
+    Square,
+    Sqrt,
+    Abs,
+    Floor,
+    Exp,
+    Expm1,
+    Log,
+    Log1p,
+    Log1pExp,
+    InvLogit,
+    Tanh,
+    Sin,
+    Cos,
+    Atan,
+    Not,
+    IsNan,
+    IsFinite,
+}
+
+/// A primitive of two arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Binary {
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Pow,
+    Min,
+    Max,
+    Less,
+    LessEqual,
+    Equal,
+    And,
+    Or,
+}
+
+impl Unary {
+    /// The value on the host.
+    #[inline]
+    pub fn evaluate(self, x: f64) -> f64 {
+        match self {
+            Self::Copy | Self::Detach => x,
+            Self::Neg => -x,
+            Self::Recip => x.recip(),
+            Self::Square => x * x,
+            Self::Sqrt => x.sqrt(),
+            Self::Abs => x.abs(),
+            Self::Floor => x.floor(),
+            Self::Exp => x.exp(),
+            Self::Expm1 => x.exp_m1(),
+            Self::Log => x.ln(),
+            Self::Log1p => x.ln_1p(),
+            Self::Log1pExp => x.max(0.0) + (-x.abs()).exp().ln_1p(),
+            Self::InvLogit if x < 0.0 => x.exp() / (1.0 + x.exp()),
+            Self::InvLogit => (1.0 + (-x).exp()).recip(),
+            Self::Tanh => x.tanh(),
+            Self::Sin => x.sin(),
+            Self::Cos => x.cos(),
+            Self::Atan => x.atan(),
+            Self::Not => f64::from(x == 0.0),
+            Self::IsNan => f64::from(x.is_nan()),
+            Self::IsFinite => f64::from(x.is_finite()),
+        }
+    }
+
+    /// The WGSL expression, with `$0` for the argument.
+    pub fn wgsl(self) -> &'static str {
+        match self {
+            Self::Copy | Self::Detach => "$0",
+            Self::Neg => "-$0",
+            Self::Recip => "real(1) / $0",
+            Self::Square => "$0 * $0",
+            Self::Sqrt => "sqrt($0)",
+            Self::Abs => "abs($0)",
+            Self::Floor => "floor($0)",
+            Self::Exp => "real_exp($0)",
+            Self::Expm1 => "real_expm1($0)",
+            Self::Log => "real_log($0)",
+            Self::Log1p => "real_log1p($0)",
+            Self::Log1pExp => "real_log1p_exp($0)",
+            Self::InvLogit => "real_inv_logit($0)",
+            Self::Tanh => "real_tanh($0)",
+            Self::Sin => "real_sin($0)",
+            Self::Cos => "real_cos($0)",
+            Self::Atan => "real_atan($0)",
+            Self::Not => "!$0",
+            Self::IsNan => "is_nan($0)",
+            Self::IsFinite => "is_finite($0)",
+        }
+    }
+
+    /// Whether the result is true or false.
+    pub fn is_condition(self) -> bool {
+        matches!(self, Self::Not | Self::IsNan | Self::IsFinite)
+    }
+
+    /// Whether any derivative passes through.
+    pub fn is_differentiable(self) -> bool {
+        !self.is_condition() && !matches!(self, Self::Detach | Self::Floor)
+    }
+
+    /// The derivative at `x`, where the result is `value`.
+    pub(super) fn derivative(self, x: Real, value: Real) -> Real {
+        match self {
+            Self::Detach | Self::Floor | Self::Not | Self::IsNan | Self::IsFinite => Real::ZERO,
+            Self::Copy => Real::ONE,
+            Self::Neg => -Real::ONE,
+            Self::Recip => -value.square(),
+            Self::Square => x * 2.0,
+            Self::Sqrt => value.recip() * 0.5,
+            Self::Abs => x.gt(0.0) - x.lt(0.0),
+            Self::Exp => value,
+            Self::Expm1 => x.exp(),
+            Self::Log => x.recip(),
+            Self::Log1p => (x + 1.0).recip(),
+            Self::Log1pExp => x.inv_logit(),
+            // 1 - value would cancel in the upper tail.
+            Self::InvLogit => value * (-x).inv_logit(),
+            Self::Tanh => 1.0 - value.square(),
+            Self::Sin => x.cos(),
+            Self::Cos => -x.sin(),
+            Self::Atan => (x.square() + 1.0).recip(),
+        }
+    }
+}
+
+impl Binary {
+    /// The value on the host.
+    #[inline]
+    pub fn evaluate(self, x: f64, y: f64) -> f64 {
+        match self {
+            Self::Add => x + y,
+            Self::Sub => x - y,
+            Self::Mul => x * y,
+            Self::Div => x / y,
+            Self::Pow => x.powf(y),
+            Self::Min => x.min(y),
+            Self::Max => x.max(y),
+            Self::Less => f64::from(x < y),
+            Self::LessEqual => f64::from(x <= y),
+            Self::Equal => f64::from(x == y),
+            Self::And => f64::from(x != 0.0 && y != 0.0),
+            Self::Or => f64::from(x != 0.0 || y != 0.0),
+        }
+    }
+
+    /// The WGSL expression, with `$0` and `$1` for the arguments.
+    pub fn wgsl(self) -> &'static str {
+        match self {
+            Self::Add => "$0 + $1",
+            Self::Sub => "$0 - $1",
+            Self::Mul => "$0 * $1",
+            Self::Div => "$0 / $1",
+            Self::Pow => "real_pow($0, $1)",
+            Self::Min => "min($0, $1)",
+            Self::Max => "max($0, $1)",
+            Self::Less => "($0 < $1)",
+            Self::LessEqual => "($0 <= $1)",
+            Self::Equal => "$0 == $1",
+            Self::And => "$0 & $1",
+            Self::Or => "$0 | $1",
+        }
+    }
+
+    /// Whether the result is true or false.
+    pub fn is_condition(self) -> bool {
+        matches!(self, Self::Less | Self::LessEqual | Self::Equal | Self::And | Self::Or)
+    }
+
+    /// The derivative in argument `at` (0 or 1), where the result is `value`.
+    pub(super) fn derivative(self, at: usize, [x, y]: [Real; 2], value: Real) -> Real {
+        match (self, at) {
+            (Self::Add, _) | (Self::Sub, 0) => Real::ONE,
+            (Self::Sub, _) => -Real::ONE,
+            (Self::Mul, 0) => y,
+            (Self::Mul, _) => x,
+            (Self::Div, 0) => y.recip(),
+            (Self::Div, _) => -value * y.recip(),
+            (Self::Pow, 0) => select(y.equals(0.0), 0.0, y * x.pow(y - 1.0)),
+            (Self::Pow, _) => select(x.equals(0.0), 0.0, value * x.ln()),
+            (Self::Min, 0) => x.le(y),
+            (Self::Min, _) => !x.le(y),
+            (Self::Max, 0) => y.le(x),
+            (Self::Max, _) => !y.le(x),
+            (Self::Less | Self::LessEqual | Self::Equal | Self::And | Self::Or, _) => Real::ZERO,
+        }
+    }
+}
