@@ -1,1 +1,108 @@
-//! Sampler kernels.
+//! The host side of the sampler kernels in `shaders/`: an [`Ensemble`] of chains on a device.
+//!
+//! This module holds no policy. Its caller places the chains, chooses step sizes and a [`Metric`], and asks for a
+//! number of transitions with an [`Advance`]; it gets back a [`Block`] of draws. Every array that spans chains has the
+//! chain as its fastest index. Positions and gradients are unconstrained and never whitened.
+//!
+//! A chain's random numbers are a pure function of its key and the iteration number, so the draws do not depend on how
+//! iterations are grouped into advances, or on how an advance is cut into dispatches.
+
+mod advance;
+mod block;
+mod ensemble;
+mod layout;
+mod metric;
+mod program;
+mod slices;
+
+pub use advance::{Advance, Integrator, Record, StepRule};
+pub use block::{Block, Draw, Ending, Moments, Totals};
+pub use ensemble::{Ensemble, Points, Snapshot};
+pub use metric::Metric;
+pub use program::{Program, Target};
+
+use crate::exec::{ExecError, Precision};
+use serde::{Deserialize, Serialize};
+
+/// The most continuous parameters that [`Sampler::Rmhmc`] takes: each step decomposes a dozen matrices of that order.
+pub const RMHMC_MAX_DIMENSION: usize = 64;
+
+/// The deepest tree that NUTS can be asked for.
+pub const DEEPEST_TREE: u32 = 24;
+
+/// A transition kernel. Each alternates with a Gibbs sweep when the model has int parameters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Sampler {
+    /// Hamiltonian Monte Carlo with a given number of steps.
+    Hmc,
+    /// Stan's multinomial No-U-Turn sampler.
+    Nuts,
+    /// Random-walk Metropolis. It evaluates no gradient, so gradients read as zero.
+    Rwmh,
+    /// Riemannian HMC with the SoftAbs metric, taken in the coordinates that a diagonal [`Metric`] scales.
+    Rmhmc,
+}
+
+/// How box constraints are kept.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Bounds {
+    /// Sample an unbounded transform of the parameter, as Stan does.
+    #[default]
+    Transform,
+    /// Reflect off the walls. Needs a diagonal metric.
+    Bounce,
+    /// Reject a trajectory that crosses a wall.
+    Reject,
+}
+
+/// What is fixed when an [`Ensemble`] is made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Config {
+    /// The transition kernel.
+    pub sampler: Sampler,
+    /// The kernel's floating-point type.
+    pub precision: Precision,
+    /// How box constraints are kept. The model must have been compiled to match.
+    pub bounds: Bounds,
+    /// The number of chains.
+    pub chains: usize,
+    /// Seeds the generator that gives each chain its key.
+    pub seed: u64,
+    /// The deepest tree that NUTS has memory for.
+    pub max_depth: u32,
+}
+
+impl Config {
+    /// Transformed bounds and a tree depth of up to 10.
+    pub fn new(sampler: Sampler, precision: Precision, chains: usize, seed: u64) -> Self {
+        Self { sampler, precision, bounds: Bounds::Transform, chains, seed, max_depth: 10 }
+    }
+
+    /// Whether this kernel takes only [`Metric::Unit`], [`Metric::Diagonal`] and [`Metric::PerChain`].
+    pub fn needs_diagonal_metric(&self) -> bool {
+        self.bounds == Bounds::Bounce || self.sampler == Sampler::Rmhmc
+    }
+}
+
+/// Why an [`Ensemble`] could not do what it was asked.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum KernelError {
+    /// The executor failed, and the ensemble's state is lost.
+    #[error(transparent)]
+    Exec(#[from] ExecError),
+    /// The request is invalid, and nothing was changed.
+    #[error("{0}")]
+    Refused(String),
+}
+
+/// Refuses with `message` unless `condition` holds.
+fn ensure(condition: bool, message: impl FnOnce() -> String) -> Result<(), KernelError> {
+    if condition { Ok(()) } else { Err(KernelError::Refused(message())) }
+}
+
+/// Refuses an array of the wrong length.
+fn ensure_length(what: &str, values: &[f64], expected: usize) -> Result<(), KernelError> {
+    ensure(values.len() == expected, || format!("{what} should have {expected} values, but has {}", values.len()))
+}

@@ -1,0 +1,40 @@
+// The adaptation that a chain can do alone, so that a warm-up window needs one dispatch.
+
+// Keeps exp from overflowing f32 on a flat or improper density.
+const LOG_STEP_LIMIT = 40.0;
+
+fn set_log_step_size(log_step_size: real) {
+    step_size = real_exp(min(max(log_step_size, real(-LOG_STEP_LIMIT)), real(LOG_STEP_LIMIT)));
+}
+
+// Hoffman and Gelman (2014), algorithm 5, with Stan's constants: gamma = 0.05, t0 = 10, kappa = 0.75.
+fn average_dually(surplus: real) {
+    if dual_count == 0.0 {
+        dual_centre = real_log(10.0 * step_size);
+    }
+    dual_count += 1.0;
+    dual_error += (-surplus - dual_error) / (dual_count + 10.0);
+    set_log_step_size(dual_centre - 20.0 * sqrt(dual_count) * dual_error);
+    dual_mean += (real_log(step_size) - dual_mean) * real_exp(-0.75 * real_log(dual_count));
+}
+
+fn adapt_step_size(acceptance: real) {
+    let surplus = acceptance - tuning(TARGET_ACCEPT);
+    if control(STEP_RULE) == GAIN_RULE {
+        set_log_step_size(fma(tuning(GAIN), surplus, real_log(step_size)));
+    } else if control(STEP_RULE) == DUAL_AVERAGING_RULE {
+        average_dually(surplus);
+    }
+}
+
+// Far from the posterior's bulk: scale = min(1, v^(-1/4)), where v is a running mean of the squared gradient.
+fn scout_scale() {
+    for (var i = member(); i < DIMENSION; i += TEAM) {
+        let square = work(SCALE + i) * work(SCALE + i);
+        let slope = min(abs(work(GRADIENT + i)), real(1e18));
+        let mean = 0.5 * (1.0 / (square * square) + slope * slope);
+        let scale = 1.0 / sqrt(sqrt(select(real(1.0), max(mean, real(1.0)), is_finite(mean))));
+        set_work(SCALE + i, scale);
+        set_state(OWN_SCALE + i, scale);
+    }
+}

@@ -1,0 +1,151 @@
+// The loop that every sampler runs. Each tick evaluates the model once, at one call site, and a dispatch may end after
+// any tick: the next one takes up the same trajectory.
+//
+// The chain's present point is *kept* in `state`; the point being moved is in `work`. A sampler supplies
+//   ready(tick)            whether this chain has work to do on this tick,
+//   propose()              move the position in `work`,
+//   evaluate() -> real     call the model there,
+//   absorb(log_density)    use the result, and call `finish_transition` if that was the last of a transition.
+// Every member of a team holds the same private variables. The host generates their declarations, the layout
+// constants, `load_variables` and `save_variables`.
+
+fn scheduled_steps() -> u32 {
+    return control(SCHEDULE + 2u * iteration);
+}
+
+fn open_iteration() {
+    open_stream(word(KEY), word(KEY + 1u), control(FIRST_ITERATION) + iteration);
+}
+
+fn recall_position() {
+    for (var i = member(); i < COORDINATES; i += TEAM) {
+        set_work(POSITION + i, state(KEPT_POSITION + i));
+    }
+}
+
+// Copies the position and gradient in `work` to a point in `state`.
+fn store_point(point: u32) {
+    for (var i = member(); i < COORDINATES; i += TEAM) {
+        set_state(point + i, work(POSITION + i));
+    }
+    if USES_GRADIENT {
+        for (var i = member(); i < DIMENSION; i += TEAM) {
+            set_state(point + COORDINATES + i, work(GRADIENT + i));
+        }
+    }
+}
+
+fn keep(log_density: real) {
+    store_point(KEPT_POSITION);
+    kept_log_density = log_density;
+}
+
+// Starts from the kept point, with a fresh momentum and this transition's step size in `stride`.
+fn begin_transition() {
+    recall_position();
+    if USES_GRADIENT {
+        for (var i = member(); i < DIMENSION; i += TEAM) {
+            set_work(GRADIENT + i, state(KEPT_GRADIENT + i));
+        }
+        if control(SCOUT) != 0u {
+            scout_scale();
+        }
+    }
+    draw_momentum();
+    start_kinetic = kinetic_energy();
+    start_log_density = kept_log_density;
+    stride = step_size * fma(tuning(JITTER_SPAN), random_uniform(JITTER_DRAW), tuning(JITTER_LOW));
+    walls_crossed = 0u;
+}
+
+// The Metropolis rule. `probability` is never NaN, and the uniform is never 0.
+fn accepts(probability: real) -> bool {
+    return random_uniform(ACCEPT_DRAW) < probability;
+}
+
+fn finish_transition(outcome: Outcome) {
+    record(outcome);
+    // A shorter step does not keep a trajectory of the same length off a wall.
+    if outcome.ending != OUTSIDE {
+        adapt_step_size(outcome.acceptance);
+    }
+    iteration += 1u;
+    stage = 0u;
+    stale = u32(DISCRETE > 0u);
+    open_iteration();
+}
+
+fn open_chain() {
+    load_variables();
+    load_scale();
+    // Where all chains move in step the host knows the cursor, and reading it from there keeps branches uniform.
+    if IN_STEP || control(FIRST_TICK) == 0u {
+        iteration = control(CURSOR_ITERATION);
+        stage = control(CURSOR_STAGE);
+        stale = control(CURSOR_STALE);
+    } else {
+        iteration = word(ITERATION_WORD);
+        stage = word(STAGE_WORD);
+        stale = word(STALE_WORD);
+    }
+    if control(FIRST_TICK) == 0u {
+        clear_totals();
+    } else {
+        for (var i = member(); i < COORDINATES; i += TEAM) {
+            set_work(POSITION + i, state(PARKED_POINT + i));
+        }
+        for (var i = member(); i < DIMENSION; i += TEAM) {
+            set_work(GRADIENT + i, state(PARKED_POINT + COORDINATES + i));
+        }
+        for (var i = member(); i < PARKED_COUNT; i += TEAM) {
+            set_work(MOMENTUM + i, state(PARKED_WORK + i));
+        }
+    }
+    open_iteration();
+    team_sync();
+}
+
+fn close_chain() {
+    team_sync();
+    if iteration < control(ITERATIONS) {
+        store_point(PARKED_POINT);
+        for (var i = member(); i < PARKED_COUNT; i += TEAM) {
+            set_state(PARKED_WORK + i, work(MOMENTUM + i));
+        }
+    }
+    if member() == 0u {
+        save_variables();
+    }
+}
+
+fn take_tick() {
+    // The kept log density and gradient are stale after the host moves a chain, and after a Gibbs sweep.
+    if stale != 0u {
+        recall_position();
+        if control(SWEEP) != 0u {
+            sweep_discrete();
+        }
+    } else {
+        propose();
+    }
+    let log_density = evaluate();
+    if stale != 0u {
+        keep(log_density);
+        stale = 0u;
+    } else {
+        absorb(log_density);
+    }
+}
+
+fn run() {
+    open_chain();
+    for (var tick = control(FIRST_TICK); tick < control(LAST_TICK); tick++) {
+        if iteration >= control(ITERATIONS) {
+            break;
+        }
+        if ready(tick) {
+            take_tick();
+        }
+    }
+    close_chain();
+}

@@ -1,0 +1,116 @@
+// The leapfrog integrator on the position, gradient and momentum in `work`, and its walls.
+
+// An energy error past this is a divergence, as in Stan.
+const DIVERGENCE = 1000.0;
+
+fn draw_momentum() {
+    team_sync();
+    for (var pair = member(); pair < (DIMENSION + 1u) / 2u; pair += TEAM) {
+        let normals = random_normals(MOMENTUM_DRAWS + 2u * pair);
+        // The momentum has one spare slot when the dimension is odd.
+        set_work(MOMENTUM + 2u * pair, normals.first);
+        set_work(MOMENTUM + 2u * pair + 1u, normals.second);
+    }
+    team_sync();
+}
+
+fn kinetic_energy() -> real {
+    if TEAM == 1u {
+        return 0.5 * work_dot(MOMENTUM, 1u, MOMENTUM, 1u, DIMENSION);
+    }
+    var share = real(0.0);
+    for (var i = member(); i < DIMENSION; i += TEAM) {
+        share = fma(work(MOMENTUM + i), work(MOMENTUM + i), share);
+    }
+    return 0.5 * team_sum(share);
+}
+
+// The rise in energy since the transition began: always finite, and past DIVERGENCE at a point that is not. Like terms
+// are subtracted first, so that a large log density costs the kinetic energy no digits.
+fn energy_error(log_density: real, kinetic: real) -> real {
+    let error = (kinetic - start_kinetic) - (log_density - start_log_density);
+    let valid = is_finite(log_density) && is_finite(kinetic) && !is_nan(error);
+    return select(real(2.0 * DIVERGENCE), min(max(error, real(-1e30)), real(2.0 * DIVERGENCE)), valid);
+}
+
+fn accept_probability(error: real) -> real {
+    return real_exp(min(-error, real(0.0)));
+}
+
+fn kick(size: real) {
+    if is_dense() {
+        kick_dense(size);
+    } else {
+        kick_low_rank(size);
+        for (var i = member(); i < DIMENSION; i += TEAM) {
+            set_work(MOMENTUM + i, fma(size, work(SCALE + i) * work(GRADIENT + i), work(MOMENTUM + i)));
+        }
+    }
+}
+
+fn drift(size: real) {
+    if is_dense() {
+        drift_dense(size);
+    } else {
+        for (var i = member(); i < DIMENSION; i += TEAM) {
+            set_work(POSITION + i, fma(size, work(SCALE + i) * work(MOMENTUM + i), work(POSITION + i)));
+        }
+        drift_low_rank(size);
+    }
+    meet_walls();
+}
+
+// A kick and then a drift, in one pass over the coordinates.
+fn kick_and_drift(kick_size: real, drift_size: real) {
+    if is_dense() {
+        kick_dense(kick_size);
+        drift_dense(drift_size);
+    } else {
+        kick_low_rank(kick_size);
+        for (var i = member(); i < DIMENSION; i += TEAM) {
+            let scale = work(SCALE + i);
+            let momentum = fma(kick_size, scale * work(GRADIENT + i), work(MOMENTUM + i));
+            set_work(MOMENTUM + i, momentum);
+            set_work(POSITION + i, fma(drift_size, scale * momentum, work(POSITION + i)));
+        }
+        drift_low_rank(drift_size);
+    }
+    meet_walls();
+}
+
+// Reflects coordinate i into its interval, as many times as it takes, turning its momentum round each time.
+fn bounce(i: u32) {
+    let lower = tuning(LOWER + i);
+    let upper = tuning(UPPER + i);
+    let position = work(POSITION + i);
+    let overshoot = max(lower - position, position - upper);
+    if overshoot > 0.0 {
+        let width = upper - lower;
+        let crossings = floor(overshoot / width);
+        let rest = min(max(overshoot - crossings * width, real(0.0)), width);
+        let turned = crossings == 2.0 * floor(0.5 * crossings);
+        set_work(POSITION + i, select(upper - rest, lower + rest, turned == (position < lower)));
+        set_work(MOMENTUM + i, select(work(MOMENTUM + i), -work(MOMENTUM + i), turned));
+    }
+}
+
+fn meet_walls() {
+    if BOUNCE {
+        for (var i = member(); i < DIMENSION; i += TEAM) {
+            bounce(i);
+        }
+    }
+    if REJECT {
+        var beyond = real(0.0);
+        for (var i = member(); i < DIMENSION; i += TEAM) {
+            let position = work(POSITION + i);
+            beyond = select(beyond, real(1.0), position < tuning(LOWER + i) || position > tuning(UPPER + i));
+        }
+        walls_crossed += u32(team_sum(beyond) > 0.0);
+    }
+}
+
+// How a trajectory with this energy error ends, if it ends here.
+fn ending_of(error: real) -> u32 {
+    return select(select(COMPLETED, DIVERGED, error > DIVERGENCE), OUTSIDE, REJECT && walls_crossed != 0u);
+}

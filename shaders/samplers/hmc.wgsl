@@ -1,0 +1,49 @@
+// Hamiltonian Monte Carlo (Neal 2011), with a number of steps that all chains share. `stage` counts the steps taken.
+//
+// Steps pair up into the two-stage scheme of Blanes, Casas and Sanz-Serna (2014): kicks of 2b, 2 - 4b and 2b steps
+// round two drifts. At b = 1/4 that is leapfrog, which an odd number of steps always uses.
+
+fn ready(tick: u32) -> bool {
+    return true;
+}
+
+fn outer_kick() -> real {
+    return select(real(0.5), tuning(OUTER_KICK), (scheduled_steps() & 1u) == 0u);
+}
+
+fn propose() {
+    let outer = outer_kick();
+    var weight = select(2.0 - 2.0 * outer, 2.0 * outer, (stage & 1u) == 0u);
+    if stage == 0u {
+        begin_transition();
+        weight = outer;
+    }
+    kick_and_drift(weight * stride, stride);
+    stage += 1u;
+}
+
+// Only the end of a trajectory needs the density.
+fn evaluate() -> real {
+    if stale == 0u && stage < scheduled_steps() {
+        gradient_only();
+        return 0.0;
+    }
+    return log_density_gradient();
+}
+
+fn absorb(log_density: real) {
+    if stage < scheduled_steps() {
+        return;
+    }
+    kick(outer_kick() * stride);
+    let kinetic = kinetic_energy();
+    let error = energy_error(log_density, kinetic);
+    let ending = ending_of(error);
+    let acceptance = select(real(0.0), accept_probability(error), ending == COMPLETED);
+    var energy = start_kinetic - start_log_density;
+    if accepts(acceptance) {
+        keep(log_density);
+        energy = kinetic - log_density;
+    }
+    finish_transition(Outcome(acceptance, energy, stage, 0u, ending));
+}

@@ -1,0 +1,200 @@
+//! Chains on a device: their positions, step sizes and metric.
+
+mod dispatch;
+
+use super::layout::{DUAL_COUNT, DUAL_MEAN, KEPT_LOG_DENSITY, KEY, STEP_STATE};
+use super::slices::Slicer;
+use super::{Config, KernelError, Metric, Program, ensure, ensure_length};
+use crate::exec::{Device, Executor};
+use rand::{Rng, SeedableRng};
+use rand_pcg::Pcg64;
+use serde::{Deserialize, Serialize};
+
+/// Where the chains are. Vectors are `[coordinate][chain]`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Points {
+    /// The continuous coordinates, then the int parameters.
+    pub positions: Vec<f64>,
+    /// The gradient of the log density. It means nothing where that is not finite.
+    pub gradients: Vec<f64>,
+    /// Minus infinity where the model rejects the point.
+    pub log_densities: Vec<f64>,
+}
+
+/// All that an ensemble remembers between advances. It can be restored to any ensemble of the same model, seed and
+/// chain count, whatever the device, precision and sampler; where those are the same too, so are the draws that follow.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Snapshot {
+    /// As in [`Points`].
+    pub positions: Vec<f64>,
+    /// The metric.
+    pub metric: Metric,
+    /// The number of the next iteration.
+    pub iteration: u64,
+    /// The step sizes, then the state of their dual averaging.
+    step_state: Vec<f64>,
+}
+
+/// Chains of one model on one device. They start with a unit metric and unit step sizes, and must be given positions
+/// before they advance.
+pub struct Ensemble {
+    program: Program,
+    executor: Box<dyn Executor>,
+    slicer: Slicer,
+    metric: Metric,
+    /// What the kernel reads as `tuning`, kept so that a large metric is encoded once.
+    tuning: Vec<f64>,
+    iteration: u64,
+    /// Steps a transition in the last advance.
+    mean_steps: f64,
+    placed: bool,
+}
+
+impl Ensemble {
+    /// Loads `program` on `device`, and gives each chain its key.
+    pub fn load(program: Program, device: &Device) -> Result<Self, KernelError> {
+        let Config { chains, seed, .. } = program.config;
+        let mut executor = device.load(&program.kernel, chains)?;
+        let mut generator = Pcg64::seed_from_u64(seed);
+        let keys: Vec<u64> = (0..chains).map(|_| generator.next_u64()).collect();
+        let halves = [0, 32].iter().flat_map(|shift| keys.iter().map(move |key| (key >> shift) as u32));
+        executor.write_words(KEY.start, &halves.collect::<Vec<_>>())?;
+        let mut ensemble = Self {
+            slicer: Slicer::new(device, &program),
+            program,
+            executor,
+            metric: Metric::Unit,
+            tuning: Vec::new(),
+            iteration: 0,
+            mean_steps: 7.0,
+            placed: false,
+        };
+        ensemble.set_metric(Metric::Unit)?;
+        ensemble.set_step_sizes(&vec![1.0; chains])?;
+        Ok(ensemble)
+    }
+
+    /// What the ensemble was made with.
+    pub fn config(&self) -> &Config {
+        &self.program.config
+    }
+
+    /// The number of chains.
+    pub fn chains(&self) -> usize {
+        self.program.config.chains
+    }
+
+    /// The number of continuous coordinates.
+    pub fn dimension(&self) -> usize {
+        self.program.layout.shape.dimension
+    }
+
+    /// The length of a position: the continuous coordinates and the int parameters.
+    pub fn coordinates(&self) -> usize {
+        self.program.layout.shape.coordinates()
+    }
+
+    /// The device memory that each chain takes.
+    pub fn bytes_per_chain(&self) -> usize {
+        self.program.bytes_per_chain()
+    }
+
+    /// The number of the next iteration, which selects its random numbers.
+    pub fn iteration(&self) -> u64 {
+        self.iteration
+    }
+
+    /// Sets the number of the next iteration.
+    pub fn set_iteration(&mut self, iteration: u64) {
+        self.iteration = iteration;
+    }
+
+    /// Moves every chain, and evaluates the model there at the cost of one gradient each.
+    pub fn set_positions(&mut self, positions: &[f64]) -> Result<Points, KernelError> {
+        ensure_length("the positions", positions, self.coordinates() * self.chains())?;
+        self.executor.write_state(self.program.layout.kept.start, positions)?;
+        self.refresh()?;
+        self.placed = true;
+        self.points()
+    }
+
+    /// Where the chains are.
+    pub fn points(&mut self) -> Result<Points, KernelError> {
+        let mut positions = self.executor.read_state(self.program.layout.kept.clone())?;
+        let gradients = positions.split_off(self.coordinates() * self.chains());
+        Ok(Points { positions, gradients, log_densities: self.executor.read_state(KEPT_LOG_DENSITY)? })
+    }
+
+    /// Sets each chain's step size, and restarts its dual averaging from there.
+    pub fn set_step_sizes(&mut self, step_sizes: &[f64]) -> Result<(), KernelError> {
+        ensure_length("the step sizes", step_sizes, self.chains())?;
+        ensure(step_sizes.iter().all(|size| size.is_finite() && *size > 0.0), || {
+            "a step size must be positive and finite".into()
+        })?;
+        let mut state = step_sizes.to_vec();
+        state.resize(STEP_STATE.len() * self.chains(), 0.0);
+        Ok(self.executor.write_state(STEP_STATE.start, &state)?)
+    }
+
+    /// Each chain's step size.
+    pub fn step_sizes(&mut self) -> Result<Vec<f64>, KernelError> {
+        Ok(self.executor.read_state(STEP_STATE.start..STEP_STATE.start + 1)?)
+    }
+
+    /// The step size that each chain's dual averaging has settled on, or its present one if there has been none.
+    pub fn averaged_step_sizes(&mut self) -> Result<Vec<f64>, KernelError> {
+        let chains = self.chains();
+        let state = self.executor.read_state(STEP_STATE)?;
+        let averaged = |chain| match state[DUAL_COUNT * chains + chain] > 0.0 {
+            true => f64::exp(state[DUAL_MEAN * chains + chain]),
+            false => state[chain],
+        };
+        Ok((0..chains).map(averaged).collect())
+    }
+
+    /// Changes the metric. No kernel is compiled.
+    pub fn set_metric(&mut self, metric: Metric) -> Result<(), KernelError> {
+        metric.check(self.dimension(), self.chains())?;
+        ensure(metric.is_diagonal() || !self.config().needs_diagonal_metric(), || {
+            "bouncing and Riemannian HMC need a unit or diagonal metric".into()
+        })?;
+        if let Metric::PerChain(scales) = &metric {
+            self.executor.write_state(self.program.layout.own_scales.start, scales)?;
+        }
+        self.metric = metric;
+        self.encode_metric();
+        Ok(())
+    }
+
+    /// The metric, with any scales that the chains have scouted.
+    pub fn metric(&mut self) -> Result<Metric, KernelError> {
+        Ok(match &self.metric {
+            Metric::PerChain(_) => Metric::PerChain(self.executor.read_state(self.program.layout.own_scales.clone())?),
+            pooled => pooled.clone(),
+        })
+    }
+
+    /// Saves the ensemble.
+    pub fn snapshot(&mut self) -> Result<Snapshot, KernelError> {
+        Ok(Snapshot {
+            positions: self.points()?.positions,
+            metric: self.metric()?,
+            iteration: self.iteration,
+            step_state: self.executor.read_state(STEP_STATE)?,
+        })
+    }
+
+    /// Goes on from `snapshot`.
+    pub fn restore(&mut self, snapshot: &Snapshot) -> Result<Points, KernelError> {
+        ensure_length("the saved step sizes", &snapshot.step_state, STEP_STATE.len() * self.chains())?;
+        self.set_metric(snapshot.metric.clone())?;
+        self.executor.write_state(STEP_STATE.start, &snapshot.step_state)?;
+        self.iteration = snapshot.iteration;
+        self.set_positions(&snapshot.positions)
+    }
+
+    /// Allows no dispatch more than `ticks` evaluations of the model. The draws do not change.
+    pub fn limit_dispatches(&mut self, ticks: usize) {
+        self.slicer.limit = ticks;
+    }
+}

@@ -1,0 +1,266 @@
+//! Turns an advance into dispatches.
+//!
+//! An advance is cut into *legs*, each with no more recorded draws than the device has rows for, and a leg into
+//! dispatches of a bounded number of *ticks*, each one evaluation of the model.
+
+use super::Ensemble;
+use crate::exec::Fetch;
+use crate::kernel::layout::{ACCEPTANCE_TOTAL, Control, PROGRESS, Part, Rule, Tuning};
+use crate::kernel::slices::{alignment_mask, tick_cost};
+use crate::kernel::{Advance, Block, Integrator, KernelError, Metric, Moments, Sampler, StepRule, ensure};
+use std::ops::{Index, IndexMut, Range};
+use std::time::Instant;
+
+/// Bounds the schedule that each dispatch uploads.
+const MOST_ITERATIONS: usize = 1024;
+/// Bounds a leg's ticks, which the kernel counts in 32 bits.
+const MOST_LEG_TICKS: u64 = 1 << 30;
+/// The longest trajectory.
+const MOST_STEPS: u32 = 1 << 24;
+
+/// What the kernel reads as `control`.
+struct Controls(Vec<u32>);
+
+impl Index<Control> for Controls {
+    type Output = u32;
+
+    fn index(&self, slot: Control) -> &u32 {
+        &self.0[slot as usize]
+    }
+}
+
+impl IndexMut<Control> for Controls {
+    fn index_mut(&mut self, slot: Control) -> &mut u32 {
+        &mut self.0[slot as usize]
+    }
+}
+
+/// Iterations whose recorded draws fit on the device together.
+struct Leg {
+    controls: Controls,
+    /// The tick on which each iteration ends; for NUTS, the latest on which it can.
+    ends: Vec<u32>,
+    rows: Range<usize>,
+}
+
+impl Ensemble {
+    /// Makes one transition of every chain for each entry of `advance.steps`.
+    ///
+    /// `cancelled` is asked between dispatches. If it says so, the block holds what every chain had finished. The
+    /// chains are then at valid points, but need not all be at the same iteration.
+    pub fn advance(&mut self, advance: &Advance, cancelled: &dyn Fn() -> bool) -> Result<Block, KernelError> {
+        self.check(advance)?;
+        self.encode_advance(advance);
+        let shape = self.program.layout.shape;
+        let mut block = Block::new(self.chains(), shape, advance.record);
+        while block.iterations < advance.steps.len() {
+            let mut leg = self.plan_leg(advance, block.iterations);
+            let finished = self.run_leg(&mut leg, advance, cancelled)?;
+            self.collect(&mut block, advance, finished)?;
+            if finished < leg.ends.len() || (block.iterations < advance.steps.len() && cancelled()) {
+                break;
+            }
+        }
+        if advance.record.moments {
+            let mut means = self.executor.read_state(self.program.layout.moments.clone())?;
+            let squares = means.split_off(shape.dimension * self.chains());
+            block.moments = Some(Moments { means, squares });
+        }
+        let (steps, transitions) = (block.totals.steps.iter().sum::<u64>(), (block.iterations * self.chains()) as u64);
+        block.gradients = steps + u64::from(shape.discrete > 0) * transitions;
+        if transitions > 0 {
+            self.mean_steps = steps as f64 / transitions as f64;
+        }
+        Ok(block)
+    }
+
+    /// Evaluates the model at the kept positions.
+    pub(super) fn refresh(&mut self) -> Result<(), KernelError> {
+        let mut controls = self.controls();
+        controls.0.extend([1, 0]);
+        controls[Control::Iterations] = 1;
+        controls[Control::LastTick] = 1;
+        controls[Control::CursorStale] = 1;
+        let fetch = Fetch { state: std::iter::once(0..self.program.layout.kept.end).collect(), words: vec![] };
+        self.executor.submit(&self.tuning, &controls.0, &fetch)?;
+        Ok(self.executor.wait()?)
+    }
+
+    pub(super) fn encode_metric(&mut self) {
+        self.tuning.clear();
+        self.tuning.resize(Tuning::Lower as usize, 0.0);
+        self.tuning.extend(&self.program.walls);
+        self.metric.encode(self.program.layout.shape.dimension, &mut self.tuning);
+    }
+
+    fn check(&self, advance: &Advance) -> Result<(), KernelError> {
+        ensure(self.placed, || "the chains have no positions yet".into())?;
+        ensure(advance.thin > 0, || "the thinning must be at least 1".into())?;
+        let counts_steps = matches!(self.config().sampler, Sampler::Hmc | Sampler::Rmhmc);
+        ensure(!counts_steps || advance.steps.iter().all(|steps| (1..=MOST_STEPS).contains(steps)), || {
+            format!("a trajectory must have from 1 to {MOST_STEPS} steps")
+        })?;
+        ensure(!advance.scout || matches!(self.metric, Metric::PerChain(_)), || {
+            "scouting needs a metric for each chain".into()
+        })
+    }
+
+    fn encode_advance(&mut self, advance: &Advance) {
+        let (target, gain) = match advance.step_rule {
+            StepRule::Fixed => (0.0, 0.0),
+            StepRule::Gain { target, gain } => (target, gain),
+            StepRule::DualAveraging { target } => (target, 0.0),
+        };
+        self.tuning[Tuning::TargetAccept as usize] = target;
+        self.tuning[Tuning::Gain as usize] = gain;
+        self.tuning[Tuning::JitterLow as usize] = advance.jitter.0;
+        self.tuning[Tuning::JitterSpan as usize] = advance.jitter.1 - advance.jitter.0;
+        self.tuning[Tuning::OuterKick as usize] = match advance.integrator {
+            Integrator::Leapfrog => 0.5,
+            Integrator::TwoStage(outer) => 2.0 * outer,
+        };
+    }
+
+    /// The controls that do not depend on the advance.
+    fn controls(&self) -> Controls {
+        let mut controls = Controls(vec![0; Control::Schedule as usize]);
+        controls[Control::FirstIteration] = self.iteration as u32;
+        controls[Control::Dense] = matches!(self.metric, Metric::Dense(_)).into();
+        controls[Control::Rank] = self.metric.rank() as u32;
+        controls[Control::OwnScales] = matches!(self.metric, Metric::PerChain(_)).into();
+        controls
+    }
+
+    /// The longest leg that starts at iteration `first` of the advance.
+    fn plan_leg(&self, advance: &Advance, first: usize) -> Leg {
+        let layout = &self.program.layout;
+        let record = advance.record;
+        let mut controls = self.controls();
+        controls[Control::MomentCount] = first as u32;
+        controls[Control::Sweep] = (layout.shape.discrete > 0).into();
+        controls[Control::Scout] = advance.scout.into();
+        controls[Control::MaxDepth] = advance.max_depth.clamp(1, self.config().max_depth);
+        controls[Control::AlignmentMask] = alignment_mask(&self.program, &self.metric, self.mean_steps);
+        controls[Control::StepRule] = match advance.step_rule {
+            StepRule::Fixed => Rule::FixedRule,
+            StepRule::Gain { .. } => Rule::GainRule,
+            StepRule::DualAveraging { .. } => Rule::DualAveragingRule,
+        } as u32;
+        controls[Control::Parts] = u32::from(record.positions) << Part::WantPositions as u32
+            | u32::from(record.gradients) << Part::WantGradients as u32
+            | u32::from(record.proposals) << Part::WantProposals as u32
+            | u32::from(record.moments) << Part::WantMoments as u32;
+
+        let mut leg = Leg { controls, ends: Vec::new(), rows: layout.rows.start..layout.rows.start };
+        let mut end = 0;
+        for (iteration, &steps) in advance.steps.iter().enumerate().skip(first).take(MOST_ITERATIONS) {
+            let width = if advance.records(iteration) { layout.shape.row_slots(record) } else { 0 };
+            end += u64::from(leg.controls[Control::Sweep] + self.ticks_of(steps, &leg.controls));
+            if iteration > first && (leg.rows.end + width > layout.rows.end || end > MOST_LEG_TICKS) {
+                break;
+            }
+            leg.controls.0.extend([steps, if width > 0 { leg.rows.end as u32 } else { 0 }]);
+            leg.rows.end += width;
+            leg.ends.push(end as u32);
+        }
+        leg.controls[Control::Iterations] = leg.ends.len() as u32;
+        leg
+    }
+
+    /// The ticks of one transition, or for NUTS the most that it can take.
+    fn ticks_of(&self, steps: u32, controls: &Controls) -> u32 {
+        match self.config().sampler {
+            Sampler::Hmc | Sampler::Rmhmc => steps,
+            Sampler::Nuts => (1 << controls[Control::MaxDepth]) + controls[Control::AlignmentMask],
+            Sampler::Rwmh => 1,
+        }
+    }
+
+    /// Dispatches until the leg ends or is cancelled, and returns how many iterations every chain finished.
+    fn run_leg(
+        &mut self,
+        leg: &mut Leg,
+        advance: &Advance,
+        cancelled: &dyn Fn() -> bool,
+    ) -> Result<usize, KernelError> {
+        let in_step = self.config().sampler != Sampler::Nuts;
+        let cost = tick_cost(&self.program, &self.metric);
+        let last_tick = leg.ends.last().copied().unwrap_or(0);
+        let likely_ticks = if in_step { last_tick } else { (self.mean_steps * leg.ends.len() as f64) as u32 };
+        let mut tick = 0;
+        loop {
+            let ticks = self.slicer.ticks(cost);
+            leg.start_at(tick);
+            tick = last_tick.min(tick + ticks);
+            leg.controls[Control::LastTick] = tick;
+            let fetch = self.fetch(leg, advance, tick >= likely_ticks);
+            let started = Instant::now();
+            self.executor.submit(&self.tuning, &leg.controls.0, &fetch)?;
+            self.executor.wait()?;
+            let elapsed = started.elapsed();
+            let reached = self.executor.read_words(PROGRESS.start..PROGRESS.start + 1)?;
+            let finished = reached.iter().copied().min().unwrap_or(0) as usize;
+            if finished == leg.ends.len() {
+                return Ok(finished);
+            }
+            if tick == last_tick || (in_step && finished != leg.ends.partition_point(|&end| end <= tick)) {
+                let unfinished = reached.iter().filter(|&&iteration| iteration as usize == finished).count();
+                return Err(crate::exec::ExecError::CutShort { unfinished, chains: self.chains() }.into());
+            }
+            // Once some chains have finished, a dispatch says little about the cost of a tick.
+            if reached.iter().all(|&iteration| (iteration as usize) < leg.ends.len()) {
+                self.slicer.observe(ticks, cost, elapsed);
+            }
+            if cancelled() {
+                return Ok(finished);
+            }
+        }
+    }
+
+    /// What to copy back with a dispatch, to save round trips.
+    fn fetch(&self, leg: &Leg, advance: &Advance, likely_last: bool) -> Fetch {
+        let layout = &self.program.layout;
+        let mut state = Vec::new();
+        if likely_last {
+            state.extend([0..ACCEPTANCE_TOTAL.end, leg.rows.clone()]);
+            state.extend(advance.record.moments.then(|| layout.moments.clone()));
+            state.retain(|slots| !slots.is_empty());
+        }
+        Fetch { state, words: vec![PROGRESS] }
+    }
+
+    /// Adds the first `finished` iterations of a leg to `block`.
+    fn collect(&mut self, block: &mut Block, advance: &Advance, finished: usize) -> Result<(), KernelError> {
+        let layout = &self.program.layout;
+        let draws = (block.iterations..block.iterations + finished).filter(|&index| advance.records(index)).count();
+        if draws > 0 {
+            let slots = draws * layout.shape.row_slots(advance.record);
+            block.append(self.executor.read_state(layout.rows.start..layout.rows.start + slots)?);
+        }
+        let totals = &mut block.totals;
+        for (total, more) in totals.acceptance.iter_mut().zip(self.executor.read_state(ACCEPTANCE_TOTAL)?) {
+            *total += more;
+        }
+        let counts = self.executor.read_words(PROGRESS.start + 1..PROGRESS.end)?;
+        let sums = totals.steps.iter_mut().chain(&mut totals.divergences).chain(&mut totals.saturations);
+        for (total, more) in sums.zip(counts) {
+            *total += u64::from(more);
+        }
+        block.iterations += finished;
+        self.iteration += finished as u64;
+        Ok(())
+    }
+}
+
+impl Leg {
+    /// Points the cursor at `tick`, for chains that move in step. With a sweep, an iteration's first tick is that.
+    fn start_at(&mut self, tick: u32) {
+        let iteration = self.ends.partition_point(|&end| end <= tick);
+        let within = tick - iteration.checked_sub(1).map_or(0, |previous| self.ends[previous]);
+        let sweep = self.controls[Control::Sweep];
+        self.controls[Control::FirstTick] = tick;
+        self.controls[Control::CursorIteration] = iteration as u32;
+        self.controls[Control::CursorStage] = within.saturating_sub(sweep);
+        self.controls[Control::CursorStale] = if within == 0 { sweep } else { 0 };
+    }
+}

@@ -1,0 +1,267 @@
+//! Where everything lives in a sampler kernel's memory. The shaders get every offset from here, as WGSL constants.
+
+use super::{Config, Ending, Record, Sampler};
+use std::fmt::{Debug, Write};
+use std::ops::Range;
+
+/// Declares an enum whose variants number consecutive slots, and which the shaders know in upper snake case.
+macro_rules! slots {
+    ($(#[$doc:meta])* $name:ident { $($variant:ident),* $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
+        pub(super) enum $name { $($variant),* }
+
+        impl $name {
+            const ALL: &[Self] = &[$(Self::$variant),*];
+        }
+    };
+}
+
+slots! {
+    /// The head of `control`. The schedule holds two words an iteration: its steps, and its row's slot or 0.
+    Control {
+        FirstTick, LastTick, CursorIteration, CursorStage, CursorStale, Iterations, FirstIteration, MomentCount, Sweep,
+        Dense, Rank, OwnScales, Scout, StepRule, Parts, MaxDepth, AlignmentMask, Schedule,
+    }
+}
+
+slots! {
+    /// The head of `tuning`. The lower walls are followed by the upper ones, and then by the metric.
+    Tuning { TargetAccept, Gain, JitterLow, JitterSpan, OuterKick, Lower }
+}
+
+slots! {
+    /// The head of a recorded row.
+    Row { RowLogDensity, RowAcceptance, RowEnergy, RowStepSize, RowSteps, RowDepth, RowEnding, RowVectors }
+}
+
+slots! {
+    /// The values of [`Control::StepRule`].
+    Rule { FixedRule, GainRule, DualAveragingRule }
+}
+
+slots! {
+    /// The bits of [`Control::Parts`].
+    Part { WantPositions, WantGradients, WantProposals, WantMoments }
+}
+
+/// Private reals that outlive a dispatch, in the first slots of `state`. The host reads the first seven.
+const REALS: &[&str] = &[
+    "step_size",
+    "dual_count",
+    "dual_error",
+    "dual_mean",
+    "dual_centre",
+    "acceptance_total",
+    "kept_log_density",
+    "stride",
+    "start_kinetic",
+    "start_log_density",
+];
+/// The step size and the state of its dual averaging.
+pub(super) const STEP_STATE: Range<usize> = 0..5;
+pub(super) const DUAL_COUNT: usize = 1;
+pub(super) const DUAL_MEAN: usize = 3;
+pub(super) const ACCEPTANCE_TOTAL: Range<usize> = 5..6;
+pub(super) const KEPT_LOG_DENSITY: Range<usize> = 6..7;
+
+/// The chain's key, in the first words. Private words that outlive a dispatch follow it.
+pub(super) const KEY: Range<usize> = 0..2;
+const WORDS: &[&str] =
+    &["iteration", "steps_total", "divergences_total", "saturations_total", "stage", "stale", "walls_crossed"];
+/// The iteration that a chain has reached, and its three counts.
+pub(super) const PROGRESS: Range<usize> = 2..6;
+
+/// Recorded rows take at most this many reals over all chains, unless one row needs more.
+const ROW_BUDGET: usize = 8 << 20;
+/// More rows than this between read-backs would save nothing.
+const MOST_ROWS: usize = 256;
+
+/// The sizes of a model's position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Shape {
+    pub dimension: usize,
+    pub discrete: usize,
+}
+
+impl Shape {
+    pub fn coordinates(self) -> usize {
+        self.dimension + self.discrete
+    }
+
+    /// A position and its gradient.
+    fn point(self) -> usize {
+        self.coordinates() + self.dimension
+    }
+
+    /// The lengths of a row's position, gradient, proposal and momentum.
+    pub fn row_vectors(self, record: Record) -> [usize; 4] {
+        let proposal = usize::from(record.proposals) * self.dimension;
+        let gradient = usize::from(record.gradients) * self.dimension;
+        [usize::from(record.positions) * self.coordinates(), gradient, proposal, proposal]
+    }
+
+    pub fn row_slots(self, record: Record) -> usize {
+        Row::RowVectors as usize + self.row_vectors(record).iter().sum::<usize>()
+    }
+}
+
+/// What one sampler needs beyond what all do.
+#[derive(Default)]
+struct Needs {
+    reals: &'static [&'static str],
+    words: &'static [&'static str],
+    /// Work that must outlive a dispatch.
+    parked: Vec<(&'static str, usize)>,
+    /// Work that lasts one tick.
+    scratch: Vec<(&'static str, usize)>,
+    state: Vec<(&'static str, usize)>,
+}
+
+impl Needs {
+    fn of(config: &Config, shape: Shape) -> Self {
+        let vector = shape.dimension;
+        match config.sampler {
+            Sampler::Hmc | Sampler::Rwmh | Sampler::Rmhmc => Self::default(),
+            Sampler::Nuts => Self {
+                reals: &[
+                    "tree_weight",
+                    "subtree_weight",
+                    "acceptance_sum",
+                    "kept_energy",
+                    "candidate_log_density",
+                    "candidate_energy",
+                ],
+                words: &["depth"],
+                parked: vec![],
+                scratch: vec![("FIRST_MOMENTUM", vector), ("MOMENTUM_SUM", vector)],
+                state: vec![
+                    ("FAR_END", shape.point()),
+                    ("CANDIDATE", shape.point()),
+                    ("LEVELS", 3 * vector * config.max_depth as usize),
+                ],
+            },
+        }
+    }
+}
+
+/// The slots of one kernel.
+#[derive(Clone, Debug)]
+pub(super) struct Layout {
+    pub shape: Shape,
+    /// The kept position, then its gradient.
+    pub kept: Range<usize>,
+    pub own_scales: Range<usize>,
+    /// Means, then sums of squares.
+    pub moments: Range<usize>,
+    /// Recorded rows, which end the state.
+    pub rows: Range<usize>,
+    pub work_slots: usize,
+    pub words: usize,
+    /// The WGSL that names all of this.
+    pub declarations: String,
+}
+
+impl Layout {
+    pub fn new(config: &Config, shape: Shape, model_work: usize) -> Self {
+        let needs = Needs::of(config, shape);
+        let vector = shape.dimension;
+        let reals = [REALS, needs.reals].concat();
+        let words = [WORDS, needs.words].concat();
+        let mut text = shared_constants(shape) + &variables(&reals, &words);
+
+        let mut work = Allocator { next: model_work, text: &mut text };
+        work.take("MOMENTUM", vector.next_multiple_of(2));
+        work.take_all(&needs.parked);
+        let parked = work.next - model_work;
+        work.take("SCALE", vector);
+        work.take_all(&needs.scratch);
+        let work_slots = work.next;
+        constant(&mut text, "PARKED_COUNT", parked);
+
+        let mut state = Allocator { next: reals.len(), text: &mut text };
+        let kept = state.take("KEPT_POSITION", shape.coordinates()).start..state.take("KEPT_GRADIENT", vector).end;
+        let own_scales = state.take("OWN_SCALE", vector);
+        let moments = state.take("MEAN", vector).start..state.take("SQUARES", vector).end;
+        state.take_all(&[("PARKED_POINT", shape.point()), ("PARKED_WORK", parked)]);
+        state.take_all(&needs.state);
+        let widest = shape.row_slots(Record { positions: true, gradients: true, proposals: true, moments: false });
+        let room = (ROW_BUDGET / config.chains).min(MOST_ROWS * shape.row_slots(Record::POSITIONS)).max(widest);
+        let rows = state.next..state.next + room;
+
+        Self { shape, kept, own_scales, moments, rows, work_slots, words: KEY.end + words.len(), declarations: text }
+    }
+}
+
+/// Hands out consecutive slots, and declares where each range starts.
+struct Allocator<'a> {
+    next: usize,
+    text: &'a mut String,
+}
+
+impl Allocator<'_> {
+    fn take(&mut self, name: &str, count: usize) -> Range<usize> {
+        constant(self.text, name, self.next);
+        self.next += count;
+        self.next - count..self.next
+    }
+
+    fn take_all(&mut self, ranges: &[(&str, usize)]) {
+        for &(name, count) in ranges {
+            self.take(name, count);
+        }
+    }
+}
+
+fn constant(text: &mut String, name: &str, value: usize) {
+    let _ = writeln!(text, "const {name} = {value}u;");
+}
+
+/// Declares each variant under its name in upper snake case.
+fn enumerate(text: &mut String, variants: &[impl Debug], value: fn(usize) -> usize) {
+    for (index, variant) in variants.iter().enumerate() {
+        let mut name = String::new();
+        for letter in format!("{variant:?}").chars() {
+            if letter.is_uppercase() && !name.is_empty() {
+                name.push('_');
+            }
+            name.push(letter.to_ascii_uppercase());
+        }
+        constant(text, &name, value(index));
+    }
+}
+
+fn shared_constants(shape: Shape) -> String {
+    let mut text = String::new();
+    enumerate(&mut text, Control::ALL, |index| index);
+    enumerate(&mut text, Tuning::ALL, |index| index);
+    enumerate(&mut text, Row::ALL, |index| index);
+    enumerate(&mut text, Rule::ALL, |index| index);
+    enumerate(&mut text, &Ending::ALL, |index| index);
+    enumerate(&mut text, Part::ALL, |index| 1 << index);
+    constant(&mut text, "KEY", KEY.start);
+    constant(&mut text, "COORDINATES", shape.coordinates());
+    let mut tuning = Allocator { next: Tuning::Lower as usize + shape.dimension, text: &mut text };
+    tuning.take_all(&[("UPPER", shape.dimension), ("POOLED_SCALE", shape.dimension), ("FACTOR", 0)]);
+    text
+}
+
+/// Declares the private variables that outlive a dispatch, and the two functions that carry them over.
+fn variables(reals: &[&str], words: &[&str]) -> String {
+    let (mut declare, mut load, mut save) = (String::new(), String::new(), String::new());
+    for (names, kind, memory, first) in [(reals, "real", "state", 0), (words, "u32", "word", KEY.end)] {
+        for (slot, name) in (first..).zip(names) {
+            let _ = writeln!(declare, "var<private> {name}: {kind};");
+            // The cursor is loaded apart, since it is often the same for all chains.
+            if CURSOR.contains(name) {
+                let _ = writeln!(declare, "const {}_WORD = {slot}u;", name.to_uppercase());
+            } else {
+                let _ = writeln!(load, "    {name} = {memory}({slot}u);");
+            }
+            let _ = writeln!(save, "    set_{memory}({slot}u, {name});");
+        }
+    }
+    format!("{declare}fn load_variables() {{\n{load}}}\nfn save_variables() {{\n{save}}}\n")
+}
+
+const CURSOR: [&str; 3] = ["iteration", "stage", "stale"];

@@ -1,0 +1,88 @@
+//! The metric, given by a factor `A` of its inverse: `A Aᵀ` estimates the posterior covariance.
+
+use super::{KernelError, ensure, ensure_length};
+use serde::{Deserialize, Serialize};
+
+/// The factor `A` that turns a standard normal momentum into a velocity. Scales are standard deviations.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Metric {
+    /// `A = I`.
+    #[default]
+    Unit,
+    /// `A = diag(scales)`.
+    Diagonal(Vec<f64>),
+    /// `A = diag(scales) (I + Σ (stretch - 1) u uᵀ)`, at a cost of `4 × rank × dimension` a step.
+    LowRank {
+        /// One for each coordinate.
+        scales: Vec<f64>,
+        /// The orthonormal vectors `u`, one after another.
+        directions: Vec<f64>,
+        /// The square root of each direction's eigenvalue.
+        stretches: Vec<f64>,
+    },
+    /// A lower-triangular `A`, as a whole square in row-major order. What lies above the diagonal is ignored.
+    Dense(Vec<f64>),
+    /// A diagonal `A` for each chain, as `[coordinate][chain]`.
+    PerChain(Vec<f64>),
+}
+
+impl Metric {
+    /// Whether `A` is diagonal.
+    pub fn is_diagonal(&self) -> bool {
+        self.rank() == 0 && !matches!(self, Self::Dense(_))
+    }
+
+    pub(super) fn rank(&self) -> usize {
+        match self {
+            Self::LowRank { stretches, .. } => stretches.len(),
+            _ => 0,
+        }
+    }
+
+    /// Multiply-adds for one kick and one drift.
+    pub(super) fn cost(&self, dimension: usize) -> usize {
+        match self {
+            Self::Dense(_) => dimension * (dimension + 1),
+            _ => 4 * dimension * (1 + self.rank()),
+        }
+    }
+
+    pub(super) fn check(&self, dimension: usize, chains: usize) -> Result<(), KernelError> {
+        let parts = match self {
+            Self::Unit => vec![],
+            Self::Diagonal(scales) => vec![(scales, dimension)],
+            Self::LowRank { scales, directions, stretches } => {
+                vec![(scales, dimension), (directions, dimension * stretches.len()), (stretches, stretches.len())]
+            }
+            Self::Dense(factor) => vec![(factor, dimension * dimension)],
+            Self::PerChain(scales) => vec![(scales, dimension * chains)],
+        };
+        parts.into_iter().try_for_each(|(values, expected)| {
+            ensure_length("the metric", values, expected)?;
+            ensure(values.iter().all(|value| value.is_finite()), || "the metric is not finite".into())
+        })
+    }
+
+    /// Appends what `shaders/metric.wgsl` reads from `POOLED_SCALE` on.
+    pub(super) fn encode(&self, dimension: usize, tuning: &mut Vec<f64>) {
+        match self {
+            Self::Diagonal(scales) | Self::LowRank { scales, .. } => tuning.extend(scales),
+            _ => tuning.extend(std::iter::repeat_n(1.0, dimension)),
+        }
+        match self {
+            Self::LowRank { scales, directions, stretches } => {
+                for (direction, stretch) in directions.chunks(dimension.max(1)).zip(stretches) {
+                    tuning.extend(direction);
+                    tuning.extend(direction.iter().zip(scales).map(|(entry, scale)| scale * (stretch - 1.0) * entry));
+                }
+            }
+            Self::Dense(factor) => {
+                let entry = |row, column| if column <= row { factor[row * dimension + column] } else { 0.0 };
+                let square = || (0..dimension).flat_map(|row| (0..dimension).map(move |column| (row, column)));
+                tuning.extend(square().map(|(row, column)| entry(row, column)));
+                tuning.extend(square().map(|(row, column)| entry(column, row)));
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Joins a model's WGSL to one sampler's, making a kernel that an executor can load.
+
+use super::layout::{Layout, Shape};
+use super::{Bounds, Config, DEEPEST_TREE, KernelError, RMHMC_MAX_DIMENSION, Sampler, ensure};
+use crate::exec::{Device, DeviceKind, Kernel};
+
+const SHARED: [&str; 6] = [
+    include_str!("../../shaders/random.wgsl"),
+    include_str!("../../shaders/metric.wgsl"),
+    include_str!("../../shaders/integrator.wgsl"),
+    include_str!("../../shaders/adapt.wgsl"),
+    include_str!("../../shaders/record.wgsl"),
+    include_str!("../../shaders/chain.wgsl"),
+];
+
+/// A GPU thread has at most 255 registers, and the model's temporaries need some.
+const REGISTER_SLOTS: usize = 160;
+
+/// Stands for a missing wall: WGSL leaves arithmetic on infinities undefined.
+const NO_WALL: f64 = 1e37;
+
+/// What a sampler needs to know of a model.
+#[derive(Clone, Debug)]
+pub struct Target {
+    /// The model's WGSL, inputs, work slots, team and promise about registers, with no state.
+    pub kernel: Kernel,
+    /// Continuous parameters.
+    pub dimension: usize,
+    /// Int parameters.
+    pub discrete: usize,
+    /// Operations in one gradient.
+    pub cost: usize,
+    /// The interval of each continuous coordinate.
+    pub walls: Vec<(f64, f64)>,
+}
+
+/// A model and a sampler as one kernel, ready to load.
+#[derive(Clone, Debug)]
+pub struct Program {
+    /// The whole kernel.
+    pub kernel: Kernel,
+    pub(super) config: Config,
+    pub(super) layout: Layout,
+    /// Operations in one gradient.
+    pub(super) cost: usize,
+    /// The lower walls, then the upper ones.
+    pub(super) walls: Vec<f64>,
+}
+
+impl Program {
+    /// Adds the sampler that `config` names to `target`.
+    pub fn join(target: Target, device: &Device, config: Config) -> Result<Self, KernelError> {
+        let shape = Shape { dimension: target.dimension, discrete: target.discrete };
+        check(&config, shape)?;
+        let mut kernel = target.kernel;
+        let layout = Layout::new(&config, shape, kernel.work_slots);
+        kernel.work_in_registers &=
+            kernel.team == 1 && layout.work_slots <= REGISTER_SLOTS && config.sampler != Sampler::Rmhmc;
+        kernel.work_slots = layout.work_slots;
+        kernel.state_slots = layout.rows.end;
+        kernel.state_words = layout.words;
+
+        let switches = [
+            ("USES_GRADIENT", config.sampler != Sampler::Rwmh),
+            ("IN_STEP", config.sampler != Sampler::Nuts),
+            ("BOUNCE", config.bounds == Bounds::Bounce),
+            ("REJECT", config.bounds == Bounds::Reject),
+            ("DIAGONAL_ONLY", config.needs_diagonal_metric()),
+            ("WHOLE_ROWS", kernel.work_in_registers && device.kind() != DeviceKind::Cpu),
+        ];
+        kernel.source.extend(switches.map(|(name, on)| format!("const {name} = {on};\n")));
+        kernel.source += &layout.declarations;
+        kernel.source += match shape.discrete {
+            0 => "fn sweep_discrete() {}\n",
+            _ => "fn sweep_discrete() { gibbs_sweep(random_bits(GIBBS_DRAWS), random_bits(GIBBS_DRAWS + 1u)); }\n",
+        };
+        kernel.source.extend(SHARED);
+        kernel.source += match config.sampler {
+            Sampler::Hmc | Sampler::Rmhmc => include_str!("../../shaders/samplers/hmc.wgsl"),
+            Sampler::Nuts => include_str!("../../shaders/samplers/nuts.wgsl"),
+            Sampler::Rwmh => include_str!("../../shaders/samplers/rwmh.wgsl"),
+        };
+
+        let (lower, upper): (Vec<f64>, Vec<f64>) = target.walls.into_iter().unzip();
+        let walls = lower.into_iter().chain(upper).map(|wall| wall.clamp(-NO_WALL, NO_WALL)).collect();
+        Ok(Self { kernel, config, layout, cost: target.cost, walls })
+    }
+
+    /// The device memory that each chain takes.
+    pub fn bytes_per_chain(&self) -> usize {
+        let kernel = &self.kernel;
+        (kernel.work_slots + kernel.state_slots) * kernel.precision.bytes() + 4 * kernel.state_words
+    }
+}
+
+fn check(config: &Config, shape: Shape) -> Result<(), KernelError> {
+    ensure(config.chains > 0, || "there must be at least one chain".into())?;
+    ensure((1..=DEEPEST_TREE).contains(&config.max_depth), || {
+        format!("the maximum tree depth must be from 1 to {DEEPEST_TREE}, not {}", config.max_depth)
+    })?;
+    if config.sampler == Sampler::Rmhmc {
+        ensure(shape.dimension <= RMHMC_MAX_DIMENSION, || {
+            format!(
+                "Riemannian HMC takes at most {RMHMC_MAX_DIMENSION} continuous parameters, since each step costs their \
+                 number cubed, and this model has {}; use NUTS, with a non-centred form for any funnel",
+                shape.dimension
+            )
+        })?;
+        ensure(config.bounds == Bounds::Transform, || {
+            "Riemannian HMC needs transformed bounds: its implicit steps can neither bounce nor stop at a wall".into()
+        })?;
+    }
+    Ok(())
+}
