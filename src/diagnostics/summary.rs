@@ -11,14 +11,15 @@ use super::rhat::{nested_rhat, split_rhat};
 use super::series::{Series, reduce, sum};
 
 /// The number of bars in [`Summary::histogram`].
-pub const HISTOGRAM_BINS: usize = 10;
+pub const HISTOGRAM_BINS: usize = 8;
 /// The most draws that a histogram is made from; its few bars need no more.
 const HISTOGRAM_DRAWS: usize = 1000;
 /// The fewest unsplit chains whose means give a usable ESS.
 const MANY_CHAINS: usize = 16;
 
 /// What is reported for one column. A figure that is undefined is NaN.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
 pub struct Summary {
     /// The mean of all draws.
     pub mean: f64,
@@ -45,7 +46,7 @@ pub struct Summary {
     /// The greatest draw.
     pub max: f64,
     /// How many draws are infinite or NaN. One NaN leaves every figure undefined.
-    pub non_finite: usize,
+    pub non_finite: u64,
     /// A sketch of the density around the central 90%, scaled so that its tallest bar is 255.
     pub histogram: [u8; HISTOGRAM_BINS],
 }
@@ -207,7 +208,7 @@ fn moments(values: &[f64]) -> Summary {
         let sd = (sum(values, |x| ((x - mean) * scale).powi(2)) / (count - 1.0)).sqrt() * unit;
         return Summary { mean, sd, min, max, ..UNDEFINED };
     }
-    let non_finite = values.iter().filter(|x| !x.is_finite()).count();
+    let non_finite = values.iter().filter(|x| !x.is_finite()).count() as u64;
     if values.iter().any(|x| x.is_nan()) {
         return Summary { non_finite, ..UNDEFINED };
     }

@@ -1,5 +1,7 @@
 //! The result of a run: its draws, their summary, and the verdict on them.
 
+mod bytes;
+mod combine;
 mod record;
 
 pub use record::{DeviceUsed, Gradients, Problem, Record, Seconds, Source, Window};
@@ -33,7 +35,8 @@ pub struct Array {
 
 impl Fit {
     /// Summarises draws. The fit has no problems until a verdict gives it some.
-    pub fn new(source: Source, record: Record, draws: Draws) -> Fit {
+    pub fn new(source: Source, mut record: Record, draws: Draws) -> Fit {
+        record.chains = record.chains.max(draws.chains);
         let summary = diagnostics::summarize(&draws.columns, draws.chains, &record.superchains);
         Fit { source, record, draws, summary, problems: Vec::new() }
     }

@@ -33,6 +33,8 @@ pub struct Record {
     pub precision: String,
     /// `hmc`, `nuts`, `rwmh` or `rmhmc`.
     pub sampler: String,
+    /// The number of chains. A fit may hold fewer, to save memory.
+    pub chains: usize,
     /// The superchain of each chain, counted from 0. Empty when every chain had its own start.
     pub superchains: Vec<u32>,
     /// Warm-up iterations in each chain.
@@ -64,6 +66,13 @@ pub struct Record {
     pub notes: Vec<String>,
     /// Whether the run was cancelled before its end.
     pub interrupted: bool,
+}
+
+impl Record {
+    /// Draws made in each chain. A fit may hold fewer, to save memory.
+    pub fn draws(&self) -> usize {
+        self.iterations.div_ceil(self.thin.max(1))
+    }
 }
 
 /// A device, as results name it.

@@ -1,0 +1,153 @@
+//! How a fit's variables are named and grouped for ArviZ.
+
+use rustc_hash::FxHashSet;
+
+use crate::draws::{Observed, Role, Statistic, Variable};
+use crate::fit::{Array, Fit, Source};
+
+/// The endings by which a generated quantity is known to replicate the data variable that starts its name.
+const REPLICATE_ENDINGS: [&str; 2] = ["_rep", "rep"];
+const STATISTICS: [(&str, Kind); 7] = [
+    ("lp", Kind::Real),
+    ("acceptance_rate", Kind::Real),
+    ("step_size", Kind::Real),
+    ("tree_depth", Kind::Integer),
+    ("n_steps", Kind::Integer),
+    ("diverging", Kind::Boolean),
+    ("energy", Kind::Real),
+];
+
+/// The type that an array's elements should be given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// 64-bit floating point.
+    Real,
+    /// 64-bit integer.
+    Integer,
+    /// True or false.
+    Boolean,
+}
+
+impl Kind {
+    fn of(integer: bool) -> Kind {
+        if integer { Kind::Integer } else { Kind::Real }
+    }
+}
+
+/// An array and its place among ArviZ's groups.
+#[derive(Clone, Debug)]
+pub struct Grouped<T = Array> {
+    /// `posterior`, `sample_stats`, `log_likelihood`, `posterior_predictive`, `observed_data` or `constant_data`.
+    pub group: &'static str,
+    /// The name within the group.
+    pub name: String,
+    /// The name of each dimension.
+    pub dimensions: Vec<String>,
+    /// The type of the elements.
+    pub kind: Kind,
+    /// The elements.
+    pub array: T,
+}
+
+/// Where an array's elements come from.
+pub(super) enum Content<'a> {
+    /// Draws: the shape of one, and for each of its elements a place in [`Draws::vectors`](crate::draws::Draws).
+    Draws(Vec<usize>, Vec<usize>),
+    /// Whether each draw's tree reached the limit on its depth.
+    Saturated,
+    /// Data.
+    Observed(&'a Observed),
+}
+
+/// All of a fit's arrays, named and grouped as in a Zarr store.
+pub fn groups(fit: &Fit) -> Vec<Grouped> {
+    let vectors: Vec<&[f64]> = fit.draws.vectors().map(Vec::as_slice).collect();
+    let fill = |Grouped { group, name, dimensions, kind, array }| {
+        let array = match array {
+            Content::Draws(shape, places) => {
+                fit.by_chain(&places.iter().map(|&i| vectors[i]).collect::<Vec<_>>(), &shape)
+            }
+            Content::Saturated => {
+                fit.by_chain(&[&saturated(fit.draws.statistic(Statistic::TreeDepth), fit.record.max_depth)], &[])
+            }
+            Content::Observed(data) => Array { shape: data.shape.clone(), values: data.values.clone() },
+        };
+        Grouped { group, name, dimensions, kind, array }
+    };
+    arrange(&fit.source, false).into_iter().map(fill).collect()
+}
+
+pub(super) fn saturated(depths: &[f64], max_depth: u32) -> Vec<f64> {
+    depths.iter().map(|&depth| f64::from(depth >= max_depth.max(1).into())).collect()
+}
+
+/// The data variable that `variable` replicates, as `y_rep` does `y`.
+pub(super) fn replicated<'a>(source: &'a Source, variable: &Variable) -> Option<&'a Observed> {
+    let generated = source.columns[variable.columns[0]].role == Role::Generated;
+    let stem = REPLICATE_ENDINGS.iter().find_map(|ending| variable.name.strip_suffix(ending)).filter(|_| generated)?;
+    let fits = |data: &&Observed| data.shape == variable.shape;
+    let named = |name: &str| source.observed.iter().filter(fits).find(|data| data.name == name);
+    // brms calls the outcome Y.
+    named(stem).or_else(|| named(&stem.to_uppercase()))
+}
+
+/// Places every variable. With `fold_case`, names that differ only in case are kept apart, for file systems that
+/// cannot tell `sigma` from `Sigma`.
+pub(super) fn arrange(source: &Source, fold_case: bool) -> Vec<Grouped<Content<'_>>> {
+    let variables = Variable::group(&source.columns);
+    let mut outcomes: Vec<&Observed> = variables.iter().filter_map(|variable| replicated(source, variable)).collect();
+    if outcomes.is_empty() {
+        outcomes.extend(source.observed.iter().filter(|data| data.name.eq_ignore_ascii_case("y")));
+    }
+
+    let mut arrays = Vec::new();
+    let mut taken = FxHashSet::default();
+    let mut add = |group, name: &str, rank: usize, kind, array| {
+        // A colon cannot be in a file name everywhere. A clash with a coordinate's name would hide the variable.
+        let mut name = name.replace(':', ".");
+        let is_coordinate = |name: &str| {
+            let is_index = name.rsplit_once("_dim_").is_some_and(|(_, number)| number.parse::<u8>().is_ok());
+            is_index || ["chain", "draw", "superchain"].contains(&name)
+        };
+        let key = |name: &str| if fold_case { name.to_lowercase() } else { name.to_owned() };
+        while is_coordinate(&key(&name)) || !taken.insert((group, key(&name))) {
+            name.push('_');
+        }
+        let sample = if matches!(array, Content::Observed(_)) { &[][..] } else { &["chain", "draw"] };
+        let own = (0..rank).map(|axis| format!("{name}_dim_{axis}"));
+        let dimensions = sample.iter().map(|&dimension| dimension.to_owned()).chain(own).collect();
+        arrays.push(Grouped { group, name, dimensions, kind, array });
+    };
+
+    for variable in &variables {
+        let column = &source.columns[variable.columns[0]];
+        let mut alike = outcomes.iter().filter(|data| data.shape == variable.shape);
+        let (group, name) = match (replicated(source, variable), &variable.name[..]) {
+            (Some(data), _) => ("posterior_predictive", &data.name[..]),
+            (None, "y_rep") if column.role == Role::Generated => ("posterior_predictive", "y_rep"),
+            (None, "log_lik") if column.role != Role::Parameter => match (alike.next(), alike.next()) {
+                (Some(data), None) => ("log_likelihood", &data.name[..]),
+                _ => ("log_likelihood", "log_lik"),
+            },
+            (None, name) => ("posterior", name),
+        };
+        let places = variable.columns.iter().map(|column| STATISTICS.len() + column).collect();
+        add(
+            group,
+            name,
+            variable.shape.len(),
+            Kind::of(column.integer),
+            Content::Draws(variable.shape.clone(), places),
+        );
+    }
+    for (place, (name, kind)) in STATISTICS.into_iter().enumerate() {
+        add("sample_stats", name, 0, kind, Content::Draws(Vec::new(), vec![place]));
+    }
+    add("sample_stats", "reached_max_treedepth", 0, Kind::Boolean, Content::Saturated);
+    for data in source.observed.iter().filter(|data| !data.shape.contains(&0)) {
+        let is_outcome = outcomes.is_empty() || outcomes.iter().any(|outcome| outcome.name == data.name);
+        let group = if is_outcome { "observed_data" } else { "constant_data" };
+        add(group, &data.name, data.shape.len(), Kind::of(data.integer), Content::Observed(data));
+    }
+    arrays
+}

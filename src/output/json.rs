@@ -1,0 +1,63 @@
+//! A fit as one JSON document, for scripts.
+
+use serde::{Serialize, Serializer};
+use serde_json::json;
+
+use super::store::to_json;
+use crate::diagnostics::{Summary, e_bfmi};
+use crate::draws::Statistic;
+use crate::fit::Fit;
+
+#[derive(Serialize)]
+struct Document<'a> {
+    #[serde(flatten)]
+    run: serde_json::Value,
+    /// Written straight from the fit, as it may have very many rows.
+    #[serde(serialize_with = "rows")]
+    summary: &'a Fit,
+}
+
+#[derive(Serialize)]
+struct Row {
+    mean: f64,
+    sd: f64,
+    mcse: f64,
+    q5: f64,
+    q50: f64,
+    q95: f64,
+    ess_bulk: f64,
+    ess_tail: f64,
+    rhat: f64,
+    rhat_nested: f64,
+}
+
+fn rows<S: Serializer>(fit: &&Fit, serializer: S) -> Result<S::Ok, S::Error> {
+    let row = |&Summary { mean, sd, mcse, q5, q50, q95, ess_bulk, ess_tail, rhat, rhat_nested, .. }: &Summary| Row {
+        mean,
+        sd,
+        mcse,
+        q5,
+        q50,
+        q95,
+        ess_bulk,
+        ess_tail,
+        rhat,
+        rhat_nested,
+    };
+    serializer.collect_map(fit.source.columns.iter().map(|column| &column.name).zip(fit.summary.iter().map(row)))
+}
+
+/// The verdict, the record of the run and the summary of every column. A figure that is not finite is `null`.
+pub fn json(fit: &Fit) -> String {
+    let record = &fit.record;
+    let run = json!({
+        "converged": fit.converged(), "problems": fit.problems, "interrupted": record.interrupted,
+        "notes": record.notes, "model": fit.source.name, "device": record.device, "precision": record.precision,
+        "sampler": record.sampler, "seed": record.seeds.first(), "chains": record.chains, "warmup": record.warmup,
+        "draws": record.draws(), "summarized": {"chains": fit.draws.chains, "draws": fit.draws.len()}, "step_size": record.step_size,
+        "accept_rate": record.accept_rate, "divergences": record.divergences,
+        "e_bfmi": e_bfmi(fit.draws.statistic(Statistic::Energy), fit.draws.chains),
+        "gradients": record.gradients, "seconds": record.seconds,
+    });
+    to_json(&Document { run, summary: fit })
+}

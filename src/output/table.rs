@@ -1,0 +1,188 @@
+//! A fit as text: what was run, a table of summaries, and the verdict.
+
+use super::number::{counted, duration, fixed, grouped, on_scale};
+use crate::diagnostics::{Summary, e_bfmi};
+use crate::draws::{Statistic, Variable};
+use crate::fit::Fit;
+
+const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+/// A brief table lists every column if there are no more than this.
+const SHORT_TABLE: usize = 40;
+/// Otherwise it shortens each variable with more elements than this.
+const SHORT_VARIABLE: usize = 8;
+
+/// Which rows a table shows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Rows {
+    /// The ends of each long variable, with its worst elements and any that a problem names.
+    #[default]
+    Brief,
+    /// Every column.
+    All,
+}
+
+/// The whole text that the command line prints for a fit.
+pub fn table(fit: &Fit, rows: Rows) -> String {
+    let nested = !fit.record.superchains.is_empty();
+    let mut lines = vec![headings(nested)];
+    for variable in fit.variables() {
+        let brief = rows == Rows::Brief && fit.summary.len() > SHORT_TABLE;
+        let mut next = 0;
+        for element in if brief { abridge(fit, &variable, 3) } else { (0..variable.columns.len()).collect() } {
+            if element > next {
+                lines.push(vec![format!("  … {} more", grouped((element - next) as u64))]);
+            }
+            next = element + 1;
+            let column = variable.columns[element];
+            let bars = fit.summary[column].histogram.iter().map(|&bar| BARS[usize::from(bar).div_ceil(32)]).collect();
+            lines.push([row(fit, column), vec![bars]].concat());
+        }
+    }
+    let mut text = format!("{}\n\n{}\n{}\n", describe(fit), align(&lines, 1), health(fit));
+    for problem in &fit.problems {
+        text += &format!("{}: {}\n", if problem.fatal { "Problem" } else { "Warning" }, problem.message);
+    }
+    text + &verdict(fit) + "\n"
+}
+
+pub(super) fn headings(nested: bool) -> Vec<String> {
+    let all = ["", "mean", "sd", "mcse", "5%", "50%", "95%", "ess_bulk", "ess_tail", "rhat", "nested"];
+    all[..all.len() - usize::from(!nested)].iter().map(|&heading| heading.into()).collect()
+}
+
+/// The cells under [`headings`].
+pub(super) fn row(fit: &Fit, column: usize) -> Vec<String> {
+    let (summary, integer) = (&fit.summary[column], fit.source.columns[column].integer);
+    // Heavy tails inflate the standard deviation, which would hide the quantiles' digits.
+    let width = summary.q95 - summary.q5;
+    let scale = if width > 0.0 { summary.sd.min(width) } else { summary.sd };
+    let moment = |value: f64| if scale > 0.0 { on_scale(value, scale, 4) } else { constant(value) };
+    let quantile = |value: f64| if integer && value.fract() == 0.0 { fixed(value, 0) } else { moment(value) };
+    let mut cells = vec![
+        fit.source.columns[column].name.clone(),
+        moment(summary.mean),
+        on_scale(summary.sd, summary.sd, 4),
+        on_scale(summary.mcse, summary.mcse, 2),
+        quantile(summary.q5),
+        quantile(summary.q50),
+        quantile(summary.q95),
+        fixed(summary.ess_bulk, 0),
+        fixed(summary.ess_tail, 0),
+        fixed(summary.rhat, 3),
+    ];
+    cells.extend((!fit.record.superchains.is_empty()).then(|| fixed(summary.rhat_nested, 3)));
+    cells
+}
+
+fn constant(value: f64) -> String {
+    if value.fract() == 0.0 && value.abs() < 1e15 { format!("{value}") } else { on_scale(value, value, 6) }
+}
+
+/// The R-hat that the verdict goes by.
+pub(super) fn deciding_rhat(summary: &Summary) -> f64 {
+    if summary.rhat_nested.is_nan() { summary.rhat } else { summary.rhat_nested }
+}
+
+pub(super) fn least_ess(summary: &Summary) -> f64 {
+    summary.ess_bulk.min(summary.ess_tail)
+}
+
+/// The elements of a variable worth showing, in order: the first few, the last, and the worst.
+pub(super) fn abridge(fit: &Fit, variable: &Variable, first: usize) -> Vec<usize> {
+    let elements = 0..variable.columns.len();
+    if elements.len() <= SHORT_VARIABLE.max(first + 1) {
+        return elements.collect();
+    }
+    let worst = |badness: fn(&Summary) -> f64| {
+        let scored = elements.clone().map(|element| (badness(&fit.summary[variable.columns[element]]), element));
+        scored.filter(|(score, _)| !score.is_nan()).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, element)| element)
+    };
+    let named = |&element: &usize| {
+        let name = &fit.source.columns[variable.columns[element]].name;
+        fit.problems.iter().any(|problem| problem.column.as_ref() == Some(name))
+    };
+    let mut shown: Vec<usize> = (0..first).chain([elements.end - 1]).chain(elements.clone().filter(named)).collect();
+    shown.extend(worst(deciding_rhat));
+    shown.extend(worst(|summary| -least_ess(summary)));
+    shown.extend(worst(|summary| if summary.non_finite > 0 { summary.non_finite as f64 } else { f64::NAN }));
+    shown.sort_unstable();
+    shown.dedup();
+    shown
+}
+
+/// Lines up cells in columns: the first `left` to the left, the rest to the right.
+pub fn align(lines: &[Vec<String>], left: usize) -> String {
+    let mut widths = vec![0; lines.iter().map(Vec::len).max().unwrap_or(0)];
+    for line in lines {
+        widths.iter_mut().zip(line).for_each(|(width, cell)| *width = cell.chars().count().max(*width));
+    }
+    let mut text = String::new();
+    for line in lines {
+        for (place, (cell, &width)) in line.iter().zip(&widths).enumerate() {
+            let padding = " ".repeat(width - cell.chars().count());
+            text.extend(if place < left { [cell, &padding[..], "  "] } else { [&padding[..], cell, "  "] });
+        }
+        text.truncate(text.trim_end_matches(' ').len());
+        text.push('\n');
+    }
+    text
+}
+
+/// One line on what was run.
+pub(super) fn describe(fit: &Fit) -> String {
+    let record = &fit.record;
+    let (chains, draws) = (counted(record.chains as u64, "chain"), counted(record.draws() as u64, "draw"));
+    let seeds: Vec<String> = record.seeds.iter().map(u64::to_string).collect();
+    let parts = [
+        ("", format!("{chains} of {draws} after {} of warm-up", grouped(record.warmup as u64))),
+        ("; ", record.sampler.to_uppercase()),
+        (" in ", record.precision.clone()),
+        (" on ", record.device.name.clone()),
+        ("; seed ", seeds.join(", ")),
+    ];
+    let known = parts.iter().filter(|(_, part)| !part.is_empty()).flat_map(|(joint, part)| [joint, &part[..]]);
+    let name = if fit.source.name.is_empty() { "model" } else { &fit.source.name };
+    format!("{name}: {}", known.collect::<String>())
+}
+
+/// One line on how the sampler behaved.
+pub(super) fn health(fit: &Fit) -> String {
+    let record = &fit.record;
+    let mut text =
+        format!("Acceptance {}, {}", fixed(record.accept_rate, 2), counted(record.divergences, "divergence"));
+    if record.divergences > 0 {
+        let percent = 100.0 * record.divergences as f64 / (record.iterations * record.chains) as f64;
+        text += &format!(" ({}%)", on_scale(percent, percent, 2));
+    }
+    let bfmi = e_bfmi(fit.draws.statistic(Statistic::Energy), fit.draws.chains);
+    if bfmi.is_finite() && record.sampler != "rwmh" {
+        text += &format!(", E-BFMI {bfmi:.2}");
+    }
+    let seconds = record.seconds;
+    if seconds.total > 0.0 {
+        let [total, compile, warmup, sampling] =
+            [seconds.total, seconds.compile, seconds.warmup, seconds.sampling].map(duration);
+        text += &format!(". Took {total} (compiling {compile}, warm-up {warmup}, sampling {sampling})");
+    }
+    text + "."
+}
+
+/// One line that says whether the draws can be trusted.
+pub fn verdict(fit: &Fit) -> String {
+    let ess = fit.summary.iter().map(least_ess).fold(f64::NAN, f64::min);
+    let rhat = fit.summary.iter().map(deciding_rhat).fold(f64::NAN, f64::max);
+    let kind = if fit.record.superchains.is_empty() { "R-hat" } else { "nested R-hat" };
+    let fatal = fit.problems.iter().filter(|problem| problem.fatal).count() as u64;
+    let mut text = match (fatal, fit.problems.len() as u64) {
+        (0, 0) => "Converged".into(),
+        (0, warnings) => format!("Converged, with {}", counted(warnings, "warning")),
+        _ => format!("Do not trust these draws ({})", counted(fatal, "problem")),
+    };
+    if fit.record.interrupted {
+        text = format!("Interrupted. {text}");
+    }
+    if ess.is_finite() && !rhat.is_nan() {
+        text += &format!(": least ESS {}, greatest {kind} {}", grouped(ess.round() as u64), fixed(rhat, 3));
+    }
+    text + "."
+}

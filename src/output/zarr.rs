@@ -1,0 +1,329 @@
+//! Zarr v3 stores, uncompressed, laid out as ArviZ expects.
+//!
+//! Readers see dimensions (chain, draw, ...), but the standard `transpose` codec puts them on disk as
+//! (draw, ..., chain). Draws then go out in the order that they are held, and each lies after the one before, so a
+//! chunk is filled a block at a time without touching what is committed. The root's metadata is the commit.
+
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use serde_json::{Map, Value, json};
+
+use super::groups::{Content, Grouped, Kind, arrange, saturated};
+use super::store::{DESCRIPTION, Description, FORMAT_VERSION, Files, State, damaged, read_json, replace, to_json};
+use crate::draws::{Draws, Statistic};
+use crate::error::{Error, Result};
+
+const METADATA: &str = "zarr.json";
+/// A chunk holds about this many numbers, and at most so many draws, since the last chunk is padded to full size.
+const CHUNK_NUMBERS: usize = 1 << 18;
+const CHUNK_DRAWS: usize = 256;
+/// Stands for an integer that could not be computed, which Stan writes as NaN.
+const MISSING: i64 = i64::MIN;
+
+pub(super) struct Zarr {
+    root: PathBuf,
+}
+
+/// What a Zarr array holds: one of ArviZ's variables, or a coordinate.
+enum Values<'a> {
+    Variable(Content<'a>),
+    /// 0, 1, 2 and so on, for each draw.
+    DrawIndex,
+    /// A coordinate that does not grow.
+    Fixed(Vec<f64>),
+}
+
+struct Node<'a> {
+    /// `group/name`
+    key: String,
+    dimensions: Vec<String>,
+    /// With 0 for the number of draws.
+    shape: Vec<usize>,
+    kind: Kind,
+    values: Values<'a>,
+}
+
+impl Zarr {
+    pub fn new(root: &Path) -> Zarr {
+        Zarr { root: root.to_owned() }
+    }
+
+    fn chunk(&self, node: &Node, index: usize) -> PathBuf {
+        let indices = (0..node.shape.len()).map(|axis| if Some(axis) == node.draw_axis() { index } else { 0 });
+        self.root.join(&node.key).join(indices.fold("c".to_owned(), |name, index| format!("{name}.{index}")))
+    }
+
+    fn write_node(&self, node: &Node, state: &State, block: &Draws) -> Result<()> {
+        if state.draws == 0 {
+            let folder = self.root.join(&node.key);
+            fs::create_dir_all(&folder).map_err(Error::writing(&folder))?;
+        }
+        let derived: Vec<f64>;
+        let (vectors, width): (Vec<&[f64]>, usize) = match &node.values {
+            Values::Variable(Content::Draws(_, places)) => {
+                (places.iter().map(|&place| vector(block, place)).collect(), block.chains)
+            }
+            Values::Variable(Content::Saturated) => {
+                derived = saturated(block.statistic(Statistic::TreeDepth), state.record.max_depth);
+                (vec![&derived], block.chains)
+            }
+            Values::DrawIndex => {
+                derived = (state.draws..state.draws + block.len()).map(|draw| draw as f64).collect();
+                (vec![&derived], 1)
+            }
+            _ if state.draws > 0 => return Ok(()),
+            Values::Variable(Content::Observed(data)) => return self.write_whole(node, &data.values),
+            Values::Fixed(values) => return self.write_whole(node, values),
+        };
+        let (chunk_draws, mut bytes, mut done) = (node.chunk_draws(), Vec::new(), 0);
+        while done < block.len() {
+            let (index, offset) = ((state.draws + done) / chunk_draws, (state.draws + done) % chunk_draws);
+            let count = (chunk_draws - offset).min(block.len() - done);
+            bytes.clear();
+            for draw in done..done + count {
+                vectors.iter().for_each(|vector| encode(&vector[draw * width..][..width], node.kind, &mut bytes));
+            }
+            let path = self.chunk(node, index);
+            let write = || {
+                let mut file = File::options().write(true).create(true).truncate(false).open(&path)?;
+                file.seek(SeekFrom::Start((offset * node.draw_bytes()) as u64))?;
+                file.write_all(&bytes)?;
+                file.set_len((chunk_draws * node.draw_bytes()) as u64)
+            };
+            write().map_err(Error::writing(&path))?;
+            done += count;
+        }
+        Ok(())
+    }
+
+    fn write_whole(&self, node: &Node, values: &[f64]) -> Result<()> {
+        let (path, mut bytes) = (self.chunk(node, 0), Vec::new());
+        encode(values, node.kind, &mut bytes);
+        fs::write(&path, bytes).map_err(Error::writing(&path))
+    }
+
+    /// The bytes of a chunk, if it has the size that the metadata promises.
+    fn read_chunk(&self, node: &Node, index: usize, bytes: &mut Vec<u8>) -> Result<()> {
+        let path = self.chunk(node, index);
+        bytes.clear();
+        File::open(&path).and_then(|mut file| file.read_to_end(bytes)).map_err(Error::reading(&path))?;
+        let size = node.draw_bytes().saturating_mul(if node.draw_axis().is_some() { node.chunk_draws() } else { 1 });
+        if bytes.len() == size { Ok(()) } else { Err(damaged(&path, format!("it should have {size} bytes"))) }
+    }
+}
+
+impl Files for Zarr {
+    fn companion(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
+    fn occupied(&self) -> Result<bool> {
+        let is_empty = fs::read_dir(&self.root).is_ok_and(|mut entries| entries.next().is_none());
+        if is_empty || !self.root.exists() {
+            return Ok(false);
+        }
+        let ours = read_json::<Description>(&self.companion(DESCRIPTION)).is_ok();
+        let refusal = || format!("{} exists and is no gpu-hmc Zarr store, so it is left alone", self.root.display());
+        if ours { Ok(true) } else { Err(Error::Store(refusal())) }
+    }
+
+    fn clear(&self) -> Result<()> {
+        // The metadata goes first and the description stays, so that a half-cleared store is unreadable, yet ours.
+        super::store::remove(&self.companion(METADATA))?;
+        let clear = || {
+            for entry in fs::read_dir(&self.root)? {
+                match entry? {
+                    entry if entry.file_type()?.is_dir() => fs::remove_dir_all(entry.path())?,
+                    entry if entry.file_name() != DESCRIPTION => fs::remove_file(entry.path())?,
+                    _ => {}
+                }
+            }
+            Ok(())
+        };
+        clear().map_err(Error::writing(&self.root))
+    }
+
+    fn write(&self, description: &Description, state: &mut State, block: &Draws) -> Result<()> {
+        nodes(description, state).par_iter().try_for_each(|node| self.write_node(node, state, block))
+    }
+
+    fn commit(&self, description: &Description, state: &State) -> Result<()> {
+        let library = json!({"inference_library": "gpu-hmc", "inference_library_version": env!("CARGO_PKG_VERSION")});
+        let mut members = Map::new();
+        for node in nodes(description, state) {
+            let (group, name) = node.key.split_once('/').unwrap_or_default();
+            let group = members
+                .entry(group)
+                .or_insert_with(|| json!({"zarr_format": 3, "node_type": "group", "attributes": library}));
+            if name == "superchain" {
+                group["attributes"]["coordinates"] = name.into();
+            }
+            members.insert(node.key.clone(), node.metadata(state.draws));
+        }
+        let write = |key: &str, value: &Value| replace(&self.root.join(key).join(METADATA), to_json(value).as_bytes());
+        // Readers that ignore the consolidated copy need each node's own. No array may count draws that it lacks.
+        members.iter().par_bridge().try_for_each(|(key, metadata)| write(key, metadata))?;
+
+        // Attributes are flat, so that the tree can also be saved as NetCDF.
+        let (source, record) = (&description.source, &state.record);
+        let seeds: Vec<String> = record.seeds.iter().map(u64::to_string).collect();
+        let attributes = json!({
+            "format_version": FORMAT_VERSION, "model": source.name, "program": source.program, "seed": seeds.join(","),
+            "settings": to_json(&record.settings), "device": record.device.name, "precision": record.precision,
+            "sampler": record.sampler, "run": to_json(state),
+        });
+        let consolidated = json!({"kind": "inline", "must_understand": false, "metadata": members});
+        let root = json!({
+            "zarr_format": 3, "node_type": "group", "attributes": attributes, "consolidated_metadata": consolidated,
+        });
+        write("", &root)
+    }
+
+    fn state(&self) -> Result<State> {
+        let path = self.companion(METADATA);
+        let root: Value = read_json(&path)?;
+        serde_json::from_str(root["attributes"]["run"].as_str().unwrap_or_default()).map_err(|e| damaged(&path, e))
+    }
+
+    fn read(&self, description: &mut Description, state: &State, every: usize) -> Result<Draws> {
+        let mut draws = Draws::new(state.chains, description.source.columns.len());
+        let mut vectors: Vec<&mut Vec<f64>> = draws.vectors_mut().collect();
+        let (mut bytes, mut observed) = (Vec::new(), Vec::new());
+        for node in variables(description, state) {
+            match &node.values {
+                Values::Variable(Content::Draws(_, places)) => {
+                    let (chunk_draws, mut loaded) = (node.chunk_draws(), None);
+                    for draw in (0..state.draws).step_by(every) {
+                        if loaded.replace(draw / chunk_draws) != Some(draw / chunk_draws) {
+                            self.read_chunk(&node, draw / chunk_draws, &mut bytes)?;
+                        }
+                        let row = &bytes[draw % chunk_draws * node.draw_bytes()..][..node.draw_bytes()];
+                        for (&place, chains) in places.iter().zip(row.chunks_exact(row.len() / places.len())) {
+                            decode(chains, node.kind, vectors[place]);
+                        }
+                    }
+                }
+                Values::Variable(Content::Observed(data)) if data.values.is_empty() => {
+                    let mut values = Vec::new();
+                    self.read_chunk(&node, 0, &mut bytes)?;
+                    decode(&bytes, node.kind, &mut values);
+                    observed.push((data.name.clone(), values));
+                }
+                _ => {}
+            }
+        }
+        for (name, values) in observed {
+            if let Some(data) = description.source.observed.iter_mut().find(|data| data.name == name) {
+                data.values = values;
+            }
+        }
+        Ok(draws)
+    }
+}
+
+fn vector(draws: &Draws, place: usize) -> &[f64] {
+    draws.statistics.get(place).unwrap_or_else(|| &draws.columns[place - draws.statistics.len()])
+}
+
+fn variables<'a>(description: &'a Description, state: &State) -> Vec<Node<'a>> {
+    let node = |Grouped { group, name, dimensions, kind, array }| {
+        let shape = match &array {
+            Content::Draws(shape, _) => [&[state.chains, 0], &shape[..]].concat(),
+            Content::Saturated => vec![state.chains, 0],
+            Content::Observed(data) => data.shape.clone(),
+        };
+        Node { key: format!("{group}/{name}"), dimensions, shape, kind, values: Values::Variable(array) }
+    };
+    arrange(&description.source, description.fold_case).into_iter().map(node).collect()
+}
+
+/// The variables, then a coordinate for each dimension of each group.
+fn nodes<'a>(description: &'a Description, state: &State) -> Vec<Node<'a>> {
+    let mut nodes = variables(description, state);
+    let mut coordinates: Vec<Node> = Vec::new();
+    for node in &nodes {
+        let group = node.key.split('/').next().unwrap_or_default();
+        for (dimension, &size) in node.dimensions.iter().zip(&node.shape) {
+            let mut add = |name: &str, values: &dyn Fn() -> Values<'a>| {
+                let key = format!("{group}/{name}");
+                if coordinates.iter().all(|node| node.key != key) {
+                    let (dimensions, shape) = (vec![dimension.clone()], vec![size]);
+                    coordinates.push(Node { key, dimensions, shape, kind: Kind::Integer, values: values() });
+                }
+            };
+            let indices = || Values::Fixed((0..size).map(|index| index as f64).collect());
+            add(dimension, &|| if dimension == "draw" { Values::DrawIndex } else { indices() });
+            if dimension == "chain" && ["posterior", "sample_stats"].contains(&group) {
+                let labels = &state.record.superchains;
+                let given = || Values::Fixed(labels.iter().map(|&label| label.into()).collect());
+                add("superchain", &|| if labels.is_empty() { indices() } else { given() });
+            }
+        }
+    }
+    nodes.append(&mut coordinates);
+    nodes
+}
+
+impl Node<'_> {
+    fn draw_axis(&self) -> Option<usize> {
+        self.dimensions.iter().position(|dimension| dimension == "draw")
+    }
+
+    /// The numbers in one draw of all chains; for an array without draws, in all of it.
+    fn draw_numbers(&self) -> usize {
+        self.shape.iter().fold(1, |count, &size| size.max(1).saturating_mul(count))
+    }
+
+    fn draw_bytes(&self) -> usize {
+        self.draw_numbers().saturating_mul(if self.kind == Kind::Boolean { 1 } else { 8 })
+    }
+
+    fn chunk_draws(&self) -> usize {
+        (CHUNK_NUMBERS / self.draw_numbers()).clamp(1, CHUNK_DRAWS)
+    }
+
+    fn metadata(&self, draws: usize) -> Value {
+        let (mut shape, mut chunk) = (self.shape.clone(), self.shape.clone());
+        let mut codecs = vec![json!({"name": "bytes", "configuration": {"endian": "little"}})];
+        if let Some(axis) = self.draw_axis() {
+            (shape[axis], chunk[axis]) = (draws, self.chunk_draws());
+        }
+        if self.draw_axis() == Some(1) {
+            let order: Vec<usize> = (1..shape.len()).chain([0]).collect();
+            codecs.insert(0, json!({"name": "transpose", "configuration": {"order": order}}));
+        }
+        let (data_type, fill) = match self.kind {
+            Kind::Real => ("float64", json!("NaN")),
+            Kind::Integer => ("int64", json!(0)),
+            Kind::Boolean => ("bool", json!(false)),
+        };
+        json!({
+            "zarr_format": 3, "node_type": "array", "shape": shape, "data_type": data_type, "fill_value": fill,
+            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk}},
+            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+            "codecs": codecs, "dimension_names": self.dimensions, "attributes": {},
+        })
+    }
+}
+
+fn encode(values: &[f64], kind: Kind, bytes: &mut Vec<u8>) {
+    let integer = |&value: &f64| if value.is_nan() { MISSING } else { value as i64 };
+    match kind {
+        Kind::Real => bytes.extend(values.iter().flat_map(|value| value.to_le_bytes())),
+        Kind::Integer => bytes.extend(values.iter().map(integer).flat_map(i64::to_le_bytes)),
+        Kind::Boolean => bytes.extend(values.iter().map(|&value| u8::from(value != 0.0))),
+    }
+}
+
+fn decode(bytes: &[u8], kind: Kind, values: &mut Vec<f64>) {
+    let words = bytes.as_chunks().0.iter().copied();
+    let real = |integer: i64| if integer == MISSING { f64::NAN } else { integer as f64 };
+    match kind {
+        Kind::Real => values.extend(words.map(f64::from_le_bytes)),
+        Kind::Integer => values.extend(words.map(i64::from_le_bytes).map(real)),
+        Kind::Boolean => values.extend(bytes.iter().map(|&byte| f64::from(byte))),
+    }
+}
