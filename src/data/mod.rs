@@ -4,8 +4,13 @@
 //! declared type and sizes ([`Data::get`]), so unused variables may hold anything.
 
 mod declared;
+mod json;
+mod rdump;
+mod scanner;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -40,6 +45,12 @@ impl Value {
     /// An array from elements with the last index running fastest.
     pub fn array(shape: Vec<usize>, values: Vec<f64>) -> Value {
         Value::Numbers { shape, values: Arc::new(values) }
+    }
+
+    /// A tuple, if the keys are `"1"`, `"2"` and so on.
+    pub fn from_fields(mut fields: BTreeMap<String, Value>) -> Value {
+        let tuple: Option<Vec<_>> = (1..=fields.len()).map(|position| fields.remove(&position.to_string())).collect();
+        tuple.map_or_else(|| Value::Other("an object with keys other than \"1\", \"2\", ...".into()), Value::Tuple)
     }
 }
 
@@ -97,16 +108,55 @@ pub enum Error {
     },
 }
 
+impl Error {
+    /// Names the variable in which a syntax error lies, if `depth` is that of a variable.
+    fn within(mut self, variable: &str, depth: usize) -> Error {
+        if let (Error::Syntax { message, .. }, 0) = (&mut self, depth) {
+            *message = format!("in `{}`: {message}", scanner::excerpt(variable));
+        }
+        self
+    }
+}
+
+/// Reads a file or a pipe, but only the start of one that is plainly not text, since it may have no end.
+fn read_bytes(path: &Path) -> std::io::Result<Vec<u8>> {
+    let mut file = BufReader::new(std::fs::File::open(path)?);
+    let start = file.fill_buf()?;
+    if start.windows(2).any(|pair| pair == [0, 0]) {
+        return Ok(start.to_vec());
+    }
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Reads UTF-8, or UTF-16 with a byte order mark, as PowerShell writes it. Stray bytes can only matter in names and
+/// strings, and are replaced.
+fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    let unit = match bytes {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        _ => return str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed),
+    };
+    String::from_utf16_lossy(&bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>()).into()
+}
+
 impl Data {
     /// Reads a JSON or R dump file, telling them apart by their content.
     pub fn read(path: &Path) -> Result<Data, Error> {
-        let bytes = std::fs::read(path).map_err(|source| Error::Read { path: path.into(), source })?;
+        let bytes = read_bytes(path).map_err(|source| Error::Read { path: path.into(), source })?;
         Data::parse(&path.display().to_string(), &bytes)
     }
 
     /// Parses JSON or R dump text, which messages call `name`.
-    pub fn parse(name: &str, _text: &[u8]) -> Result<Data, Error> {
-        Err(Error::Syntax { name: name.into(), line: 1, column: 1, message: "there is no reader yet".into() })
+    pub fn parse(name: &str, bytes: &[u8]) -> Result<Data, Error> {
+        let text = decode(bytes);
+        let mut scanner = scanner::Scanner { name, text: text.trim_start_matches('\u{feff}'), at: 0, comments: false };
+        match scanner.peek() {
+            Some(b'{') => json::parse(&mut scanner),
+            Some(b'[') => Err(scanner.error("expected one JSON object of named variables, found an array")),
+            _ => rdump::parse(&mut scanner::Scanner { comments: true, ..scanner }),
+        }
     }
 
     /// Adds or replaces a variable.

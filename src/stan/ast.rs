@@ -7,7 +7,7 @@
 //! - Wherever a real is wanted (operands, arguments, assignments, returns, bounds, elements, the arms of `?:`), an
 //!   int has been wrapped in [`ExprKind::Promote`]. An int that remains is meant as an int.
 //! - Expressions and statements draw their `id` from one sequence, `0..Program::node_count`.
-//! - The tree is at most [`MAX_DEPTH`](super::MAX_DEPTH) levels deep.
+//! - The tree is at most [`MAX_DEPTH`](super::MAX_DEPTH) levels deep, not counting promotions.
 
 use super::{Sources, Span, Type};
 
@@ -346,7 +346,7 @@ pub enum SizedType<E = Expr> {
 }
 
 /// A constraint. A bound, offset or multiplier is a scalar, or has the type of the whole variable with its array
-/// dimensions (inside a tuple: of that element), or of the basic type without them.
+/// dimensions (inside a tuple: of that field). Outside `parameters`, an array of ints may have a real as a bound.
 #[derive(Debug)]
 pub enum Constraint<E = Expr> {
     /// No constraint.

@@ -1,17 +1,32 @@
 //! The Stan language: lexer, parser, type checker and messages.
+//!
+//! `lexer` turns text into tokens, following `#include`; `parser` builds the `syntax` tree; `check` resolves names,
+//! types and overloads (the library's are in `signatures`) and yields the [`ast`]. The first mistake ends the work.
 
 pub mod ast;
+mod check;
+mod lexer;
+mod parser;
+mod signatures;
 mod source;
+mod syntax;
 mod types;
 
 use std::path::{Path, PathBuf};
 
 pub use ast::Program;
+pub use signatures::library_names;
 pub use source::{Diagnostic, SourceFile, Sources, Span};
 pub use types::Type;
 
 /// How deeply expressions, statements and types may nest, all counted together.
-pub const MAX_DEPTH: usize = 500;
+pub const MAX_DEPTH: usize = 1000;
+
+/// The most tokens in a program, and the most nodes in its tree.
+const MAX_NODES: usize = 4_000_000;
+
+/// Enough stack for [`MAX_DEPTH`] levels of parsing and checking, in an unoptimised build too.
+const STACK_BYTES: usize = 64 << 20;
 
 /// Why a program was refused.
 #[derive(Debug, thiserror::Error)]
@@ -24,6 +39,9 @@ pub enum Error {
         /// The cause.
         source: std::io::Error,
     },
+    /// The system refused a thread.
+    #[error("cannot start a thread to check the program: {0}")]
+    Thread(std::io::Error),
     /// A syntax or type error.
     #[error("{}", sources.render(diagnostic))]
     Invalid {
@@ -37,17 +55,34 @@ pub enum Error {
 impl Program {
     /// Reads, parses and checks a file. `#include` looks beside it, then in `include_paths`.
     pub fn read(path: &Path, include_paths: &[PathBuf]) -> Result<Program, Error> {
-        let text = std::fs::read_to_string(path).map_err(|source| Error::Read { path: path.into(), source })?;
-        Self::parse(&path.display().to_string(), &text, include_paths)
+        let text = lexer::read_text(path).map_err(|source| Error::Read { path: path.into(), source })?;
+        let folders: Vec<_> = path.parent().map(Path::to_owned).into_iter().chain(include_paths.to_vec()).collect();
+        Self::parse(&path.display().to_string(), &text, &folders)
     }
 
     /// Parses and checks `text`, which messages call `name`. `#include` looks in `include_paths`.
-    pub fn parse(name: &str, text: &str, _include_paths: &[PathBuf]) -> Result<Program, Error> {
-        Self::from_sources(Sources { files: vec![SourceFile { name: name.into(), text: text.into() }] })
+    pub fn parse(name: &str, text: &str, include_paths: &[PathBuf]) -> Result<Program, Error> {
+        Self::build(Sources { files: vec![SourceFile { name: name.into(), text: text.into() }] }, include_paths)
     }
 
     /// Rebuilds a program from its [`Program::sources`].
     pub fn from_sources(sources: Sources) -> Result<Program, Error> {
-        Err(Error::Invalid { diagnostic: Diagnostic::new(Span::default(), "there is no parser yet"), sources })
+        Self::build(sources, &[])
+    }
+
+    fn build(mut sources: Sources, include_paths: &[PathBuf]) -> Result<Program, Error> {
+        // On a thread of our own, the depth limit holds whatever stack the caller has.
+        let outcome = std::thread::scope(|scope| {
+            let work = || {
+                let tokens = lexer::tokenize(&mut sources, include_paths)?;
+                check::check(&parser::parse(&sources, &tokens)?)
+            };
+            let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work)?;
+            Ok(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        });
+        match outcome.map_err(Error::Thread)? {
+            Ok(program) => Ok(Program { sources, ..program }),
+            Err(diagnostic) => Err(Error::Invalid { diagnostic, sources }),
+        }
     }
 }

@@ -34,7 +34,53 @@ pub enum Type {
     Void,
 }
 
+const NAMED: [(&str, Type); 9] = [
+    ("int", Type::Int),
+    ("real", Type::Real),
+    ("complex", Type::Complex),
+    ("vector", Type::Vector),
+    ("row_vector", Type::RowVector),
+    ("matrix", Type::Matrix),
+    ("complex_vector", Type::ComplexVector),
+    ("complex_row_vector", Type::ComplexRowVector),
+    ("complex_matrix", Type::ComplexMatrix),
+];
+
 impl Type {
+    /// The scalar, vector or matrix type that a keyword names.
+    pub(super) fn named(keyword: &str) -> Option<Type> {
+        NAMED.into_iter().find(|(name, _)| *name == keyword).map(|(_, ty)| ty)
+    }
+
+    /// How many steps of promotion (int to real to complex) turn this type into `wanted`, if any do.
+    pub(super) fn promotions(&self, wanted: &Type) -> Option<usize> {
+        match (self, wanted) {
+            (Type::Array(given), Type::Array(wanted)) => given.promotions(wanted),
+            (Type::Tuple(given), Type::Tuple(wanted)) if given.len() == wanted.len() => {
+                given.iter().zip(wanted.iter()).map(|(given, wanted)| given.promotions(wanted)).sum()
+            }
+            (Type::Int, Type::Complex) => Some(2),
+            (Type::Int, Type::Real)
+            | (Type::Real, Type::Complex)
+            | (Type::Vector, Type::ComplexVector)
+            | (Type::RowVector, Type::ComplexRowVector)
+            | (Type::Matrix, Type::ComplexMatrix) => Some(1),
+            _ => (self == wanted).then_some(0),
+        }
+    }
+
+    /// The least type that both promote to.
+    pub(super) fn common(&self, other: &Type) -> Option<Type> {
+        match (self, other) {
+            (Type::Array(a), Type::Array(b)) => Some(a.common(b)?.array(1)),
+            (Type::Tuple(a), Type::Tuple(b)) if a.len() == b.len() => {
+                a.iter().zip(b.iter()).map(|(a, b)| a.common(b)).collect::<Option<_>>().map(Type::Tuple)
+            }
+            _ if self.promotions(other).is_some() => Some(other.clone()),
+            _ => other.promotions(self).map(|_| self.clone()),
+        }
+    }
+
     /// This type inside `dimensions` levels of array.
     pub fn array(self, dimensions: usize) -> Type {
         (0..dimensions).fold(self, |element, _| Type::Array(Arc::new(element)))
@@ -78,15 +124,6 @@ impl Type {
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Type::Int => "int",
-            Type::Real => "real",
-            Type::Complex => "complex",
-            Type::Vector => "vector",
-            Type::RowVector => "row_vector",
-            Type::Matrix => "matrix",
-            Type::ComplexVector => "complex_vector",
-            Type::ComplexRowVector => "complex_row_vector",
-            Type::ComplexMatrix => "complex_matrix",
             Type::Function => "function",
             Type::Void => "void",
             Type::Array(_) => {
@@ -94,6 +131,7 @@ impl fmt::Display for Type {
                 return write!(f, "array[{}] {element}", ",".repeat(dimensions - 1));
             }
             Type::Tuple(fields) => return write!(f, "tuple({})", list(fields.iter())),
+            _ => NAMED.iter().find(|(_, ty)| ty == self).map_or("", |(name, _)| name),
         })
     }
 }
