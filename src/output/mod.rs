@@ -5,6 +5,7 @@
 mod groups;
 mod json;
 mod number;
+mod report;
 mod stan_csv;
 mod store;
 mod table;
@@ -12,5 +13,6 @@ mod zarr;
 
 pub use groups::{Grouped, Kind, groups};
 pub use json::json;
+pub use report::report;
 pub use store::{Format, Resumed, Target, Writer, check_writable, read, stored_record};
 pub use table::{Rows, align, table, verdict};

@@ -23,26 +23,47 @@ pub enum Rows {
 
 /// The whole text that the command line prints for a fit.
 pub fn table(fit: &Fit, rows: Rows) -> String {
-    let nested = !fit.record.superchains.is_empty();
-    let mut lines = vec![headings(nested)];
-    for variable in fit.variables() {
-        let brief = rows == Rows::Brief && fit.summary.len() > SHORT_TABLE;
-        let mut next = 0;
-        for element in if brief { abridge(fit, &variable, 3) } else { (0..variable.columns.len()).collect() } {
-            if element > next {
-                lines.push(vec![format!("  … {} more", grouped((element - next) as u64))]);
-            }
-            next = element + 1;
-            let column = variable.columns[element];
+    let cells = |line| match line {
+        Line::Gap(count) => vec![format!("  … {} more", grouped(count as u64))],
+        Line::Column(column) => {
             let bars = fit.summary[column].histogram.iter().map(|&bar| BARS[usize::from(bar).div_ceil(32)]).collect();
-            lines.push([row(fit, column), vec![bars]].concat());
+            [row(fit, column), vec![bars]].concat()
         }
-    }
-    let mut text = format!("{}\n\n{}\n{}\n", describe(fit), align(&lines, 1), health(fit));
+    };
+    let mut all = vec![headings(!fit.record.superchains.is_empty())];
+    all.extend(lines(fit, rows).into_iter().map(cells));
+    let name = if fit.source.name.is_empty() { "model" } else { &fit.source.name };
+    let mut text = format!("{name}: {}\n\n{}\n{}\n", describe(fit), align(&all, 1), health(fit));
     for problem in &fit.problems {
         text += &format!("{}: {}\n", if problem.fatal { "Problem" } else { "Warning" }, problem.message);
     }
     text + &verdict(fit) + "\n"
+}
+
+/// A line of a table.
+#[derive(Clone, Copy)]
+pub(super) enum Line {
+    Column(usize),
+    /// So many columns are left out here.
+    Gap(usize),
+}
+
+pub(super) fn lines(fit: &Fit, rows: Rows) -> Vec<Line> {
+    let brief = rows == Rows::Brief && fit.summary.len() > SHORT_TABLE;
+    let mut lines = Vec::new();
+    for variable in fit.variables() {
+        let (mut next, elements) = (0, variable.columns.len());
+        for element in
+            if brief && elements > SHORT_VARIABLE { abridge(fit, &variable) } else { (0..elements).collect() }
+        {
+            if element > next {
+                lines.push(Line::Gap(element - next));
+            }
+            lines.push(Line::Column(variable.columns[element]));
+            next = element + 1;
+        }
+    }
+    lines
 }
 
 pub(super) fn headings(nested: bool) -> Vec<String> {
@@ -88,11 +109,9 @@ pub(super) fn least_ess(summary: &Summary) -> f64 {
 }
 
 /// The elements of a variable worth showing, in order: the first few, the last, and the worst.
-pub(super) fn abridge(fit: &Fit, variable: &Variable, first: usize) -> Vec<usize> {
+fn abridge(fit: &Fit, variable: &Variable) -> Vec<usize> {
     let elements = 0..variable.columns.len();
-    if elements.len() <= SHORT_VARIABLE.max(first + 1) {
-        return elements.collect();
-    }
+
     let worst = |badness: fn(&Summary) -> f64| {
         let scored = elements.clone().map(|element| (badness(&fit.summary[variable.columns[element]]), element));
         scored.filter(|(score, _)| !score.is_nan()).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, element)| element)
@@ -101,7 +120,7 @@ pub(super) fn abridge(fit: &Fit, variable: &Variable, first: usize) -> Vec<usize
         let name = &fit.source.columns[variable.columns[element]].name;
         fit.problems.iter().any(|problem| problem.column.as_ref() == Some(name))
     };
-    let mut shown: Vec<usize> = (0..first).chain([elements.end - 1]).chain(elements.clone().filter(named)).collect();
+    let mut shown: Vec<usize> = [0, 1, 2, elements.end - 1].into_iter().chain(elements.clone().filter(named)).collect();
     shown.extend(worst(deciding_rhat));
     shown.extend(worst(|summary| -least_ess(summary)));
     shown.extend(worst(|summary| if summary.non_finite > 0 { summary.non_finite as f64 } else { f64::NAN }));
@@ -141,8 +160,7 @@ pub(super) fn describe(fit: &Fit) -> String {
         ("; seed ", seeds.join(", ")),
     ];
     let known = parts.iter().filter(|(_, part)| !part.is_empty()).flat_map(|(joint, part)| [joint, &part[..]]);
-    let name = if fit.source.name.is_empty() { "model" } else { &fit.source.name };
-    format!("{name}: {}", known.collect::<String>())
+    known.collect()
 }
 
 /// One line on how the sampler behaved.

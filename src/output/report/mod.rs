@@ -1,0 +1,194 @@
+//! The report: one HTML file with its figures drawn in, which needs no script and no network.
+//!
+//! Every part has a cap on what it shows, so the file stays under 5 MB for any model.
+
+mod plots;
+mod sample;
+mod svg;
+
+use rayon::prelude::*;
+
+use self::svg::escape;
+use super::groups::replicated;
+use super::number::grouped;
+use super::table::{Line, Rows, align, deciding_rhat, describe, headings, health, least_ess, lines, row, verdict};
+use crate::draws::{Role, Statistic, Variable};
+use crate::fit::Fit;
+
+const PLOTTED_COLUMNS: usize = 12;
+const PAIRED_COLUMNS: usize = 4;
+const PREDICTIVE_CHECKS: usize = 3;
+const TABLE_ROWS: usize = 300;
+const LISTED_ROWS: usize = 12_000;
+const LISTING_BYTES: usize = 2_500_000;
+const PROGRAM_BYTES: usize = 100_000;
+/// Figures past these are marked in the table, whatever the verdict.
+const HIGH_RHAT: f64 = 1.01;
+const LOW_ESS: f64 = 400.0;
+
+/// A whole HTML page about a fit, with the verdict first.
+pub fn report(fit: &Fit) -> String {
+    let variables = fit.variables();
+    let featured = featured(fit, &variables);
+    let column = |&column: &usize| {
+        format!("<h3>{}</h3>{}", escape(&fit.source.columns[column].name), grid("", plots::column(fit, column)))
+    };
+    let is_parameter = |&column: &usize| fit.source.columns[column].role != Role::Generated;
+    let paired: Vec<usize> = featured.iter().copied().filter(is_parameter).take(PAIRED_COLUMNS).collect();
+    let check = |variable| {
+        let data = replicated(&fit.source, variable).filter(|data| data.values.len() == variable.columns.len())?;
+        (!fit.draws.is_empty()).then(|| plots::predictive(fit, variable, data))
+    };
+    let has_energy = fit.draws.len() > 1 && fit.draws.statistic(Statistic::Energy).iter().any(|&e| e != 0.0);
+    let (history, program) = (&fit.record.history, &fit.source.program);
+
+    let sections = [
+        ("Summary", "", summary(fit)),
+        (
+            "Marginals",
+            "The columns that mixed worst, then the leading ones. Traces should be level. In a rank plot each row is a \
+             set of chains, and should be pale: orange marks ranks that it visits too often, and blue too seldom.",
+            featured.par_iter().map(column).collect(),
+        ),
+        (
+            "Pairs",
+            "Red marks a sample of the divergent transitions. Where they cluster, the sampler cannot follow the posterior.",
+            grid("", plots::pairs(fit, &paired)),
+        ),
+        (
+            "Predictive check",
+            "The data should look like the data sets that the model simulates.",
+            grid("wide", variables.iter().filter_map(check).take(PREDICTIVE_CHECKS).collect()),
+        ),
+        (
+            "Energy",
+            "If changes in energy are much narrower than energy itself, the chains explore the tails slowly.",
+            grid("wide", if has_energy && fit.record.sampler != "rwmh" { plots::energy(fit) } else { String::new() }),
+        ),
+        (
+            "Warm-up",
+            "By iteration, over all chains. The curves should have levelled off by the end.",
+            grid("small", if history.is_empty() { String::new() } else { plots::warmup(history) }),
+        ),
+        ("Program", "", listing(program, PROGRAM_BYTES)),
+    ];
+    let (mut links, mut body) = (String::new(), String::new());
+    for (title, guide, content) in sections.into_iter().filter(|(_, _, content)| !content.is_empty()) {
+        let id = title.to_lowercase().replace(' ', "-");
+        links += &format!("<a href=\"#{id}\">{title}</a>");
+        body += &format!("<section id=\"{id}\"><h2>{title}</h2><p>{guide}</p>{content}</section>\n");
+    }
+    let name = escape(&fit.source.name);
+    format!(
+        "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\
+         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\
+         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\
+         <title>{name}: gpu-hmc report</title><style>{}</style></head>\n\
+         <body><main><h1>{name}</h1><p>{}</p>{}<nav>{links}</nav>\n{body}</main></body></html>\n",
+        include_str!("style.css"),
+        escape(&describe(fit)),
+        banner(fit),
+    )
+}
+
+fn grid(class: &str, figures: String) -> String {
+    if figures.is_empty() { figures } else { format!("<div class=\"plots {class}\">{figures}</div>") }
+}
+
+/// Preformatted text, cut to `most` bytes.
+fn listing(text: &str, most: usize) -> String {
+    let cut = if text.len() > most { "\n… (cut short)" } else { "" };
+    let kept = escape(&text[..text.floor_char_boundary(most)]);
+    if text.is_empty() { String::new() } else { format!("<pre>{kept}{cut}</pre>") }
+}
+
+fn banner(fit: &Fit) -> String {
+    let item = |class: &str, label: &str, text: &str| format!("<li><b class=\"{class}\">{label}:</b> {}", escape(text));
+    let mut items = String::new();
+    for problem in &fit.problems {
+        let (class, label) = if problem.fatal { ("bad", "Problem") } else { ("warn", "Warning") };
+        items += &item(class, label, &problem.message);
+    }
+    items.extend(fit.record.notes.iter().map(|note| item("", "Note", note)));
+    let class = match fit.converged() {
+        false => "bad",
+        true if fit.problems.is_empty() && !fit.record.interrupted => "good",
+        true => "warn",
+    };
+    let list = if items.is_empty() { items } else { format!("<ul>{items}</ul>") };
+    let (verdict, health) = (escape(&verdict(fit)), escape(&health(fit)));
+    format!("<section id=\"verdict\" class=\"{class}\"><h2>{verdict}</h2><p>{health}</p>{list}</section>")
+}
+
+fn summary(fit: &Fit) -> String {
+    let headings = headings(!fit.record.superchains.is_empty());
+    let head: String = headings.iter().map(|heading| format!("<th>{heading}")).collect();
+    let (lines, mut shown) = (lines(fit, Rows::Brief), 0);
+    let mut html = format!("<div class=\"scroll\"><table><tr>{head}<th>");
+    for line in lines.iter().take(TABLE_ROWS) {
+        html += &match *line {
+            Line::Gap(count) => format!("\n<tr><td class=\"more\" colspan=\"12\">… {} more", grouped(count as u64)),
+            Line::Column(column) => {
+                shown += 1;
+                table_row(fit, column, &headings)
+            }
+        };
+    }
+    html += "</table></div>";
+    let count = fit.summary.len();
+    if shown < count {
+        let mut listed: Vec<usize> = (0..count).collect();
+        let mut title = format!("All {} columns", grouped(count as u64));
+        if count > LISTED_ROWS {
+            listed.sort_by(|&a, &b| least_ess(&fit.summary[a]).total_cmp(&least_ess(&fit.summary[b])));
+            listed.truncate(LISTED_ROWS);
+            title = format!("The {} columns with the least ESS", grouped(LISTED_ROWS as u64));
+        }
+        let cells: Vec<_> = [headings].into_par_iter().chain(listed.par_iter().map(|&at| row(fit, at))).collect();
+        html += &format!("<details><summary>{title}</summary>{}</details>", listing(&align(&cells, 1), LISTING_BYTES));
+    }
+    html
+}
+
+fn table_row(fit: &Fit, column: usize, headings: &[String]) -> String {
+    let summary = &fit.summary[column];
+    let mut html = "\n<tr>".to_owned();
+    for (place, (cell, heading)) in row(fit, column).iter().zip(headings).enumerate() {
+        let poor = match &heading[..] {
+            "ess_bulk" => summary.ess_bulk < LOW_ESS,
+            "ess_tail" => summary.ess_tail < LOW_ESS,
+            _ => place + 1 == headings.len() && deciding_rhat(summary) > HIGH_RHAT,
+        };
+        html += &format!("<td{}>{}", if poor { " class=\"bad\"" } else { "" }, escape(cell));
+    }
+    let bar = |(place, &height): (usize, &u8)| format!("M{} 255h7v-{height}h-7", 8 * place);
+    let bars: String = summary.histogram.iter().enumerate().map(bar).collect();
+    html + &format!("<td><svg viewBox=\"0 0 64 255\" preserveAspectRatio=\"none\"><path d=\"{bars}\"/></svg>")
+}
+
+/// The columns to plot: those that problems name, the worst mixed, then the variables' first elements in turn, with
+/// scalars ahead of arrays and parameters ahead of generated quantities.
+fn featured(fit: &Fit, variables: &[Variable]) -> Vec<usize> {
+    let (columns, summary) = (&fit.source.columns, &fit.summary);
+    let varies = |&column: &usize| summary[column].min < summary[column].max;
+    let named = fit.problems.iter().filter_map(|p| columns.iter().position(|c| Some(&c.name) == p.column.as_ref()));
+    let worst = |badness: &dyn Fn(usize) -> f64| {
+        (0..columns.len()).filter(|&at| !badness(at).is_nan()).max_by(|&a, &b| badness(a).total_cmp(&badness(b)))
+    };
+    let high_rhat = worst(&|at| deciding_rhat(&summary[at])).filter(|&at| deciding_rhat(&summary[at]) > HIGH_RHAT);
+    let low_ess = worst(&|at| -least_ess(&summary[at]));
+    let mut leading = Vec::new();
+    for variable in variables {
+        for (element, &column) in variable.columns.iter().take(PLOTTED_COLUMNS).enumerate() {
+            leading.push((columns[column].role == Role::Generated, element, !variable.shape.is_empty(), column));
+        }
+    }
+    leading.sort_unstable();
+    let mut featured = Vec::new();
+    for column in named.chain(high_rhat).chain(low_ess).chain(leading.iter().map(|entry| entry.3)).filter(varies) {
+        if featured.len() < PLOTTED_COLUMNS && !featured.contains(&column) {
+            featured.push(column);
+        }
+    }
+    featured
+}
