@@ -41,7 +41,10 @@ fn combining_pools_chains_and_keeps_superchains_apart() {
     let both = Fit::combine(&[&first, &second]).unwrap();
     assert_eq!((both.draws.chains, both.draws.len(), &both.record.seeds[..]), (10, 200, &[1, 2][..]));
     assert_eq!(both.record.superchains, [0, 0, 1, 1, 2, 2, 3, 3, 4, 4]);
-    assert_eq!(both.draws.columns[0][..10], [&first.draws.columns[0][400..404], &second.draws.columns[0][..6]].concat());
+    assert_eq!(
+        both.draws.columns[0][..10],
+        [&first.draws.columns[0][400..404], &second.draws.columns[0][..6]].concat()
+    );
 }
 
 #[test]

@@ -19,7 +19,12 @@ fn users_text_stays_text() {
     let mut fit = fit(4, 20, 50, 1);
     (fit.source.name, fit.source.program, fit.source.columns[0].name) = (markup.into(), markup.into(), markup.into());
     (fit.record.device.name, fit.record.notes) = (markup.into(), vec![markup.into()]);
-    fit.problems.push(Problem { kind: "rhat".into(), fatal: true, message: markup.into(), column: Some(markup.into()) });
+    fit.problems.push(Problem {
+        kind: "rhat".into(),
+        fatal: true,
+        message: markup.into(),
+        column: Some(markup.into()),
+    });
     let html = report(&fit);
     assert!(!html.contains("<script") && !html.contains("onload=\"") && html.contains("&lt;script&gt;"));
 }

@@ -153,8 +153,10 @@ fn cmdstan_files_are_read_without_their_warm_up() {
     let header = "# model = demo_model\n# method = sample (Default)\n#     num_warmup = 3\n#     save_warmup = true\n\
                   #     thin = 2\nlp__,accept_stat__,divergent__,a.1.1,a.2.1,t.1:2.1\n-9,1,1,99,99,99\n-9,1,1,99,99,99\n\
                   # Adaptation terminated\n";
-    fs::write(folder.path().join("out_1.csv"), format!("{header}-1,0.5,0,1,2,inf\r\n-2,1,1,3,4,-inf\n-3,1,0,5,")).unwrap();
-    fs::write(folder.path().join("out_2.csv"), format!("{header}-1,0.5,0,5,6,0\n-2,1,0,7,8,0\n-3,1,0,9,9,0\n")).unwrap();
+    fs::write(folder.path().join("out_1.csv"), format!("{header}-1,0.5,0,1,2,inf\r\n-2,1,1,3,4,-inf\n-3,1,0,5,"))
+        .unwrap();
+    fs::write(folder.path().join("out_2.csv"), format!("{header}-1,0.5,0,5,6,0\n-2,1,0,7,8,0\n-3,1,0,9,9,0\n"))
+        .unwrap();
     for path in [folder.path(), &folder.path().join("out.csv")] {
         let fit = load(path);
         assert_eq!(fit.get("a").unwrap().values, [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0]);

@@ -38,21 +38,31 @@ pub fn fit(chains: usize, draws: usize, extra: usize, seed: u64) -> Fit {
     let (mut all, mut columns) = (Draws::new(chains, 0), Vec::new());
     for (stream, (name, role, mean)) in named.into_iter().enumerate() {
         let integer = name.starts_with("y_rep");
-        all.columns.push(noise(stream + 7).iter().map(|x| if integer { (mean + x).round() } else { mean + x }).collect());
+        all.columns
+            .push(noise(stream + 7).iter().map(|x| if integer { (mean + x).round() } else { mean + x }).collect());
         columns.push(Column { name, role, integer });
     }
     let statistics: [fn(f64) -> f64; 7] =
         [|x| x - 9.0, |x| 0.8 + x / 20.0, |_| 0.4, |x| (7.0 + x).ceil(), |_| 7.0, |x| f64::from(x > 2.8), |x| x + 14.0];
     all.statistics = std::array::from_fn(|stream| noise(stream).into_iter().map(statistics[stream]).collect());
 
-    let data = |name: &str, shape: &[usize], values: &[f64]| {
-        Observed { name: name.into(), shape: shape.into(), integer: true, values: values.into() }
+    let data = |name: &str, shape: &[usize], values: &[f64]| Observed {
+        name: name.into(),
+        shape: shape.into(),
+        integer: true,
+        values: values.into(),
     };
     let observed = vec![data("N", &[], &[3.0]), data("y", &[3], &[4.0, 3.0, 6.0])];
     let source = Source { name: "toy".into(), program: "// toy".into(), fingerprint: "abc".into(), columns, observed };
     let window = |at: usize| {
         let fade = 1.0 / at as f64;
-        Window { iteration: 5 * at, step_size: 0.4 - fade / 4.0, steps: 7.0, accept_rate: 0.8, log_density: -99.0 * fade }
+        Window {
+            iteration: 5 * at,
+            step_size: 0.4 - fade / 4.0,
+            steps: 7.0,
+            accept_rate: 0.8,
+            log_density: -99.0 * fade,
+        }
     };
     let record = Record {
         seeds: vec![seed],
