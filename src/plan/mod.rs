@@ -1,1 +1,150 @@
-//! Folds a graph into loops.
+//! Folds a scalar graph back into loops, differentiates them, and writes WGSL. The graph grows with the data; the shader
+//! does not.
+//!
+//! 1. `linear` and `squares` rewrite the graph to do less work.
+//! 2. `cut` divides it into *rows*, and `slots` gives the values that pass between rows a place in per-chain memory.
+//! 3. `rows` groups rows of one shape into *templates*, with a table of what differs. `schedule` orders them into runs.
+//! 4. `body` differentiates each template, `pass` prints it as a loop, and `writer` joins the loops.
+//!
+//! Terms of the target do their forward and reverse work in one pass and store nothing. Other rows recompute their inside
+//! on the way back.
+
+mod body;
+mod cost;
+mod cut;
+mod gibbs;
+mod hessian;
+mod linear;
+mod pass;
+mod print;
+mod rows;
+mod scatter;
+mod schedule;
+mod sites;
+mod slots;
+mod squares;
+mod sums;
+mod tables;
+mod writer;
+
+pub use cost::Cost;
+
+use crate::graph::{Graph, Op, Real};
+use linear::Linear;
+use writer::Writer;
+
+const SUPPORT: &str = include_str!("../../shaders/model.wgsl");
+/// The most nodes and operands in a graph derived from the density.
+const LARGEST_DERIVED_GRAPH: usize = 60_000_000;
+const ROOT_SITE: u32 = 0x726f_6f74;
+
+/// Generated WGSL with what it needs. It suits both precisions.
+#[derive(Clone, Debug)]
+pub struct Code {
+    /// The functions, to be joined with a kernel that calls them.
+    pub source: String,
+    /// What `data(i)` reads.
+    pub data: Vec<f64>,
+    /// What `table(i)` reads.
+    pub table: Vec<u32>,
+    /// How many work slots the functions use, from slot 0.
+    pub work_slots: usize,
+    /// Whether every work slot is named by a constant.
+    pub straight_line: bool,
+    /// What a gradient costs.
+    pub cost: Cost,
+}
+
+/// Why a sampler's extra functions cannot be made for a density.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    /// The Gibbs sweep would pass the size limit.
+    #[error(
+        "a Gibbs sweep over the int parameters is too large to compile: it evaluates each term once for every value of \
+         every int that the term depends on; narrow their bounds, or sum them out of the model"
+    )]
+    LargeSweep,
+    /// The third derivatives would pass the size limit.
+    #[error("the model's third derivatives are too large to compile; use another sampler")]
+    LargeHessian,
+    /// Part of the density has first derivatives only.
+    #[error(
+        "Riemannian HMC needs third derivatives, which large matrix decompositions and indices that depend on \
+         parameters do not have; use another sampler"
+    )]
+    NoHessian,
+}
+
+/// A log density, ready to be folded.
+pub struct Density {
+    /// Its output is a sum of the target's terms.
+    graph: Graph,
+    dimension: usize,
+    /// The bounds of each int parameter. They are the inputs after the continuous ones.
+    discrete: Vec<(i64, i64)>,
+    /// The constant that the kernels leave out, because it would cost f32 its accuracy.
+    pub offset: f64,
+}
+
+impl Density {
+    /// Rewrites a graph whose one output is the log density.
+    pub fn new(mut graph: Graph, dimension: usize, discrete: Vec<(i64, i64)>) -> Self {
+        let linear = Linear::new(&graph);
+        let (mut terms, mut offset) = linear::target_terms(&graph, &linear);
+        offset += squares::collapse(&mut graph, &linear, &mut terms);
+        if !offset.is_finite() {
+            let impossible = graph.operand(Real::ZERO);
+            graph.checks.push(impossible);
+            offset = 0.0;
+        }
+        set_root(&mut graph, Op::Sum, &linear::sum_operands(&terms, None));
+        Self { graph, dimension, discrete, offset }
+    }
+
+    /// The density functions, for chains of `team` invocations each.
+    ///
+    /// With int parameters there is `gibbs_sweep` too, and with `curvature` there are `hessian` and `hessian_gradient`.
+    pub fn code(&self, team: usize, curvature: bool) -> Result<Code, Refusal> {
+        let mut writer = Writer::new(team);
+        writer.density(&self.graph, self.inputs());
+        if !self.discrete.is_empty() {
+            gibbs::write(self, &mut writer)?;
+        }
+        if curvature {
+            hessian::write(self, &mut writer)?;
+        }
+        writer.constant("DIMENSION", self.dimension);
+        writer.constant("DISCRETE", self.discrete.len());
+        writer.constant("POSITION", 0);
+        writer.constant("MODEL_WORK", writer.end);
+        Ok(writer.finish())
+    }
+
+    fn inputs(&self) -> usize {
+        self.dimension + self.discrete.len()
+    }
+}
+
+/// Code for `fn results()`, which computes a graph's outputs into the slots from `RESULTS`, from its inputs in the first
+/// slots. It leaves `is_valid` false if a check fails.
+pub fn results(graph: Graph, inputs: usize) -> Code {
+    let mut writer = Writer::new(1);
+    writer.end = inputs;
+    let first = writer.results("results", &packed(graph), (0..inputs).collect());
+    writer.constant("RESULTS", first);
+    writer.finish()
+}
+
+/// The graph with its outputs in one pack.
+fn packed(mut graph: Graph) -> Graph {
+    let outputs: Vec<_> = graph.outputs.iter().map(|&output| graph.real(output)).collect();
+    set_root(&mut graph, Op::Pack, &outputs);
+    graph
+}
+
+/// Makes a new node the graph's only output, and flattens the sums below it.
+fn set_root(graph: &mut Graph, op: Op, operands: &[Real]) {
+    let root = graph.push(op, ROOT_SITE, operands);
+    graph.outputs = vec![graph.operand(root)];
+    linear::flatten(graph, graph.nodes.len() - 1);
+}

@@ -1,0 +1,53 @@
+// What generated model code relies on.
+
+// Each member of a team keeps its own share of these.
+var<private> log_density_sum: real;
+var<private> is_valid: bool;
+
+// Makes the draws of `keyed_uniform` differ from one evaluation to the next.
+var<private> draw_key_low: u32;
+var<private> draw_key_high: u32;
+
+fn start_evaluation() {
+    log_density_sum = real(0);
+    is_valid = true;
+    team_sync();
+}
+
+fn finish_log_density() -> real {
+    return team_sum(select(-infinity(), log_density_sum, is_valid));
+}
+
+fn zero_work(first: u32, end: u32) {
+    for (var slot = first + member(); slot < end; slot += TEAM) {
+        set_work(slot, real(0));
+    }
+    team_sync();
+}
+
+// An index out of range has failed a check already, and only has to stay inside the chain's memory.
+fn clamped_index(index: real, length: u32) -> u32 {
+    return min(u32(select(real(0), index, index > real(0))), length - 1u);
+}
+
+// A uniform draw on the open unit interval that depends only on the key and its arguments, so rows can run in any order.
+// The hash is pcg4d (Jarzynski and Olano 2020), with a third round because neighbouring arguments are the usual case.
+fn keyed_uniform(stream: real, attempt: real) -> real {
+    var x = bitcast<u32>(i32(stream)) * 1664525u + 1013904223u;
+    var y = u32(attempt) * 1664525u + 1013904223u;
+    var z = draw_key_low;
+    var w = draw_key_high;
+    for (var round = 0u; round < 3u; round++) {
+        x += y * w;
+        y += z * x;
+        z += x * y;
+        w += y * z;
+        x ^= x >> 16u;
+        y ^= y >> 16u;
+        z ^= z >> 16u;
+        w ^= w >> 16u;
+    }
+    let unit = real(1.0 / 8388608.0);
+    let fine = (real(z >> 9u) + real(0.5)) * unit;
+    return min((real(w >> 9u) + fine) * unit, real(1) - real(EPSILON) * real(0.5));
+}

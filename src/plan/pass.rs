@@ -1,0 +1,248 @@
+//! Writes one pass over a loop as the body of a WGSL function, whose argument `run` says which of the loop's runs to do.
+
+use std::fmt::Write;
+
+use super::body::{Access, Body, Columns, Effect, Leaf, Pass, Place, Time};
+use super::print::{Printer, needed};
+use super::rows::Token;
+use super::scatter::Scatter;
+use super::schedule::Loop;
+use super::tables::Tables;
+use crate::graph::{self, Graph, Op, Real, Routine};
+
+/// What all the passes of one plan share.
+pub struct PassWriter<'a> {
+    pub graph: &'a Graph,
+    pub tables: &'a mut Tables,
+    pub team: usize,
+    pub first_replica: usize,
+    /// The most replicas that any pass needs.
+    pub replicas: usize,
+    /// No slot is added to twice, so none needs zeroing first.
+    pub adds_once: bool,
+}
+
+/// A pass in WGSL.
+#[derive(Default)]
+pub struct Text {
+    pub statements: String,
+    /// Roughly how many operations each row takes.
+    pub row_cost: u64,
+}
+
+impl PassWriter<'_> {
+    /// The statements are empty if the pass has nothing to do.
+    pub fn write(&mut self, rows: &Loop, columns: &Columns, pass: Pass) -> Text {
+        if let Some(&Token::Apply(Op::Routine(routine), _)) = rows.template.tokens.last() {
+            return self.call(rows, &self.graph.routines[routine as usize], pass);
+        }
+        let body = Body::new(self.graph, &rows.template, columns, pass);
+        if body.effects.is_empty() { Text::default() } else { self.compute(rows, &body, pass) }
+    }
+
+    fn call(&mut self, rows: &Loop, routine: &Routine, pass: Pass) -> Text {
+        let [output, input] = [0, 1].map(|cell| Place { cell, offset: 0, access: Access::Direct });
+        let adjoints =
+            pass.adjoints.into_iter().flat_map(|offset| [input, output].map(|place| Place { offset, ..place }));
+        let mut arguments: Vec<_> =
+            [input, output].into_iter().chain(adjoints).map(|at| self.address(rows, at)).collect();
+        arguments.extend(routine.sizes.iter().map(|size| format!("{size}u")));
+        let suffix = if pass.adjoints.is_some() { "_reverse" } else { "" };
+        let call = format!("{}{suffix}({});\n", routine.name, arguments.join(", "));
+        let calls = self.each_row(rows, &call, true, pass);
+        Text { statements: self.by_one_member(calls), row_cost: routine.cost }
+    }
+
+    fn compute(&mut self, rows: &Loop, body: &Body, pass: Pass) -> Text {
+        let (graph, is_single) = (&body.graph, rows.template.rows() == 1);
+        let gathers =
+            |(_, effect, _): &(_, Effect, _)| matches!(effect, Effect::Add(at) if at.access != Access::Direct);
+        let is_serial = self.team == 1 || is_single || body.effects.iter().any(gathers);
+        let from_data = depends_on_data_alone(body);
+        let totals = |needed: &[bool]| -> Vec<(usize, Real)> {
+            let total = |node: usize| if let Some(Leaf::Total(of)) = body.leaf(node) { Some((node, of)) } else { None };
+            (0..needed.len()).filter(|&node| needed[node]).filter_map(total).collect()
+        };
+        let roots = || body.effects.iter().filter_map(|effect| effect.2.node());
+        let totals = totals(&needed(graph, roots(), |node| from_data[node]));
+        let needed =
+            needed(graph, roots().chain(totals.iter().filter_map(|total| total.1.node())), |node| from_data[node]);
+
+        let mut printer = Printer::new(graph, &needed);
+        let mut parts = [const { String::new() }; 3];
+        let mut before_last = String::new();
+        let mut row_cost = 0;
+        for node in (0..needed.len()).filter(|&node| needed[node]) {
+            let out = &mut parts[body.times[node] as usize];
+            row_cost += if is_single || body.times[node] == Time::EachRow { cost(body, node) } else { 0 };
+            let expression = match body.leaf(node) {
+                _ if from_data[node] => format!("data({}u + row)", self.tables.reals(&data_column(rows, body, node))),
+                Some(Leaf::Read(place)) => self.read(rows, place),
+                Some(_) if is_serial => format!("total{node}"),
+                Some(_) => {
+                    printer.define(node, &format!("team_sum(total{node})"), false, &mut before_last);
+                    continue;
+                }
+                None => {
+                    printer.node(node, self.tables, out);
+                    continue;
+                }
+            };
+            printer.define(node, &expression, false, out);
+        }
+        for &(node, of) in &totals {
+            let _ = writeln!(parts[Time::Before as usize], "var total{node} = real(0);");
+            let _ = writeln!(parts[Time::EachRow as usize], "total{node} += {};", printer.real(of, self.tables));
+        }
+        let collect = self.effects(rows, body, &printer, is_serial, &mut parts);
+        row_cost += (totals.len() + body.effects.len()) as u64;
+
+        let [before, each_row, after] = parts;
+        let each_row = self.each_row(rows, &each_row, is_serial, pass);
+        let statements = match is_serial {
+            true => self.by_one_member(before + &each_row + &after),
+            false if after.is_empty() => format!("{before}{each_row}team_sync();\n{collect}"),
+            false => format!("{before}{each_row}{before_last}team_sync();\n{}{collect}", self.by_one_member(after)),
+        };
+        Text { statements, row_cost }
+    }
+
+    /// Appends the effects to the parts, and returns the statements that collect a team's replicas.
+    fn effects(
+        &mut self,
+        rows: &Loop,
+        body: &Body,
+        printer: &Printer,
+        is_serial: bool,
+        parts: &mut [String],
+    ) -> String {
+        let scattered = |&(time, effect, _): &(Time, Effect, Real)| match effect {
+            Effect::Add(place) if time == Time::EachRow && !is_serial => Some(place),
+            _ => None,
+        };
+        let mut columns: Vec<_> = body.effects.iter().filter_map(scattered).map(|place| slots(rows, place)).collect();
+        let scatter = Scatter::new(rows, &mut columns, self.team, self.first_replica, self.tables);
+        self.replicas = self.replicas.max(scatter.replicas);
+        let mut columns = columns.iter();
+        for entry @ &(time, effect, value) in &body.effects {
+            let real = printer.real(value, self.tables);
+            let statement = match effect {
+                Effect::Check => format!("is_valid &= {}", printer.condition(value, self.tables)),
+                Effect::Target => format!("log_density_sum += {real}"),
+                Effect::Store(place) => format!("set_work({}, {real})", self.address(rows, place)),
+                Effect::Add(place) => match (place.access, scattered(entry).and_then(|_| columns.next())) {
+                    (_, Some(column)) => format!("add_work({}, {real})", self.tables.index_at(column, "row")),
+                    (Access::Span(length), _) => format!("data_add({}, {real})", self.span(rows, place, length)),
+                    _ if self.adds_once => format!("set_work({}, {real})", self.address(rows, place)),
+                    _ => format!("add_work({}, {real})", self.address(rows, place)),
+                },
+            };
+            let _ = writeln!(parts[time as usize], "{statement};");
+        }
+        scatter.collect
+    }
+
+    fn each_row(&mut self, rows: &Loop, statements: &str, is_serial: bool, pass: Pass) -> String {
+        if rows.template.rows() == 1 {
+            return format!("let row = 0u;\n{statements}");
+        }
+        let first = self.tables.index_at(&rows.bounds[..rows.bounds.len() - 1], "run");
+        let end = self.tables.index_at(&rows.bounds[1..], "run");
+        let head = match is_serial {
+            false => "for (var row = first + member(); row < end; row += TEAM) {",
+            true if rows.is_recurrent && !pass.value => "for (var at = first; at < end; at++) {\nlet row = last - at;",
+            true => "for (var row = first; row < end; row++) {",
+        };
+        format!("let first = {first};\nlet end = {end};\nlet last = first + end - 1u;\n{head}\n{statements}}}\n")
+    }
+
+    fn by_one_member(&self, statements: String) -> String {
+        if self.team == 1 { statements } else { format!("if member() == 0u {{\n{statements}}}\nteam_sync();\n") }
+    }
+
+    fn read(&mut self, rows: &Loop, place: Place) -> String {
+        match place.access {
+            Access::Span(length) => format!("data_dot({})", self.span(rows, place, length)),
+            _ => format!("work({})", self.address(rows, place)),
+        }
+    }
+
+    /// The arguments that `data_dot` and `data_add` share.
+    fn span(&mut self, rows: &Loop, place: Place, length: u32) -> String {
+        let cells = rows.template.cells.chunks(rows.template.width);
+        let weights: Vec<_> = cells.flat_map(|row| &row[place.cell + 1..][..length as usize]).copied().collect();
+        format!("{}u + row * {length}u, 1u, {}, {length}u", self.tables.reals(&weights), self.address(rows, place))
+    }
+
+    fn address(&mut self, rows: &Loop, place: Place) -> String {
+        let first = self.tables.index_at(&slots(rows, place), "row");
+        let Access::Gather(length) = place.access else { return first };
+        let index = self.read(rows, Place { cell: place.cell + 1, offset: 0, access: Access::Direct });
+        format!("{first} + clamped_index({index}, {length}u)")
+    }
+}
+
+impl Body {
+    fn leaf(&self, node: usize) -> Option<Leaf> {
+        if let Op::Input(leaf) = self.graph.nodes[node].op { Some(self.leaves[leaf as usize]) } else { None }
+    }
+}
+
+fn slots(rows: &Loop, place: Place) -> Vec<usize> {
+    rows.template.column(place.cell).map(|slot| slot as usize + place.offset).collect()
+}
+
+/// The nodes that the host can compute for each row, in f64, in place of the kernel.
+fn depends_on_data_alone(body: &Body) -> Vec<bool> {
+    let mut from_data = Vec::new();
+    for node in 0..body.graph.nodes.len() {
+        from_data.push(match body.graph.nodes[node].op {
+            Op::Unary(_) | Op::Binary(_) | Op::Select => {
+                body.times[node] == Time::EachRow && body.graph.sources(node).all(|source| from_data[source])
+            }
+            _ => matches!(body.leaf(node), Some(Leaf::Cell(_))),
+        });
+    }
+    from_data
+}
+
+fn data_column(rows: &Loop, body: &Body, node: usize) -> Vec<f64> {
+    if let Some(Leaf::Cell(cell)) = body.leaf(node) {
+        return rows.template.column(cell).collect();
+    }
+    let graph = &body.graph;
+    let column = |&operand: &graph::Operand| match operand.node() {
+        Some(source) => data_column(rows, body, source),
+        None => vec![graph.known(operand).expect("not a node"); rows.template.rows()],
+    };
+    let columns: Vec<_> = graph.operands(node).iter().map(column).collect();
+    let mut operands = Vec::new();
+    let value = |row: usize| {
+        operands.clear();
+        operands.extend(columns.iter().map(|column| Real::from(column[row])));
+        graph::perform(graph.nodes[node].op, &operands).known().expect("its operands are known")
+    };
+    (0..rows.template.rows()).map(value).collect()
+}
+
+/// Roughly what a node costs, in multiplications.
+fn cost(body: &Body, node: usize) -> u64 {
+    match body.leaf(node) {
+        Some(Leaf::Read(Place { access: Access::Span(length), .. })) => length.into(),
+        _ => operation_cost(&body.graph, node),
+    }
+}
+
+fn operation_cost(graph: &Graph, node: usize) -> u64 {
+    const TYPICAL_PASSES: u64 = 10;
+    match graph.nodes[node].op {
+        Op::Loop(body) => {
+            let body = &graph.bodies[body as usize];
+            TYPICAL_PASSES * (0..body.nodes.len()).map(|node| operation_cost(body, node)).sum::<u64>()
+        }
+        Op::Unary(op) if op.wgsl().starts_with("real_") => 8,
+        Op::Binary(op) if op.wgsl().starts_with("real_") => 16,
+        Op::Input(_) | Op::Result(_) | Op::Partial => 0,
+        _ => 1,
+    }
+}

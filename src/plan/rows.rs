@@ -1,0 +1,274 @@
+//! Sorts rows into templates by shape. What differs between a template's rows becomes the cells of its table.
+
+use rustc_hash::FxHashMap;
+
+use super::cut::Cuts;
+use super::slots::Slots;
+use crate::graph::{Binary, Flow, Op, Operand};
+
+/// One step of a row, for a stack machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Token {
+    /// Pushes the next cell.
+    Constant,
+    /// Pushes the slot that the next cell names.
+    Slot,
+    /// Pushes the product of this many cells with consecutive slots, whose first is named by the cell before them.
+    Span(u32),
+    /// Pushes one of this many slots. Two cells name the first of them, and the slot that holds the index.
+    Gather(u32),
+    /// Pops this many operands, and pushes the operation's value.
+    Apply(Op, u32),
+    /// Pushes again the value of an earlier `Apply` or `Gather`.
+    Again(u32),
+    /// Pops a condition that must hold.
+    Check,
+}
+
+impl Token {
+    /// How many cells it takes.
+    pub fn cells(self) -> usize {
+        match self {
+            Self::Constant | Self::Slot => 1,
+            Self::Span(length) => 1 + length as usize,
+            Self::Gather(_) => 2,
+            Self::Apply(..) | Self::Again(_) | Self::Check => 0,
+        }
+    }
+}
+
+/// What becomes of a row's value. The first cell of every row names a slot, where one is needed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Sink {
+    Store,
+    Add,
+    /// It is added to the log density. The second cell is then its weight.
+    Target,
+    Check,
+}
+
+/// Rows of one shape.
+pub struct Template {
+    pub tokens: Vec<Token>,
+    pub sink: Sink,
+    /// The site of the nodes that its rows write.
+    pub site: usize,
+    pub width: usize,
+    /// Row by row.
+    pub cells: Vec<f64>,
+    /// The weakest and the strongest way in which the target's adjoint reaches one of its rows.
+    pub flows: (Flow, Flow),
+    /// The node at the top of each row, for rows that have one.
+    pub tops: Vec<u32>,
+}
+
+impl Template {
+    pub fn rows(&self) -> usize {
+        self.cells.len() / self.width
+    }
+
+    pub fn row(&self, at: usize) -> &[f64] {
+        &self.cells[at * self.width..][..self.width]
+    }
+
+    pub fn column(&self, at: usize) -> impl Iterator<Item = f64> + Clone {
+        self.cells[at..].iter().step_by(self.width).copied()
+    }
+
+    /// Each token with the index of its first cell.
+    pub fn steps(&self) -> impl Iterator<Item = (Token, usize)> {
+        self.tokens.iter().scan(1, |next, &token| Some((token, std::mem::replace(next, *next + token.cells()))))
+    }
+
+    /// Replaces identical terms of the target by one of their total weight, if that saves a tenth of them.
+    pub fn merge_rows(&mut self) {
+        let bits = |at| bytemuck::cast_slice::<f64, u64>(&self.row(at)[2..]);
+        // Continuous data show themselves early, which saves hashing the rest.
+        const TRIAL: usize = 20_000;
+        let mut places: FxHashMap<&[u64], usize> = FxHashMap::default();
+        let mut merged: Vec<(usize, f64)> = Vec::new();
+        for at in 0..self.rows() {
+            let place = *places.entry(bits(at)).or_insert(merged.len());
+            merged.resize(merged.len().max(place + 1), (at, 0.0));
+            merged[place].1 += self.row(at)[1];
+            if at == TRIAL && merged.len() > TRIAL * 99 / 100 {
+                return;
+            }
+        }
+        if merged.len() * 10 <= self.rows() * 9 {
+            let row = |&(at, weight): &(usize, f64)| [0.0, weight].into_iter().chain(self.row(at)[2..].iter().copied());
+            self.cells = merged.iter().flat_map(row).collect();
+        }
+    }
+}
+
+/// All the rows of a graph.
+pub struct Rows {
+    pub templates: Vec<Template>,
+    /// The template of each row, in an order in which they can run.
+    pub order: Vec<u32>,
+}
+
+struct Reader<'a> {
+    cuts: &'a Cuts<'a>,
+    slots: &'a Slots,
+    rows: Rows,
+    shapes: FxHashMap<(Sink, usize, Option<usize>, Vec<Token>), usize>,
+    /// The template that the latest row with each top site had, which the next will probably have too.
+    latest: Vec<usize>,
+    /// For a node inside a row, which of the row's values it is.
+    values: Vec<u32>,
+    value_count: u32,
+    tokens: Vec<Token>,
+    cells: Vec<f64>,
+}
+
+impl Rows {
+    pub fn read(cuts: &Cuts, slots: &Slots) -> Self {
+        let graph = cuts.graph;
+        let mut reader = Reader {
+            cuts,
+            slots,
+            rows: Rows { templates: Vec::new(), order: Vec::new() },
+            shapes: FxHashMap::default(),
+            latest: vec![usize::MAX; cuts.sites.count + 1],
+            values: vec![u32::MAX; graph.nodes.len()],
+            value_count: 0,
+            tokens: Vec::new(),
+            cells: Vec::new(),
+        };
+        for (node, flow) in flows(cuts).into_iter().enumerate() {
+            if cuts.live[node] && cuts.is_cut(node) {
+                reader.node_rows(node, flow);
+            }
+        }
+        for &check in &cuts.loose_checks {
+            reader.cells.push(0.0);
+            reader.operand(check);
+            reader.finish(Sink::Check, cuts.sites.count, check, Flow::None);
+        }
+        reader.rows
+    }
+}
+
+/// How the root's adjoint reaches each node.
+fn flows(cuts: &Cuts) -> Vec<Flow> {
+    let graph = cuts.graph;
+    let mut flows = vec![Flow::None; graph.nodes.len()];
+    flows[cuts.root] = Flow::Certain;
+    for node in (0..graph.nodes.len()).rev().filter(|&node| cuts.live[node]) {
+        for (at, operand) in graph.operands(node).iter().enumerate() {
+            if let Some(source) = operand.node() {
+                flows[source] = flows[source].max(flows[node].min(graph.nodes[node].op.flow(at)));
+            }
+        }
+    }
+    flows
+}
+
+impl Reader<'_> {
+    fn node_rows(&mut self, node: usize, flow: Flow) {
+        let (graph, site, slot) = (self.cuts.graph, self.cuts.sites.of(node), self.slots.of(node));
+        let is_target = node == self.cuts.root && graph.nodes[node].op == Op::Sum;
+        match graph.nodes[node].op {
+            Op::Input(_) | Op::Result(_) => {}
+            Op::Pack => {
+                for (at, &entry) in graph.operands(node).iter().enumerate() {
+                    self.cells.push((slot + at) as f64);
+                    self.operand(entry);
+                    self.finish(Sink::Store, site, entry, flow);
+                }
+            }
+            Op::Sum if self.cuts.is_wide(node) => {
+                for pair in graph.operands(node).chunks(2) {
+                    self.cells.push(slot as f64);
+                    pair.iter().for_each(|&operand| self.operand(operand));
+                    self.tokens.push(Token::Apply(Op::Binary(Binary::Mul), 2));
+                    self.finish(if is_target { Sink::Target } else { Sink::Add }, site, pair[1], flow);
+                }
+            }
+            _ => {
+                self.cells.push(slot as f64);
+                self.compute(node);
+                self.finish(if is_target { Sink::Target } else { Sink::Store }, site, Operand::of_node(node), flow);
+            }
+        }
+    }
+
+    fn slot(&self, operand: Operand) -> f64 {
+        self.slots.of(operand.node().expect("only nodes have slots")) as f64
+    }
+
+    fn operand(&mut self, operand: Operand) {
+        match operand.node() {
+            None => {
+                self.tokens.push(Token::Constant);
+                self.cells.extend(self.cuts.graph.known(operand));
+            }
+            Some(node) if self.values[node] != u32::MAX => self.tokens.push(Token::Again(self.values[node])),
+            Some(node) if self.cuts.live[node] && self.cuts.is_cut(node) => {
+                self.tokens.push(Token::Slot);
+                self.cells.push(self.slot(operand));
+            }
+            Some(node) => self.compute(node),
+        }
+    }
+
+    fn compute(&mut self, node: usize) {
+        let graph = self.cuts.graph;
+        let (op, operands) = (graph.nodes[node].op, graph.operands(node));
+        let token = match self.cuts.spans(node) {
+            None if op == Op::Gather => {
+                self.cells.extend([self.slot(operands[0]), self.slot(operands[1])]);
+                Token::Gather(graph.operands(operands[0].node().expect("a pack")).len() as u32)
+            }
+            Some(spans) if !spans.spans.is_empty() => {
+                for span in &spans.spans {
+                    self.operand(Operand::ONE);
+                    self.tokens.push(Token::Span(span.len() as u32));
+                    self.cells.push(self.slot(operands[2 * span[0] + 1]));
+                    self.cells.extend(span.iter().filter_map(|&at| graph.known(operands[2 * at])));
+                }
+                let rest = operands.chunks(2).zip(&spans.covered).filter(|(_, covered)| !**covered);
+                let count = rest.flat_map(|(pair, _)| pair).map(|&operand| self.operand(operand)).count();
+                Token::Apply(op, (count + 2 * spans.spans.len()) as u32)
+            }
+            _ => {
+                operands.iter().for_each(|&operand| self.operand(operand));
+                Token::Apply(op, operands.len() as u32)
+            }
+        };
+        self.tokens.push(token);
+        self.values[node] = self.value_count;
+        self.value_count += 1;
+        for &check in self.cuts.attached.get(&node).into_iter().flatten() {
+            self.operand(check);
+            self.tokens.push(Token::Check);
+        }
+        if self.cuts.is_cut(node) && self.cuts.live[node] {
+            self.values[node] = u32::MAX;
+        }
+    }
+
+    fn finish(&mut self, sink: Sink, site: usize, top: Operand, flow: Flow) {
+        let top_site = top.node().map(|node| self.cuts.sites.of(node));
+        let (templates, latest) = (&mut self.rows.templates, &mut self.latest[top_site.unwrap_or(site)]);
+        if !templates.get(*latest).is_some_and(|held| held.site == site && held.tokens == self.tokens) {
+            // Rows that only move a slot are alike wherever it came from.
+            let top_site = top_site.filter(|_| self.tokens.len() > 3);
+            *latest = *self.shapes.entry((sink, site, top_site, self.tokens.clone())).or_insert_with(|| {
+                let (tokens, width, flows) = (self.tokens.clone(), self.cells.len(), (flow, flow));
+                templates.push(Template { tokens, sink, site, width, flows, cells: Vec::new(), tops: Vec::new() });
+                templates.len() - 1
+            });
+        }
+        let template = &mut templates[*latest];
+        template.cells.append(&mut self.cells);
+        template.flows = (template.flows.0.min(flow), template.flows.1.max(flow));
+        let is_inside = |&node: &usize| self.cuts.sites.of(node) == site || !self.cuts.is_cut(node);
+        template.tops.extend(top.node().filter(is_inside).map(|node| node as u32));
+        self.rows.order.push(*latest as u32);
+        self.tokens.clear();
+        self.value_count = 0;
+    }
+}

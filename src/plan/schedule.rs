@@ -1,0 +1,175 @@
+//! Orders rows into runs of one template.
+//!
+//! Sites that depend on one another form a *stage*, and stages run in dependency order. Most are one site, whose rows are
+//! independent. In the others (recurrences) a row's *level* is the length of its longest chain inside the stage, and a run
+//! is the rows of one template at one level.
+
+use std::ops::Range;
+
+use super::cut::Cuts;
+use super::rows::{Rows, Sink, Template, Token};
+use super::slots::Slots;
+
+/// Long sums are taken in blocks of this many rows for each invocation, which keeps their rounding error small.
+const SUMMATION_BLOCK: usize = 512;
+
+/// A template whose rows are in running order.
+pub struct Loop {
+    pub template: Template,
+    /// Run `n` is the rows from `bounds[n]` to `bounds[n + 1]`.
+    pub bounds: Vec<usize>,
+    /// Whether a row may read an earlier one of the same run.
+    pub is_recurrent: bool,
+}
+
+impl Loop {
+    pub fn runs(&self) -> impl Iterator<Item = Range<usize>> {
+        self.bounds.windows(2).map(|pair| pair[0]..pair[1])
+    }
+}
+
+/// A loop, and one of its runs.
+pub type Run = (usize, usize);
+
+pub struct Schedule {
+    pub loops: Vec<Loop>,
+    /// Everything before the target's terms.
+    pub stages: Vec<Vec<Run>>,
+    /// The target's terms, with a stage for each loop.
+    pub target: Vec<Vec<Run>>,
+    /// For each loop, its rows at each level: what a team could do at once.
+    pub level_widths: Vec<Vec<usize>>,
+}
+
+impl Schedule {
+    pub fn new(cuts: &Cuts, slots: &Slots, rows: Rows, team: usize) -> Self {
+        let stage_of = stages_of_sites(cuts, slots, &rows.templates);
+        let levels = levels(cuts, slots, &rows, &stage_of);
+        let mut schedule = Self { loops: Vec::new(), stages: Vec::new(), target: Vec::new(), level_widths: Vec::new() };
+        let mut pieces = Vec::new();
+        for (index, (mut template, mut levels)) in rows.templates.into_iter().zip(levels).enumerate() {
+            let mut bounds = vec![0];
+            if template.sink == Sink::Target {
+                template.merge_rows();
+                let blocks = (template.rows() / (SUMMATION_BLOCK * team)).max(1);
+                bounds.extend((1..=blocks).map(|block| template.rows() * block / blocks));
+                schedule.target.push((0..blocks).map(|block| (index, block)).collect());
+                schedule.level_widths.push(vec![template.rows()]);
+            } else {
+                sort_rows(&mut template, &mut levels);
+                let at_one_level = || levels.chunk_by(|a, b| a == b);
+                pieces.extend(at_one_level().map(|rows| (stage_of[template.site], rows[0], index, rows.len())));
+                schedule.level_widths.push(at_one_level().map(<[_]>::len).collect());
+            }
+            schedule.loops.push(Loop { template, bounds, is_recurrent: false });
+        }
+        pieces.sort_unstable();
+        for stage in pieces.chunk_by(|a, b| a.0 == b.0) {
+            let mut runs: Vec<Run> = Vec::new();
+            for &(_, _, index, count) in stage {
+                let Loop { bounds, is_recurrent, .. } = &mut schedule.loops[index];
+                let end = bounds[bounds.len() - 1] + count;
+                // One invocation takes a run's rows in order, so its levels need not be told apart.
+                if team == 1 && runs.last().is_some_and(|run| run.0 == index) {
+                    bounds.pop();
+                    *is_recurrent = true;
+                } else {
+                    runs.push((index, bounds.len() - 1));
+                }
+                bounds.push(end);
+            }
+            schedule.stages.push(runs);
+        }
+        schedule
+    }
+}
+
+/// The cells of a template's rows that name slots to be read, with how many consecutive ones.
+fn reads(template: &Template) -> Vec<(usize, usize)> {
+    let of_step = |(token, cell)| match token {
+        Token::Slot => vec![(cell, 1)],
+        Token::Span(length) => vec![(cell, length as usize)],
+        // One node writes all of a pack, so its first slot stands for the rest.
+        Token::Gather(_) => vec![(cell, 1), (cell + 1, 1)],
+        _ => Vec::new(),
+    };
+    template.steps().flat_map(of_step).collect()
+}
+
+fn writers<'a>(slots: &'a Slots, first: f64, count: usize) -> impl Iterator<Item = usize> + 'a {
+    slots.writers[first as usize..][..count].iter().flatten().map(|&node| node as usize)
+}
+
+/// Numbers the strongly connected components of the sites, so that each reads only from itself and earlier ones.
+fn stages_of_sites(cuts: &Cuts, slots: &Slots, templates: &[Template]) -> Vec<usize> {
+    let mut sources = vec![Vec::new(); cuts.sites.count + 1];
+    for template in templates.iter().filter(|template| template.sink != Sink::Target) {
+        let sources = &mut sources[template.site];
+        for (cell, count) in reads(template) {
+            for writer in template.column(cell).flat_map(|first| writers(slots, first, count)) {
+                if !sources.iter().rev().any(|&site| site == cuts.sites.of(writer)) {
+                    sources.push(cuts.sites.of(writer));
+                }
+            }
+        }
+    }
+    components(&sources)
+}
+
+/// Kosaraju's algorithm, without recursion. A vertex's edges lead to its own component or an earlier one.
+fn components(edges: &[Vec<usize>]) -> Vec<usize> {
+    let mut reversed = vec![Vec::new(); edges.len()];
+    edges.iter().enumerate().for_each(|(from, ends)| ends.iter().for_each(|&to| reversed[to].push(from)));
+    let (mut finished, mut seen) = (Vec::new(), vec![false; edges.len()]);
+    let mut pending: Vec<_> = (0..edges.len()).map(|vertex| (vertex, false)).collect();
+    while let Some((vertex, is_done)) = pending.pop() {
+        if is_done {
+            finished.push(vertex);
+        } else if !std::mem::replace(&mut seen[vertex], true) {
+            pending.push((vertex, true));
+            pending.extend(reversed[vertex].iter().map(|&next| (next, false)));
+        }
+    }
+    let mut component = vec![usize::MAX; edges.len()];
+    for (number, &root) in finished.iter().rev().enumerate() {
+        let mut pending = vec![root];
+        while let Some(vertex) = pending.pop() {
+            if component[vertex] == usize::MAX {
+                component[vertex] = number;
+                pending.extend(&edges[vertex]);
+            }
+        }
+    }
+    component
+}
+
+/// The level of each row of each template.
+fn levels(cuts: &Cuts, slots: &Slots, rows: &Rows, stage_of: &[usize]) -> Vec<Vec<u32>> {
+    let reads: Vec<_> = rows.templates.iter().map(reads).collect();
+    let mut levels = vec![Vec::new(); rows.templates.len()];
+    let mut written_at = vec![0; cuts.graph.nodes.len()];
+    for index in rows.order.iter().map(|&index| index as usize) {
+        let template = &rows.templates[index];
+        if template.sink == Sink::Target {
+            continue;
+        }
+        let row = template.row(levels[index].len());
+        let sources = reads[index].iter().flat_map(|&(cell, count)| writers(slots, row[cell], count));
+        let in_stage = sources.filter(|&node| stage_of[cuts.sites.of(node)] == stage_of[template.site]);
+        let level = in_stage.map(|node| written_at[node] + 1).max().unwrap_or(0);
+        levels[index].push(level);
+        if template.sink != Sink::Check {
+            writers(slots, row[0], 1).for_each(|node| written_at[node] = written_at[node].max(level));
+        }
+    }
+    levels
+}
+
+fn sort_rows(template: &mut Template, levels: &mut [u32]) {
+    if !levels.is_sorted() {
+        let mut order: Vec<_> = (0..levels.len()).collect();
+        order.sort_by_key(|&row| levels[row]);
+        template.cells = order.into_iter().flat_map(|row| template.row(row)).copied().collect();
+        levels.sort_unstable();
+    }
+}

@@ -1,0 +1,60 @@
+//! The constant tables that a kernel reads, and the WGSL expressions that read them.
+
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+/// What `data(i)` and `table(i)` hold. Each distinct column is stored once.
+#[derive(Default)]
+pub struct Tables {
+    pub data: Vec<f64>,
+    pub table: Vec<u32>,
+    data_starts: FxHashMap<u64, usize>,
+    table_starts: FxHashMap<u64, usize>,
+}
+
+fn intern<T: bytemuck::Pod>(store: &mut Vec<T>, starts: &mut FxHashMap<u64, usize>, column: &[T]) -> usize {
+    let bytes: &[u8] = bytemuck::cast_slice(column);
+    let start = starts.entry(FxBuildHasher.hash_one(bytes)).or_insert(store.len());
+    if !bytemuck::cast_slice(&store[*start..]).starts_with(bytes) {
+        *start = store.len();
+        store.extend_from_slice(column);
+    }
+    *start
+}
+
+impl Tables {
+    /// Where these reals start.
+    pub fn reals(&mut self, column: &[f64]) -> usize {
+        intern(&mut self.data, &mut self.data_starts, column)
+    }
+
+    /// Where these indices start.
+    pub fn indices(&mut self, column: impl IntoIterator<Item = usize>) -> usize {
+        let column: Vec<_> = column.into_iter().map(|index| index as u32).collect();
+        intern(&mut self.table, &mut self.table_starts, &column)
+    }
+
+    /// A constant. One that f32 cannot spell comes from the table, so that the text suits both precisions.
+    pub fn literal(&mut self, value: f64) -> String {
+        match value == 0.0 || (value as f32).is_normal() {
+            true => format!("real({value:e})"),
+            false => format!("data({}u)", self.reals(&[value])),
+        }
+    }
+
+    /// The entry of a column of indices at `position`. A constant stride needs no storage.
+    pub fn index_at(&mut self, column: &[usize], position: &str) -> String {
+        let first = column[0];
+        let stride = column.get(1).map_or(0, |&second| second as i64 - first as i64);
+        if column.windows(2).any(|pair| pair[1] as i64 - pair[0] as i64 != stride) {
+            return format!("table({}u + {position})", self.indices(column.iter().copied()));
+        }
+        let sign = if stride < 0 { '-' } else { '+' };
+        match stride.abs() {
+            0 => format!("{first}u"),
+            1 => format!("{first}u {sign} {position}"),
+            size => format!("{first}u {sign} {position} * {size}u"),
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! Assembles the passes over a graph's loops into the functions that a kernel calls.
+
+use std::fmt::Write;
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::body::{Columns, Pass};
+use super::cut::Cuts;
+use super::pass::PassWriter;
+use super::rows::{Rows, Sink, Token};
+use super::schedule::{Run, Schedule};
+use super::slots::{Frame, Slots};
+use super::tables::Tables;
+use super::{Code, Cost, SUPPORT};
+use crate::graph::{Flow, Graph, Op};
+
+/// A density of up to this many operands is one row: straight-line code, with its state in registers.
+const LARGEST_STRAIGHT_LINE: usize = 400;
+/// A site whose rows take more shapes than this is cut further, so that the shader does not grow with the data.
+const MOST_SHAPES: usize = 8;
+
+/// WGSL and tables under construction.
+pub struct Writer {
+    team: usize,
+    tables: Tables,
+    source: String,
+    /// The name of each function of a run, by its statements.
+    functions: FxHashMap<String, String>,
+    /// The slot after the last that is in use.
+    pub end: usize,
+    straight_line: bool,
+    cost: Cost,
+}
+
+struct Folded {
+    slots: Slots,
+    schedule: Schedule,
+    columns: Vec<Columns>,
+}
+
+impl Writer {
+    pub fn new(team: usize) -> Self {
+        let (tables, functions, cost) = Default::default();
+        Self { team, tables, source: SUPPORT.into(), functions, end: 0, straight_line: false, cost }
+    }
+
+    /// Declares a `u32` constant.
+    pub fn constant(&mut self, name: &str, value: usize) {
+        let _ = writeln!(self.source, "const {name} = {value}u;");
+    }
+
+    /// Defines a function.
+    pub fn function(&mut self, signature: &str, statements: &str) {
+        let _ = writeln!(self.source, "\nfn {signature} {{\n{statements}}}");
+    }
+
+    pub fn finish(self) -> Code {
+        let Self { source, tables: Tables { data, table, .. }, end, straight_line, cost, .. } = self;
+        Code { source, data, table, work_slots: end, straight_line, cost }
+    }
+
+    /// Defines the three density functions and `GRADIENT`, for a graph whose root is the sum of the target's terms.
+    pub fn density(&mut self, graph: &Graph, inputs: usize) {
+        let live = graph.live();
+        let nodes = || (0..live.len()).filter(|&node| live[node]);
+        self.straight_line = self.team == 1
+            && inputs + nodes().map(|node| graph.sources(node).count()).sum::<usize>() <= LARGEST_STRAIGHT_LINE
+            && nodes().all(|node| !matches!(graph.nodes[node].op, Op::Pack | Op::Loop(_)));
+        let folded = self.fold(graph, &Frame::leading(inputs));
+        let (Folded { slots, schedule, .. }, adjoints) = (&folded, folded.slots.end());
+        self.end = 2 * adjoints;
+
+        let pass = |value, checks, reverse: bool| Pass { value, checks, adjoints: reverse.then_some(adjoints) };
+        let mut stages = |stages: &[Vec<Run>], pass| self.stages(graph, &folded, stages, pass, 2 * adjoints);
+        let backward: Vec<Vec<_>> =
+            schedule.stages.iter().rev().map(|runs| runs.iter().rev().copied().collect()).collect();
+        let checked = stages(&schedule.stages, pass(true, true, false)).0;
+        let forward = stages(&schedule.stages, pass(true, false, false));
+        let both = stages(&schedule.target, pass(true, true, true)).0;
+        let value = stages(&schedule.target, pass(true, true, false)).0;
+        let gradient = stages(&schedule.target, pass(false, false, true));
+        let backward = stages(&backward, pass(false, false, true));
+        self.cost = Cost::of([forward.1, gradient.1, backward.1]);
+
+        let (forward, gradient, backward) = (forward.0, gradient.0, backward.0);
+        let zero = match self.straight_line {
+            // The one row sets the adjoints that it reaches, so only the others need a zero.
+            true => (adjoints..self.end)
+                .filter(|slot| !self.functions.keys().any(|text| text.contains(&format!("set_work({slot}u,"))))
+                .map(|slot| format!("set_work({slot}u, real(0));\n"))
+                .collect(),
+            false => zero_slots(slots.reductions.start..self.end),
+        };
+        let zero_sums = zero_slots(slots.reductions.clone()) + &zero_slots(2 * adjoints..self.end);
+        let (start, end) = ("start_evaluation();\n", "return finish_log_density();\n");
+        self.constant("GRADIENT", adjoints);
+        self.function("log_density_gradient() -> real", &[start, &zero, &checked, &both, &backward, end].concat());
+        self.function("gradient_only()", &[start, &zero, &forward, &gradient, &backward].concat());
+        self.function("log_density_only() -> real", &[start, &zero_sums, &checked, &value, end].concat());
+    }
+
+    /// Defines `fn NAME()` for a graph whose root is a pack of results, and returns their first slot.
+    ///
+    /// The function leaves `is_valid` false where a check failed.
+    pub fn results(&mut self, name: &str, graph: &Graph, inputs: Vec<usize>) -> usize {
+        self.straight_line = false;
+        let folded = self.fold(graph, &Frame { inputs, start: self.end });
+        let (slots, pass) = (&folded.slots, Pass { value: true, checks: true, adjoints: None });
+        self.end = slots.end();
+        let forward = self.stages(graph, &folded, &folded.schedule.stages, pass, slots.end()).0;
+        let zero = zero_slots(slots.reductions.start..self.end);
+        self.function(&format!("{name}()"), &format!("start_evaluation();\n{zero}{forward}"));
+        slots.of(graph.outputs[0].node().expect("the root is a node"))
+    }
+
+    fn fold(&self, graph: &Graph, frame: &Frame) -> Folded {
+        let mut cuts = Cuts::new(graph, self.straight_line, self.team == 1);
+        loop {
+            let slots = Slots::new(&cuts, frame);
+            let rows = Rows::read(&cuts, &slots);
+            if !cut_irregular_sites(&mut cuts, &rows) {
+                let schedule = Schedule::new(&cuts, &slots, rows, self.team);
+                let columns = schedule.loops.iter().map(|rows| Columns::new(&rows.template)).collect();
+                return Folded { slots, schedule, columns };
+            }
+        }
+    }
+
+    /// The statements that run the stages, and their cost.
+    fn stages(
+        &mut self,
+        graph: &Graph,
+        folded: &Folded,
+        stages: &[Vec<Run>],
+        pass: Pass,
+        first_replica: usize,
+    ) -> (String, Cost) {
+        let (mut statements, mut cost) = (String::new(), Cost::default());
+        for runs in stages {
+            let mut names: FxHashMap<usize, Option<String>> = FxHashMap::default();
+            for &(index, _) in runs {
+                names.entry(index).or_insert_with(|| self.pass(graph, folded, index, pass, first_replica, &mut cost));
+            }
+            let calls: Vec<_> = runs.iter().filter_map(|(index, run)| Some((names[index].as_deref()?, *run))).collect();
+            statements += &self.calls(&calls);
+        }
+        (statements, cost)
+    }
+
+    /// Defines the function for one pass over a loop, unless it has nothing to do.
+    fn pass(
+        &mut self,
+        graph: &Graph,
+        folded: &Folded,
+        index: usize,
+        pass: Pass,
+        first_replica: usize,
+        cost: &mut Cost,
+    ) -> Option<String> {
+        let rows = &folded.schedule.loops[index];
+        let template = &rows.template;
+        if template.sink == Sink::Check && !pass.checks || !pass.value && template.flows.1 == Flow::None {
+            return None;
+        }
+        let (tables, team, adds_once) = (&mut self.tables, self.team, self.straight_line);
+        let mut writer = PassWriter { graph, tables, team, first_replica, replicas: 0, adds_once };
+        let text = writer.write(rows, &folded.columns[index], pass);
+        self.end = self.end.max(first_replica + writer.replicas);
+        if text.statements.is_empty() {
+            return None;
+        }
+        let is_serial = |token: &Token| matches!(token, Token::Gather(_) | Token::Apply(Op::Routine(_), _));
+        cost.add(text.row_cost, &folded.schedule.level_widths[index], template.tokens.iter().any(is_serial));
+        if !self.functions.contains_key(&text.statements) {
+            let name = format!("rows_{}", self.functions.len());
+            self.function(&format!("{name}(run: u32)"), &text.statements);
+            self.functions.insert(text.statements.clone(), name);
+        }
+        self.functions.get(&text.statements).cloned()
+    }
+
+    /// Each function is called from one place, since every back end inlines it.
+    fn calls(&mut self, calls: &[(&str, usize)]) -> String {
+        let mut names: Vec<_> = calls.iter().map(|call| call.0).collect();
+        names.sort_unstable();
+        names.dedup();
+        if names.len() == calls.len() {
+            return calls.iter().map(|(name, run)| format!("{name}({run}u);\n")).collect();
+        }
+        let run = self.tables.index_at(&calls.iter().map(|call| call.1).collect::<Vec<_>>(), "step");
+        let body = match names[..] {
+            [name] => format!("{name}({run});\n"),
+            _ => {
+                let cases: Vec<_> = calls.iter().map(|call| names.partition_point(|&name| name < call.0)).collect();
+                let arms: String =
+                    (0..).zip(&names).map(|(at, name)| format!("case {at}u: {{ {name}(run); }}\n")).collect();
+                format!(
+                    "let run = {run};\nswitch {} {{\n{arms}default: {{}}\n}}\n",
+                    self.tables.index_at(&cases, "step")
+                )
+            }
+        };
+        format!("for (var step = 0u; step < {}u; step++) {{\n{body}}}\n", calls.len())
+    }
+}
+
+fn zero_slots(slots: Range<usize>) -> String {
+    if slots.is_empty() { String::new() } else { format!("zero_work({}u, {}u);\n", slots.start, slots.end) }
+}
+
+/// Returns whether a site had too many shapes and was cut further.
+fn cut_irregular_sites(cuts: &mut Cuts, rows: &Rows) -> bool {
+    let mut shapes: Vec<_> =
+        rows.templates.iter().filter_map(|t| Some((cuts.sites.of(*t.tops.first()? as usize), t))).collect();
+    shapes.sort_by_key(|shape| shape.0);
+    let mut changed = false;
+    for shapes in shapes.chunk_by(|a, b| a.0 == b.0).filter(|shapes| shapes.len() > MOST_SHAPES) {
+        changed |= cuts.cut_inside(shapes.iter().flat_map(|shape| &shape.1.tops).map(|&top| top as usize));
+    }
+    changed
+}
