@@ -1,0 +1,152 @@
+//! Products, Cholesky factors and triangular solves.
+//!
+//! Small ones are traced element by element. Where that would grow as n³ they call `shaders/math/linalg.wgsl`, which
+//! takes a triangle packed row by row and any other matrix column by column.
+
+use super::check;
+use crate::graph::{self, Real, Routine};
+use crate::trace::{Matrix, Result};
+
+/// The WGSL of the routines that this module and the eigendecomposition call.
+pub const WGSL: &str = include_str!("../../../shaders/math/linalg.wgsl");
+
+/// The largest order that is traced element by element.
+const LARGEST_TRACED: usize = 16;
+
+/// Calls the routine `name`, which writes `results` slots in about `cost` operations.
+#[track_caller]
+pub(super) fn call_routine(
+    name: &'static str,
+    sizes: &[usize],
+    results: usize,
+    cost: usize,
+    inputs: &[Real],
+) -> Vec<Real> {
+    let sizes = sizes.iter().map(|&size| size as u32).collect();
+    graph::routine(Routine { name, sizes, results: results as u32, cost: cost as u64 }, inputs)
+}
+
+/// The known matrix, for faer.
+pub(super) fn to_faer(matrix: &Matrix) -> faer::Mat<f64> {
+    faer::Mat::from_fn(matrix.rows(), matrix.columns(), |i, j| matrix[(i, j)].known().unwrap_or(f64::NAN))
+}
+
+/// The known matrix, from faer.
+pub(super) fn from_faer(matrix: faer::MatRef<f64>) -> Matrix {
+    Matrix::from_fn(matrix.nrows(), matrix.ncols(), |i, j| matrix[(i, j)].into())
+}
+
+/// The lower triangle, row by row.
+pub(super) fn pack_lower(matrix: &Matrix) -> Vec<Real> {
+    (0..matrix.rows()).flat_map(|i| (0..=i).map(move |j| matrix[(i, j)])).collect()
+}
+
+fn row_start(row: usize) -> usize {
+    row * (row + 1) / 2
+}
+
+/// The product. `left` must have as many columns as `right` has rows.
+pub fn multiply(left: &Matrix, right: &Matrix) -> Matrix {
+    let (rows, inner, columns) = (left.rows(), left.columns(), right.columns());
+    let cost = rows * inner * columns;
+    if cost > LARGEST_TRACED.pow(3) && rows.min(inner).min(columns) > LARGEST_TRACED / 4 {
+        match (left.is_known(), right.is_known()) {
+            (true, true) => return from_faer((to_faer(left) * to_faer(right)).as_ref()),
+            (false, false) if !graph::in_loop() => {
+                let inputs = [left.values(), right.values()].concat();
+                let product = call_routine("matrix_product", &[rows, inner, columns], rows * columns, cost, &inputs);
+                return Matrix::new(rows, columns, product);
+            }
+            _ => {}
+        }
+    }
+    let column = |j| graph::matrix_vector(rows, |i, k| left[(i, k)], right.column(j));
+    Matrix::new(rows, columns, (0..columns).flat_map(column).collect())
+}
+
+/// The transpose times the matrix, exactly symmetric.
+pub fn cross_product(matrix: &Matrix) -> Matrix {
+    if matrix.columns() > LARGEST_TRACED {
+        let product = multiply(&matrix.transpose(), matrix);
+        return Matrix::symmetric(product.rows(), |i, j| product[(i, j)]);
+    }
+    Matrix::symmetric(matrix.columns(), |i, j| graph::dot(matrix.column(i), matrix.column(j)))
+}
+
+/// The lower Cholesky factor of a matrix, which is required to be symmetric and positive definite.
+pub fn cholesky(matrix: &Matrix) -> Result<Matrix> {
+    named_cholesky("the matrix", matrix)
+}
+
+/// [`cholesky`], for a matrix that messages call `name`.
+pub fn named_cholesky(name: &str, matrix: &Matrix) -> Result<Matrix> {
+    check::symmetric(name, matrix)?;
+    let size = matrix.rows();
+    let require_positive = |pivot: Real| check::require(pivot.gt(0.0), || format!("{name} is not positive definite"));
+    let mut packed = pack_lower(matrix);
+    if size > LARGEST_TRACED && !matrix.is_known() && !graph::in_loop() {
+        packed = call_routine("cholesky", &[size], packed.len(), size.pow(3) / 6, &packed);
+        // A failed pivot spoils all later ones.
+        require_positive(packed[packed.len() - 1])?;
+    } else {
+        for (i, j) in (0..size).flat_map(|i| (0..=i).map(move |j| (i, j))) {
+            let (row, other) = (row_start(i), row_start(j));
+            let rest = minus(packed[row + j], graph::dot(&packed[row..][..j], &packed[other..][..j]));
+            if i == j {
+                require_positive(rest)?;
+            }
+            packed[row + j] = if i == j { rest.sqrt() } else { divide(rest, packed[other + j]) };
+        }
+    }
+    Ok(Matrix::from_fn(size, size, |i, j| if i >= j { packed[row_start(i) + j] } else { Real::ZERO }))
+}
+
+/// The difference, which makes no node for a structural zero.
+#[track_caller]
+pub(super) fn minus(x: Real, y: Real) -> Real {
+    if y.is(0.0) { x } else { x - y }
+}
+
+/// The quotient, by a reciprocal that repeated divisions share. A structural zero stays known.
+#[track_caller]
+fn divide(x: Real, y: Real) -> Real {
+    if x.known().is_some() && y.known().is_some() { x / y } else { x.scale(y.recip()) }
+}
+
+/// The solution `X` of `lower X = right`. Only the lower triangle is read, and the sizes must fit.
+pub fn solve_lower(lower: &Matrix, right: &Matrix) -> Matrix {
+    let (size, columns) = (lower.rows(), right.columns());
+    if size > LARGEST_TRACED {
+        if lower.is_known() && !right.is_known() {
+            // Rows of a product are independent, and their constants are shared by all chains.
+            return multiply(&solve_lower(lower, &Matrix::identity(size)), right);
+        }
+        if !lower.is_known() && !graph::in_loop() {
+            let inputs = [&pack_lower(lower), right.values()].concat();
+            let cost = size * size * columns / 2;
+            return Matrix::new(
+                size,
+                columns,
+                call_routine("solve_lower", &[size, columns], size * columns, cost, &inputs),
+            );
+        }
+    }
+    let packed = pack_lower(lower);
+    let mut solution = right.clone();
+    for column in 0..columns {
+        let x = solution.column_mut(column);
+        for i in 0..size {
+            let row = &packed[row_start(i)..];
+            x[i] = divide(minus(x[i], graph::dot(&row[..i], &x[..i])), row[i]);
+        }
+    }
+    solution
+}
+
+/// The solution `X` of `upper X = right`. Only the upper triangle is read, and the sizes must fit.
+pub fn solve_upper(upper: &Matrix, right: &Matrix) -> Matrix {
+    let last = upper.rows().saturating_sub(1);
+    let flip = |matrix: &Matrix| Matrix::from_fn(matrix.rows(), matrix.columns(), |i, j| matrix[(last - i, j)]);
+    let lower = Matrix::from_fn(upper.rows(), upper.rows(), |i, j| upper[(last - i, last - j)]);
+    flip(&solve_lower(&lower, &flip(right)))
+}

@@ -1,0 +1,104 @@
+//! Stan's built-in functions, each written once over [`Real`].
+//!
+//! Each file registers its functions by name and number of arguments. The program has been type-checked, so a
+//! function inspects its arguments only to tell overloads apart, and an int may arrive where a real is declared.
+//! Domain errors go through [`check`]; the interpreter adds the function's name and the place to any failure.
+
+pub mod check;
+pub mod linalg;
+pub mod reductions;
+
+use std::ops::RangeInclusive;
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+
+use super::failure::Result;
+use super::value::Value;
+use crate::graph::Real;
+
+/// The body of a built-in function.
+pub type Function = dyn Fn(&mut Call) -> Result<Value> + Send + Sync;
+
+/// The table of built-in functions.
+#[derive(Default)]
+pub struct Library {
+    functions: FxHashMap<String, Vec<Overload>>,
+}
+
+struct Overload {
+    arity: RangeInclusive<usize>,
+    body: Box<Function>,
+}
+
+static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
+    let mut library = Library::default();
+    reductions::register(&mut library);
+    library
+});
+
+impl Library {
+    /// Registers `name` for calls with `arity` arguments. A distribution registers `_lpdf` or `_lpmf` only: the
+    /// interpreter sends `~`, `_lupdf` and `_lupmf` there, and builds truncation from `_lcdf` and `_lccdf`.
+    pub fn add(
+        &mut self,
+        name: impl Into<String>,
+        arity: RangeInclusive<usize>,
+        body: impl Fn(&mut Call) -> Result<Value> + Send + Sync + 'static,
+    ) {
+        self.functions.entry(name.into()).or_default().push(Overload { arity, body: Box::new(body) });
+    }
+
+    /// Registers a function of exactly `N` arguments that needs nothing else.
+    pub fn pure<const N: usize, T: Into<Value>>(
+        &mut self,
+        name: impl Into<String>,
+        body: impl Fn(&[Value; N]) -> Result<T> + Send + Sync + 'static,
+    ) {
+        self.add(name, N..=N, move |call| Ok(body(call.arguments.try_into().expect("found by its arity"))?.into()));
+    }
+
+    /// The function that a call of `name` with `arity` arguments runs, if we have it.
+    pub fn find(name: &str, arity: usize) -> Option<&'static Function> {
+        let overloads = LIBRARY.functions.get(name)?;
+        overloads.iter().find(|overload| overload.arity.contains(&arity)).map(|overload| &*overload.body)
+    }
+
+    /// Whether we have `name` for any number of arguments.
+    pub fn has(name: &str) -> bool {
+        LIBRARY.functions.contains_key(name)
+    }
+}
+
+/// What a built-in function may ask of the interpreter.
+pub trait Host {
+    /// Runs the user's function that `function`, a [`Value::Function`], names.
+    fn invoke(&mut self, function: &Value, arguments: Vec<Value>) -> Result<Value>;
+
+    /// Adds to the log Jacobian, as `jacobian +=` does.
+    fn add_jacobian(&mut self, term: Real);
+}
+
+/// One call of a built-in function.
+pub struct Call<'a> {
+    /// The arguments, in order. A density's first is the outcome.
+    pub arguments: &'a [Value],
+    /// Bit `i` is set when terms that involve argument `i` must be kept; `None` when all terms must be.
+    pub(super) kept: Option<u64>,
+    /// The interpreter.
+    pub host: &'a mut dyn Host,
+}
+
+impl Call<'_> {
+    /// Whether a density should leave out its constant terms, as under `~` and `_lupdf`.
+    pub fn drops_constants(&self) -> bool {
+        self.kept.is_some()
+    }
+
+    /// Whether a density must include a term that involves just these arguments (none, for a pure constant).
+    ///
+    /// This is Stan's rule. It matters under a branch on a parameter, where a dropped term changes the posterior.
+    pub fn keeps(&self, arguments: &[usize]) -> bool {
+        self.kept.is_none_or(|kept| arguments.iter().any(|&index| kept >> index & 1 == 1))
+    }
+}
