@@ -1,0 +1,149 @@
+//! Statements other than loops.
+
+use std::fmt::Write;
+
+use super::expression::promote;
+use super::{Flow, Interpreter, Purpose};
+use crate::graph::{self, Real};
+use crate::stan::ast::{Access, BinaryOperator, Expr, Pattern, Place, Printable, Statement, StatementKind};
+use crate::trace::guard::merge;
+use crate::trace::index::{self, Selector};
+use crate::trace::library::operators;
+use crate::trace::limits::MOST_PRINTED;
+use crate::trace::{Failure, Result, Value};
+
+impl Interpreter<'_> {
+    pub(super) fn statements(&mut self, statements: &[Statement]) -> Result<Flow> {
+        for statement in statements {
+            match self.statement(statement) {
+                Ok(Flow::Normal) => {}
+                outcome => return outcome.map_err(|failure| failure.at(statement.span)),
+            }
+        }
+        Ok(Flow::Normal)
+    }
+
+    fn statement(&mut self, statement: &Statement) -> Result<Flow> {
+        self.budget.step()?;
+        let id = statement.id;
+        match &statement.kind {
+            StatementKind::Declare(declaration) => self.declare(declaration)?,
+            StatementKind::Assign(place, operator, value) => {
+                let value = self.evaluate(value)?;
+                self.assign(id, place, *operator, value)?;
+            }
+            StatementKind::Unpack(patterns, value) => {
+                let value = self.evaluate(value)?;
+                self.unpack(id, patterns, &value)?;
+            }
+            StatementKind::Call(call) => drop(self.call(call, id, statement.span)?),
+            StatementKind::Target(value) | StatementKind::Jacobian(value) => {
+                let value = self.evaluate(value)?;
+                self.enter(id);
+                let term = if value.is_scalar() { value.real()? } else { graph::sum(value.reals().iter().copied()) };
+ self.add_to_target(term)?;
+            }
+            StatementKind::Tilde(call, truncation) => self.tilde(statement, call, truncation.as_deref())?,
+            StatementKind::If(condition, then, otherwise) => return self.branch(id, condition, then, otherwise),
+            StatementKind::While(condition, body) => return self.while_loop(id, condition, body),
+            StatementKind::For(slot, from, to, body) => return self.for_loop(id, *slot, [from, to], body),
+            StatementKind::ForEach(slot, container, body) => return self.for_each(*slot, container, body),
+            StatementKind::Block(body) => return self.statements(body),
+            StatementKind::Break => return Ok(self.leave(id, self.frame.innermost_loop, Flow::Break)),
+            StatementKind::Continue => return Ok(self.leave(id, self.frame.innermost_loop + 1, Flow::Continue)),
+            StatementKind::Return(value) => return self.give_back(id, value.as_ref()),
+            StatementKind::Print(parts) => self.print(parts)?,
+            StatementKind::Reject(parts) => return Err(Failure::rejected(self.format(parts)?)),
+            StatementKind::FatalError(parts) => return Err(Failure::invalid(self.format(parts)?)),
+        }
+        Ok(Flow::Normal)
+    }
+
+    fn assign(&mut self, id: u32, place: &Place, operator: Option<BinaryOperator>, value: Value) -> Result<()> {
+        let start = self.selectors.len();
+        let outcome = self.assign_from(start, id, place, operator, value);
+        self.selectors.truncate(start);
+        outcome.map_err(|failure| self.naming(place.slot, failure))
+    }
+
+    #[inline]
+    fn assign_from(&mut self, start: usize, id: u32, place: &Place, operator: Option<BinaryOperator>, mut value: Value) -> Result<()> {
+        for access in &place.path {
+            match access {
+                Access::Index(indices) => self.push_selectors(indices)?,
+                Access::Field(field) => self.selectors.push(Selector::Field(*field)),
+            }
+        }
+        self.enter(id);
+        let (variable, selectors) = (&mut self.variables[self.frame.base + place.slot], &self.selectors[start..]);
+        if let Some(operator) = operator {
+            value = operators::binary(operator, &index::read(&variable.value, selectors)?, &value)?;
+            self.budget.made(value.size());
+        }
+        index::write(&mut variable.value, selectors, value, self.guards.since(variable.depth))
+    }
+
+    fn unpack(&mut self, id: u32, patterns: &[Pattern], tuple: &Value) -> Result<()> {
+        patterns.iter().zip(tuple.elements()).try_for_each(|(pattern, field)| match pattern {
+            Pattern::Place(place) => self.assign(id, place, None, promote(field.clone(), &place.ty)),
+            Pattern::Tuple(inner) => self.unpack(id, inner, field),
+        })
+    }
+
+    fn branch(&mut self, id: u32, condition: &Expr, then: &[Statement], otherwise: &[Statement]) -> Result<Flow> {
+        let condition = self.condition(condition)?;
+        if let Some(known) = condition.known() {
+            return self.statements(if known != 0.0 { then } else { otherwise });
+        }
+        let mut arm = |condition: Real, body| {
+            self.enter(id);
+            self.under(condition, |this| this.statements(body))
+        };
+        match (arm(condition, then)?, arm(!condition, otherwise)?) {
+            (Ok(then), Ok(otherwise)) => Ok(then.min(otherwise)),
+            (then, otherwise) => then.or(otherwise),
+        }
+    }
+
+    fn leave(&mut self, id: u32, level: usize, flow: Flow) -> Flow {
+        self.enter(id);
+        self.guards.leave(level);
+        flow
+    }
+
+    fn give_back(&mut self, id: u32, value: Option<&Expr>) -> Result<Flow> {
+        let Some((_, level)) = self.frame.function else { return Ok(Flow::Return) };
+        if let Some(value) = value {
+            let value = self.evaluate(value)?;
+            self.enter(id);
+            self.frame.result = match &self.frame.result {
+                Value::Void => value,
+                earlier => merge(self.guards.since(level), &value, earlier)?,
+            };
+        }
+        Ok(self.leave(id, level, Flow::Return))
+    }
+
+    fn print(&mut self, parts: &[Printable]) -> Result<()> {
+        if self.purpose == Purpose::Evaluate && self.printed.len() < MOST_PRINTED {
+            let line = self.format(parts)?;
+            self.printed.extend([&line, "\n"]);
+            if self.printed.len() >= MOST_PRINTED {
+                self.printed.push_str("(further output is left out)\n");
+            }
+        }
+        Ok(())
+    }
+
+    fn format(&mut self, parts: &[Printable]) -> Result<String> {
+        let mut text = String::new();
+        for part in parts {
+            match part {
+                Printable::Text(literal) => text.push_str(literal),
+                Printable::Value(value) => write!(text, "{}", self.evaluate(value)?).expect("a string takes any text"),
+            }
+        }
+        // Control characters in a program must not reach a terminal.
+        Ok(text.replace(|character: char| character.is_control() && character != '\t', "\u{fffd}"))
+    }
+}

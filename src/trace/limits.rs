@@ -1,0 +1,119 @@
+//! Limits on size, time and depth, which turn what would exhaust the machine into a refusal.
+
+use std::thread;
+
+use super::{Failure, Result};
+use crate::graph;
+
+/// Scalars in one container.
+const MOST_SCALARS: usize = 250_000_000;
+/// Nodes and operands in one graph, at about 16 bytes each.
+const LARGEST_GRAPH: usize = 100_000_000;
+/// Steps in one run of the program. A step is a statement, or the making of [`SCALARS_PER_STEP`] scalars.
+const MOST_STEPS: u64 = 1_000_000_000;
+const SCALARS_PER_STEP: usize = 4;
+/// Steps in one `while` loop, which is likelier to be endless.
+pub const MOST_WHILE_STEPS: u64 = 50_000_000;
+/// Passes of a loop that runs in the shader. A point that needs more is rejected.
+pub const MOST_PASSES: u32 = 100_000;
+/// Calls of user functions inside one another.
+const DEEPEST_RECURSION: usize = 10_000;
+/// Bytes of `print` output that are kept.
+pub const MOST_PRINTED: usize = 1 << 20;
+
+const STACK: usize = 64 << 20;
+/// Room for one function's deepest expression, and the library beneath it.
+const STACK_MARGIN: usize = 8 << 20;
+/// Smaller allocations are not worth trying out first.
+const LARGE_ALLOCATION: usize = 1 << 22;
+
+/// Runs the interpreter on a thread of its own, whose stack is large and whose thread-local state is fresh.
+pub fn on_own_thread<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    thread::scope(|scope| {
+        let spawned = thread::Builder::new().stack_size(STACK).spawn_scoped(scope, work);
+        let thread = spawned.map_err(|cause| Failure::limit(format!("cannot start the interpreter: {cause}")))?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+/// Fails, where an allocation would abort, unless this many more bytes can be had.
+fn probe_memory(bytes: usize) -> Result<()> {
+    let mut probe = Vec::<u8>::new();
+    if bytes >= LARGE_ALLOCATION && std::hint::black_box(&mut probe).try_reserve_exact(bytes).is_err() {
+        return Err(Failure::limit(format!("there is not enough memory: {} MB more are needed", bytes >> 20)));
+    }
+    Ok(())
+}
+
+/// Fails unless a container with these dimensions is allowed, and there is memory for it.
+pub fn allow_container(dimensions: &[usize]) -> Result<()> {
+    // An empty inner dimension still leaves the outer ones to be built.
+    let scalars = dimensions.iter().fold(1, |count: usize, &size| count.saturating_mul(size.max(1)));
+    if scalars > MOST_SCALARS {
+        let message = format!("the size {dimensions:?} is too large: the limit is {MOST_SCALARS} elements");
+        return Err(Failure::limit(message));
+    }
+    probe_memory(scalars * 32)
+}
+
+/// Fails unless the graph has room for about this many more operations, before they are made.
+pub fn allow_operations(count: usize) -> Result<()> {
+    let added = count.saturating_mul(3);
+    if graph::size().saturating_add(added) > LARGEST_GRAPH {
+        let message = format!("the program is too large: the limit is {LARGEST_GRAPH} operations and operands");
+        return Err(Failure::limit(message));
+    }
+    probe_memory(added * 32)
+}
+
+/// What one run of the program has used.
+pub struct Budget {
+    /// Steps so far.
+    pub steps: u64,
+    /// The size of the graph at which memory is next checked.
+    next_check: usize,
+    stack_start: usize,
+}
+
+fn stack_address() -> usize {
+    let marker = 0u8;
+    std::ptr::from_ref(std::hint::black_box(&marker)) as usize
+}
+
+impl Budget {
+    pub fn new() -> Self {
+        Self { steps: 0, next_check: 1 << 16, stack_start: stack_address() }
+    }
+
+    /// Counts a statement.
+    #[inline]
+    pub fn step(&mut self) -> Result<()> {
+        self.steps += 1;
+        if self.steps > MOST_STEPS || graph::size() > self.next_check { self.check() } else { Ok(()) }
+    }
+
+    #[cold]
+    fn check(&mut self) -> Result<()> {
+        if self.steps > MOST_STEPS {
+            return Err(Failure::limit(format!("the program takes too long: the limit is {MOST_STEPS} steps")));
+        }
+        allow_operations(0)?;
+        self.next_check = (graph::size() / 4 * 5).min(LARGEST_GRAPH);
+        // The graph's vectors may double before the next check.
+        probe_memory(graph::size() * 32)
+    }
+
+    /// Counts the making of a container.
+    #[inline]
+    pub fn made(&mut self, scalars: usize) {
+        self.steps += (scalars / SCALARS_PER_STEP) as u64;
+    }
+
+    /// Fails unless a function can be called at this depth.
+    pub fn allow_call(&self, depth: usize) -> Result<()> {
+        if depth < DEEPEST_RECURSION && self.stack_start.abs_diff(stack_address()) < STACK - STACK_MARGIN {
+            return Ok(());
+        }
+        Err(Failure::limit(format!("the recursion is too deep: it was stopped after {depth} calls")))
+    }
+}
