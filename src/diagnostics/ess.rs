@@ -8,7 +8,6 @@ use super::series::Series;
 const DIRECT_LAGS: usize = 400;
 
 /// The effective sample size of a centred series of half chains.
-#[inline(always)]
 pub(super) fn from_autocorrelation(series: &Series) -> f64 {
     let (draws, count) = (series.draws as f64, series.values.len() as f64);
     let within = series.within();

@@ -3,7 +3,7 @@
 //! The definitions are those of ArviZ 1.3, after Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021) for
 //! rank-normalised R-hat and ESS, and Margossian and others (2024) for nested R-hat. We depart from it in three ways:
 //!
-//! - Past [`EXACT_RANKS`] draws in a column, draws whose normal scores lie within 0.02 of each other may be ranked as
+//! - With [`MANY_CHAINS`] or more, draws whose normal scores lie within 0.02 of each other may be ranked as
 //!   ties. That replaces a sort by a histogram, and moves ESS by about one part in 10,000. Every draw still counts, and
 //!   quantiles stay exact.
 //! - Chains of under four draws cannot be split. With enough of them, nested R-hat and ESS come from the chains' means.
@@ -17,9 +17,9 @@ mod rhat;
 mod series;
 mod summary;
 
-pub use ranks::{EXACT_RANKS, normal_quantile};
+pub use ranks::normal_quantile;
 pub use rhat::nested_rhat;
-pub use summary::{HISTOGRAM_BINS, Summary, summarize};
+pub use summary::{HISTOGRAM_BINS, MANY_CHAINS, Summary, summarize};
 
 /// The energy Bayesian fraction of missing information, pooled over chains: the mean squared change in energy
 /// between draws, over the variance of energy. Values under 0.3 mean that momentum resampling explores energy slowly.

@@ -4,14 +4,11 @@
 //! bin are then sorted: those that hold a wanted order statistic, and those whose ranks span a visible range of normal
 //! scores. For a smooth density that is a few percent of the draws; for a wild one it is all of them, and still right.
 
-use rayon::prelude::*;
 use statrs::function::erf::erfc_inv;
 
-/// Up to this many draws in a column, every rank is exact.
-pub const EXACT_RANKS: usize = 4000;
-/// Beyond that, the widest range of normal scores that may be ranked as one tie.
+/// The widest range of normal scores that may be ranked as one tie, unless exact ranks are asked for.
 const TIE_WIDTH: f32 = 0.02;
-const BINS: usize = 2048;
+const BINS: usize = 1024;
 
 /// The quantile function of the standard normal distribution.
 pub fn normal_quantile(probability: f64) -> f64 {
@@ -21,9 +18,18 @@ pub fn normal_quantile(probability: f64) -> f64 {
 /// Blom's normal score for each rank and half rank among `count` draws: entry `i + j` serves a tie that runs from
 /// place `i` to place `j` in sorted order. All columns share it.
 pub(super) fn score_table(count: usize) -> Vec<f32> {
-    let score = |halves: usize| normal_quantile((halves as f64 / 2.0 + 0.625) / (count as f64 + 0.25)) as f32;
-    let mut table: Vec<f32> = (0..count).into_par_iter().with_min_len(1 << 14).map(score).collect();
-    table.reserve_exact(count - 1);
+    let score = |halves: usize| normal_quantile((halves as f64 / 2.0 + 0.625) / (count as f64 + 0.25));
+    let mut table = Vec::with_capacity(2 * count - 1);
+    // Away from the tail the curve is so straight that chords of this length are within 1e-6 of it.
+    let mut low = score(0);
+    while table.len() < count - 1 {
+        let length = (1 + table.len() / 256).min(count - 1 - table.len());
+        let high = score(table.len() + length);
+        let slope = (high - low) / length as f64;
+        table.extend((0..length as u32).map(|step| (low + slope * f64::from(step)) as f32));
+        low = high;
+    }
+    table.push(0.0);
     for halves in (0..count - 1).rev() {
         table.push(-table[halves]);
     }
@@ -91,8 +97,8 @@ impl Bins {
 
     /// Writes the normal score of each counted value's rank, with ties given their mean rank.
     #[inline(always)]
-    pub fn normal_scores(&mut self, values: &[f64], table: &[f32], scores: &mut [f32]) {
-        let width = if values.len() <= EXACT_RANKS { 0.0 } else { TIE_WIDTH };
+    pub fn normal_scores(&mut self, values: &[f64], table: &[f32], exact: bool, scores: &mut [f32]) {
+        let width = if exact { 0.0 } else { TIE_WIDTH };
         // NaN marks a bin to be sorted. Empty bins are never looked up, so any index in range will do for them.
         let mut shared = [0.0; BINS];
         for (score, bounds) in shared.iter_mut().zip(self.starts.windows(2)) {

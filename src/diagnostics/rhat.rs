@@ -3,7 +3,6 @@
 use super::series::Series;
 
 /// The R-hat of a centred series of half chains.
-#[inline(always)]
 pub(super) fn split_rhat(series: &Series) -> f64 {
     let draws = series.draws as f64;
     (series.between() / series.within() + (draws - 1.0) / draws).sqrt()

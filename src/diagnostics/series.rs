@@ -6,13 +6,15 @@
 //! Functions marked `inline(always)` here and in sibling modules are compiled into their caller once for each vector
 //! instruction set.
 
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f32x16};
+
 /// Independent partial sums in a loop, enough to fill the widest vector units.
 const LANES: usize = 64;
 /// Terms summed in single precision before the total moves to double.
 const BATCH: usize = 64 * LANES;
 
 /// Chains, or half chains, side by side.
-#[derive(Default)]
 pub(super) struct Series {
     /// `[part][draw][chain]`: the caller fills it, and [`Series::center`] subtracts each chain's mean.
     pub values: Vec<f32>,
@@ -26,6 +28,7 @@ pub(super) struct Series {
     pub variances: Vec<f64>,
     /// Scratch: one number for each place in a tile.
     tile: Vec<f32>,
+    level: Level,
 }
 
 impl Series {
@@ -35,55 +38,64 @@ impl Series {
         let tile = chains * (LANES / chains).max(1);
         let moments = vec![0.0; parts * chains];
         let values = vec![0.0; parts * draws * chains];
-        Series { values, chains, draws, means: moments.clone(), variances: moments, tile: vec![0.0; tile] }
+        Series {
+            values,
+            chains,
+            draws,
+            means: moments.clone(),
+            variances: moments,
+            tile: vec![0.0; tile],
+            level: Level::new(),
+        }
     }
 
     /// Finds each chain's mean and variance, and subtracts the mean.
-    #[inline(always)]
     pub fn center(&mut self) {
-        let Series { values, chains, draws, means, variances, tile } = self;
+        dispatch!(self.level, _simd => self.center_inline());
+    }
+
+    #[inline(always)]
+    fn center_inline(&mut self) {
+        let Series { values, chains, draws, means, variances, tile, .. } = self;
         let moments = means.chunks_exact_mut(*chains).zip(variances.chunks_exact_mut(*chains));
         for (part, (means, variances)) in values.chunks_exact_mut(*draws * *chains).zip(moments) {
-            sum_by_chain(part, tile, means, 1.0 / *draws as f64, |x| x);
+            sum_by_chain(part, tile, means, *draws as f64, |x| x);
             for places in tile.chunks_exact_mut(*chains) {
                 places.iter_mut().zip(&*means).for_each(|(place, &mean)| *place = mean as f32);
             }
             for values in part.chunks_mut(tile.len()) {
                 values.iter_mut().zip(&*tile).for_each(|(value, mean)| *value -= mean);
             }
-            sum_by_chain(part, tile, variances, 1.0 / (*draws - 1).max(1) as f64, |x| x * x);
+            sum_by_chain(part, tile, variances, (*draws - 1).max(1) as f64, |x| x * x);
         }
     }
 
     /// The mean of the chains' variances.
-    #[inline(always)]
     pub fn within(&self) -> f64 {
         mean(&self.variances)
     }
 
     /// The sample variance of the chains' means.
-    #[inline(always)]
     pub fn between(&self) -> f64 {
         let centre = mean(&self.means);
         sum(&self.means, |m| (m - centre) * (m - centre)) / (self.means.len() - 1) as f64
     }
 
     /// The autocovariance at one lag, averaged over chains. In this layout it is a plain dot product.
-    #[inline(always)]
     pub fn autocovariance(&self, lag: usize) -> f64 {
         let mut total = 0.0;
         for part in self.values.chunks_exact(self.draws * self.chains) {
             for (early, late) in part.chunks(BATCH).zip(part[lag * self.chains..].chunks(BATCH)) {
-                total += f64::from(dot(&early[..late.len()], late));
+                total += f64::from(dispatch!(self.level, simd => dot(simd, &early[..late.len()], late)));
             }
         }
         total / self.values.len() as f64
     }
 }
 
-/// Sets `sums` to `scale` times each chain's sum of `term`.
+/// Sets `sums` to each chain's sum of `term`, over `divisor`. The mean of equal values is exact.
 #[inline(always)]
-fn sum_by_chain(part: &[f32], tile: &mut [f32], sums: &mut [f64], scale: f64, term: impl Fn(f32) -> f32) {
+fn sum_by_chain(part: &[f32], tile: &mut [f32], sums: &mut [f64], divisor: f64, term: impl Fn(f32) -> f32) {
     sums.fill(0.0);
     for batch in part.chunks(tile.len() * (BATCH / LANES)) {
         tile.fill(0.0);
@@ -91,25 +103,27 @@ fn sum_by_chain(part: &[f32], tile: &mut [f32], sums: &mut [f64], scale: f64, te
             tile.iter_mut().zip(values).for_each(|(sum, &value)| *sum += term(value));
         }
         for places in tile.chunks_exact(sums.len()) {
-            sums.iter_mut().zip(places).for_each(|(sum, &place)| *sum += scale * f64::from(place));
+            sums.iter_mut().zip(places).for_each(|(sum, &place)| *sum += f64::from(place));
         }
     }
+    sums.iter_mut().for_each(|sum| *sum /= divisor);
 }
 
 #[inline(always)]
-fn dot(a: &[f32], b: &[f32]) -> f32 {
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
-    let mut sums = [0.0; LANES];
+fn dot<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
+    let ((a, a_vectors), (b, b_vectors)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
+    let mut sums = [f32x16::splat(simd, 0.0); 4];
     for (a, b) in a.iter().zip(b) {
-        for lane in 0..LANES {
-            sums[lane] += a[lane] * b[lane];
+        for part in 0..4 {
+            sums[part] = f32x16::from_slice(simd, &a[part]).mul_add(f32x16::from_slice(simd, &b[part]), sums[part]);
         }
     }
-    let mut folded = [0.0; 16];
-    for sums in sums.as_chunks::<16>().0 {
-        folded.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
+    let mut total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    for (a, b) in a_vectors.iter().zip(b_vectors) {
+        total = f32x16::from_slice(simd, a).mul_add(f32x16::from_slice(simd, b), total);
     }
-    folded.iter().sum::<f32>() + a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum::<f32>()
+    total.as_slice().iter().sum::<f32>() + a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum::<f32>()
 }
 
 /// Folds `term` of every value with an associative `join`, in an order that vectorises.

@@ -14,8 +14,8 @@ use super::series::{Series, reduce, sum};
 pub const HISTOGRAM_BINS: usize = 8;
 /// The most draws that a histogram is made from; its few bars need no more.
 const HISTOGRAM_DRAWS: usize = 1000;
-/// The fewest unsplit chains whose means give a usable ESS.
-const MANY_CHAINS: usize = 16;
+/// From this many chains, near ranks are tied, and the means of unsplit chains give a usable ESS.
+pub const MANY_CHAINS: usize = 16;
 
 /// What is reported for one column. A figure that is undefined is NaN.
 #[derive(Clone, Copy, Debug, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
@@ -175,7 +175,8 @@ impl Workspace<'_> {
     /// Puts the normal scores of the counted copy in the series, and returns their split and nested R-hat.
     #[inline(always)]
     fn rhats(&mut self) -> (f64, f64) {
-        self.bins.normal_scores(&self.copy, self.table, &mut self.series.values);
+        let exact = self.series.chains < MANY_CHAINS;
+        self.bins.normal_scores(&self.copy, self.table, exact, &mut self.series.values);
         self.series.center();
         let split = if self.is_split() { split_rhat(&self.series) } else { f64::NAN };
         (split, nested_rhat(&self.series.means, &self.series.variances, self.superchains))
@@ -188,7 +189,6 @@ impl Workspace<'_> {
         self.ess()
     }
 
-    #[inline(always)]
     fn ess(&self) -> f64 {
         if self.is_split() { ess::from_autocorrelation(&self.series) } else { ess::from_chain_means(&self.series) }
     }

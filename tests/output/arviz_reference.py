@@ -18,7 +18,8 @@ SHAPES = {
     "modes": lambda x, chain: x + (1e6 if chain < 2 else 0),
 }
 # Chains, draws, chains in a superchain, autocorrelation.
-RUNS = [(4, 1000, 2, 0.7), (4, 251, 2, -0.5), (8, 5, 2, 0.3), (128, 101, 8, 0.5), (1024, 20, 16, 0.2), (4, 6000, 2, 0.998)]
+RUNS = [(4, 1000, 2, 0.7), (4, 251, 2, -0.5), (8, 5, 2, 0.3), (4, 6000, 2, 0.998)]
+RUNS += [(32, 60, 4, 0.5), (128, 101, 8, 0.5), (1024, 20, 16, 0.2)]
 
 
 def series(chains, draws, correlation):

@@ -1,6 +1,6 @@
 //! Diagnostics against ArviZ 1.3's values, and on degenerate columns.
 
-use gpu_hmc::diagnostics::{EXACT_RANKS, Summary, e_bfmi, summarize};
+use gpu_hmc::diagnostics::{MANY_CHAINS, Summary, e_bfmi, summarize};
 
 use crate::synthetic::series;
 
@@ -27,7 +27,7 @@ fn reshape(shape: &str, x: f64, first_two: bool) -> f64 {
 fn summaries_match_arviz() {
     type Case = (String, usize, usize, usize, f64, [f64; 10]);
     let cases: Vec<Case> = serde_json::from_str(include_str!("arviz_reference.json")).unwrap();
-    assert_eq!(cases.len(), 54);
+    assert_eq!(cases.len(), 63);
     let mut misses = Vec::new();
     for (shape, chains, draws, group, correlation, wanted) in cases {
         let base = series(chains, draws, correlation, 1);
@@ -35,8 +35,8 @@ fn summaries_match_arviz() {
         let superchains: Vec<u32> = (0..chains).map(|chain| (chain / group) as u32).collect();
         let s = summarize(&[values], chains, &superchains)[0];
         let found = [s.mean, s.sd, s.mcse, s.q5, s.q50, s.q95, s.ess_bulk, s.ess_tail, s.rhat, s.rhat_nested];
-        // Sums are in single precision; and in long columns, near ranks are tied.
-        let (ess, rhat) = if chains * draws <= EXACT_RANKS { (1e-5, 1e-6) } else { (5e-4, 5e-5) };
+        // Sums are in single precision; and with many chains, near ranks are tied.
+        let (ess, rhat) = if chains < MANY_CHAINS { (1e-5, 1e-6) } else { (5e-4, 5e-5) };
         let tolerances = [1e-10, 1e-8, 1e-4, 1e-10, 1e-10, 1e-10, ess, 1e-4, rhat, rhat];
         for (figure, ((found, wanted), tolerance)) in found.iter().zip(wanted).zip(tolerances).enumerate() {
             if found.is_nan() || (found - wanted).abs() > tolerance * wanted.abs() {
