@@ -1,0 +1,111 @@
+"""JAX and NumPyro on one of the built-in models, in f32, on JAX's default device. Prints one JSON object.
+
+jax_peers.py MODEL hmc|nuts CHAINS
+"""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpyro.distributions as dist
+from jax.flatten_util import ravel_pytree
+from numpyro import sample
+from numpyro.infer import MCMC, NUTS
+from numpyro.infer.util import initialize_model
+
+Data = dict[str, Any]
+Model = Callable[[Data], None]
+
+LEAPFROG_STEPS = 16
+TRANSITIONS = 50
+NUTS_WARMUP = 200
+NUTS_DRAWS = 50
+
+
+def eight_schools(data: Data) -> None:
+    mu, tau = sample("mu", dist.Normal(0, 5)), sample("tau", dist.HalfCauchy(5))
+    eta = sample("eta", dist.Normal().expand([data["J"]]))
+    sample("y", dist.Normal(mu + tau * eta, data["sigma"]), obs=data["y"])
+
+
+def logistic(data: Data) -> None:
+    beta = sample("beta", dist.Normal(0, 2.5).expand([data["K"]]))
+    sample("y", dist.Bernoulli(logits=data["X"] @ beta), obs=data["y"])
+
+
+def hierarchical(data: Data) -> None:
+    mu, tau = sample("mu", dist.Normal(0, 5)), sample("tau", dist.HalfNormal(2.5))
+    beta, sigma = sample("beta", dist.Normal(0, 5)), sample("sigma", dist.HalfNormal(2.5))
+    alpha = sample("alpha", dist.Normal(mu, tau).expand([data["J"]]))
+    sample("y", dist.Normal(alpha[data["group"] - 1] + beta * data["x"], sigma), obs=data["y"])
+
+
+def stochastic_volatility(data: Data) -> None:
+    mu, sigma = sample("mu", dist.Normal(0, 5)), sample("sigma", dist.HalfNormal(1))
+    phi = 2 * sample("persistence", dist.Beta(20, 1.5)) - 1
+    shocks = sigma * sample("shock", dist.Normal().expand([data["T"]]))
+    shocks = shocks.at[0].divide(jnp.sqrt(1 - phi**2))
+    # On a GPU a parallel scan is far quicker than a sequential one.
+    steps = (jnp.full_like(shocks, phi), shocks)
+    _, h = jax.lax.associative_scan(lambda a, b: (a[0] * b[0], b[0] * a[1] + b[1]), steps)
+    sample("y", dist.Normal(0, jnp.exp((mu + h) / 2)), obs=data["y"])
+
+
+def plain_hmc(model: Model, data: Data, chains: int) -> dict[str, float]:
+    """The most gradients a second that JAX gives: a fixed number of steps, vmapped, with nothing adapted or stored."""
+    info = initialize_model(jax.random.key(0), model, model_args=(data,))
+    start, unravel = ravel_pytree(info.param_info.z)
+    energy = jax.vmap(jax.value_and_grad(lambda q: info.potential_fn(unravel(q))))
+    step_size = 1e-3
+
+    def leapfrog(_: Any, state: Any) -> Any:
+        q, p, _, slope = state
+        p -= step_size / 2 * slope
+        q += step_size * p
+        potential, slope = energy(q)
+        return q, p - step_size / 2 * slope, potential, slope
+
+    def transition(state: Any, key: Any) -> Any:
+        q, potential, slope = state
+        momentum_key, accept_key = jax.random.split(key)
+        p = jax.random.normal(momentum_key, q.shape)
+        q1, p1, potential1, slope1 = jax.lax.fori_loop(0, LEAPFROG_STEPS, leapfrog, (q, p, potential, slope), unroll=4)
+        gain = potential - potential1 + (p**2 - p1**2).sum(1) / 2
+        moved = jnp.log(jax.random.uniform(accept_key, (chains,))) < gain
+        rows = moved[:, None]
+        return (jnp.where(rows, q1, q), jnp.where(moved, potential1, potential), jnp.where(rows, slope1, slope)), None
+
+    run = jax.jit(lambda q, keys: jax.lax.scan(transition, (q, *energy(q)), keys)[0][0])
+    arguments = jnp.tile(0.1 * start, (chains, 1)), jax.random.split(jax.random.key(1), TRANSITIONS)
+    seconds = min(timed(lambda: run(*arguments)) for _ in range(4))
+    return {"gradients_per_second": chains * TRANSITIONS * LEAPFROG_STEPS / seconds}
+
+
+def vectorised_nuts(model: Model, data: Data, chains: int) -> dict[str, float]:
+    """Seconds from the model to its draws, with compilation and without Python's or the device's start-up."""
+    lengths = {"num_warmup": NUTS_WARMUP, "num_samples": NUTS_DRAWS, "num_chains": chains}
+    sampler = MCMC(NUTS(model), chain_method="vectorized", progress_bar=False, **lengths)
+    return {"seconds": timed(lambda: sampler.run(jax.random.key(0), data) or sampler.get_samples())}
+
+
+def timed(work: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    jax.block_until_ready(work())
+    return time.perf_counter() - start
+
+
+def main(name: str, method: str, chains: str) -> None:
+    models = {model.__name__: model for model in (eight_schools, logistic, hierarchical, stochastic_volatility)}
+    given = json.loads((Path(__file__).parent.parent / "models" / f"{name}.json").read_text())
+    data = {key: jnp.array(value) if isinstance(value, list) else value for key, value in given.items()}
+    measure = {"hmc": plain_hmc, "nuts": vectorised_nuts}[method]
+    print(json.dumps({"device": jax.devices()[0].device_kind, **measure(models[name], data, int(chains))}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
