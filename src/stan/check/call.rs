@@ -79,7 +79,9 @@ impl<'a> Checker<'a> {
 
     pub(super) fn call(&mut self, source: &'a syntax::Call<'a>, span: Span) -> Result<(Type, Call)> {
         let (name, function) = (source.name, normalized(source.name.text));
-        if !self.is_function(&function) {
+        // A variable hides a user's function, but not the library's.
+        let hidden = self.visible.contains_key(name.text) && signatures::forms(&function).is_empty();
+        if hidden || !self.is_function(&function) {
             return Err(self.unknown_function(name));
         }
         if source.bar && !is_conditional(name.text) {

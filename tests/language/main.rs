@@ -1,0 +1,5 @@
+//! The Stan front end, the data readers, the built-in models and the ODE solvers.
+
+mod data;
+mod programs;
+mod properties;
