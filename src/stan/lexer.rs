@@ -48,7 +48,7 @@ pub fn tokenize(sources: &mut Sources, folders: &[PathBuf]) -> Result<Vec<Token>
     if sources.files.is_empty() {
         return Err(Diagnostic::new(Span::default(), "the program has no text"));
     }
-    let mut lexer = Lexer { sources, folders, tokens: Vec::new(), open: Vec::new(), includes: 0, bytes: 0 };
+    let mut lexer = Lexer { sources, folders, tokens: Vec::new(), open: Vec::new(), included: Vec::new(), bytes: 0 };
     lexer.file(0, Span::default())?;
     let last = lexer.tokens.last().map_or(Span::default(), |token| token.span);
     lexer.tokens.push(Token { kind: Kind::End, span: Span { start: last.end, ..last } });
@@ -61,7 +61,8 @@ struct Lexer<'a> {
     tokens: Vec<Token>,
     /// The files that are being read, outermost first.
     open: Vec<usize>,
-    includes: usize,
+    /// The name in each `#include` so far.
+    included: Vec<String>,
     bytes: usize,
 }
 
@@ -98,14 +99,15 @@ impl Lexer<'_> {
     }
 
     fn include(&mut self, name: String, span: Span) -> Result<(), Diagnostic> {
-        self.includes += 1;
-        if self.includes > MAX_INCLUDES {
+        let repeated = self.included.contains(&name);
+        self.included.push(name.clone());
+        if self.included.len() > MAX_INCLUDES {
             return Err(Diagnostic::new(span, format!("the program has more than {MAX_INCLUDES} includes")));
         }
         match self.sources.files.iter().skip(1).position(|file| file.name == name).map(|index| index + 1) {
             Some(file) if self.open.contains(&file) => Err(Diagnostic::new(span, format!("`{name}` includes itself"))),
             // As in Stan, a file of functions counts only the first time.
-            Some(_) if name.ends_with(".stanfunctions") => Ok(()),
+            Some(_) if repeated && name.ends_with(".stanfunctions") => Ok(()),
             Some(file) => self.file(file, span),
             None => {
                 let text = self.load(&name, span)?;

@@ -28,7 +28,11 @@ fn what_r_and_python_write_is_accepted_where_it_can_mean_one_thing() {
     let infinity = f64::INFINITY;
     for (text, declared, expected) in [
         (r#"{"x": [1.0, 1e3, true, false, -0]}"#, Int(vec![5]), Typed::Int(vec![1, 1000, 1, 0, 0])),
-        (r#"{"x": [Inf, "-Inf", "Infinity", -Infinity]}"#, Real(vec![4]), reals(&[infinity, -infinity, infinity, -infinity])),
+        (
+            r#"{"x": [Inf, "-Inf", "Infinity", -Infinity]}"#,
+            Real(vec![4]),
+            reals(&[infinity, -infinity, infinity, -infinity]),
+        ),
         (r#"{"x": 2}"#, Real(vec![1]), reals(&[2.0])),
         (r#"{"x": [2]}"#, Real(vec![]), reals(&[2.0])),
         (r#"{"x": []}"#, Real(vec![3, 0, 2]), reals(&[])),

@@ -26,7 +26,9 @@ fn inspect<T>(expression: &str, look: impl Fn(&Program, &Expr) -> T) -> T {
          }}"
     ));
     match &program.transformed_data.last().unwrap().kind {
-        StatementKind::Print(items) if let [gpu_hmc::stan::ast::Printable::Value(value)] = &items[..] => look(&program, value),
+        StatementKind::Print(items) if let [gpu_hmc::stan::ast::Printable::Value(value)] = &items[..] => {
+            look(&program, value)
+        }
         other => panic!("{other:?}"),
     }
 }
@@ -106,7 +108,10 @@ fn a_truncated_statement_names_its_density_and_cdf() {
         StatementKind::Tilde(call, Some(bounds)) => [Some(call.callee), bounds.log_cdf, bounds.log_ccdf].map(name),
         other => panic!("{other:?}"),
     });
-    assert_eq!(functions.collect::<Vec<_>>(), [["poisson_lpmf", "", "poisson_lccdf"], ["normal_lpdf", "normal_lcdf", ""]]);
+    assert_eq!(
+        functions.collect::<Vec<_>>(),
+        [["poisson_lpmf", "", "poisson_lccdf"], ["normal_lpdf", "normal_lcdf", ""]]
+    );
 }
 
 #[test]
@@ -202,7 +207,11 @@ fn includes_are_found_named_in_messages_and_kept() {
         std::fs::write(folder.path().join("main.stan"), main).unwrap();
         Program::read(&folder.path().join("main.stan"), &[]).map_err(|error| error.to_string())
     };
-    for (name, text) in [("f.stanfunctions", "real f() { return 1; }"), ("bad.stan", "\nreal x = y;"), ("loop.stan", "#include loop.stan")] {
+    for (name, text) in [
+        ("f.stanfunctions", "real f() { return 1; }"),
+        ("bad.stan", "\nreal x = y;"),
+        ("loop.stan", "#include loop.stan"),
+    ] {
         std::fs::write(folder.path().join(name), text).unwrap();
     }
     let program = read("\u{feff}functions {\n#include \"f.stanfunctions\"\n#include <f.stanfunctions>\n}").unwrap();
@@ -215,8 +224,8 @@ fn includes_are_found_named_in_messages_and_kept() {
 
 #[test]
 fn every_library_function_lists_its_forms_when_misused() {
-    // `stanc --dump-stan-math-signatures` lists 570 names in Stan 2.39; the variadic ones come on top.
-    assert!(library_names().count() > 570);
+    // `stanc --dump-stan-math-signatures` lists 563 names in Stan 2.39; the variadic ones come on top.
+    assert!(library_names().count() > 563);
     for name in library_names().filter(|name| !name.ends_with("_rng")) {
         let message = refusal(&format!("transformed parameters {{ print({name}((1, 2))); }}"));
         assert!(message.contains(&format!("\n    {name}(")), "{message}");

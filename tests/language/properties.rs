@@ -13,7 +13,7 @@ fn mutate(text: &str, edits: &[(Index, Option<Index>)]) -> String {
     let words: Vec<_> = text.split_inclusive(|character: char| !character.is_alphanumeric()).collect();
     let mut edited = words.clone();
     for (at, source) in edits {
-        *at.get_mut(&mut edited) = source.map_or("", |source| source.get(&words));
+        *at.get_mut(&mut edited) = source.map_or("", |source| words[source.index(words.len())]);
     }
     edited.concat()
 }

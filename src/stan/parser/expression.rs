@@ -39,10 +39,11 @@ impl<'a> Parser<'a> {
             if !parser.eat("?") {
                 return Ok(condition);
             }
-            let then = parser.expression()?;
-            parser.expect(":")?;
-            let (start, otherwise) = (condition.span, parser.expression()?);
-            parser.wrap(start, ExprKind::Conditional(Box::new([condition, then, otherwise])))
+            parser.wrap(condition, |parser, condition| {
+                let then = parser.expression()?;
+                parser.expect(":")?;
+                Ok(ExprKind::Conditional(Box::new([condition, then, parser.expression()?])))
+            })
         })
     }
 
@@ -59,18 +60,25 @@ impl<'a> Parser<'a> {
         operand
     }
 
-    /// Makes a node above what has been parsed of the current operand.
-    fn wrap(&mut self, start: crate::stan::Span, kind: ExprKind<'a>) -> Result<Expr<'a>> {
+    /// Makes a node whose first child is what has been parsed of the current operand. `rest` parses the others.
+    fn wrap(
+        &mut self,
+        first: Expr<'a>,
+        rest: impl FnOnce(&mut Self, Expr<'a>) -> Result<ExprKind<'a>>,
+    ) -> Result<Expr<'a>> {
         self.reach(self.deepest + 1)?;
-        Ok(Expr { span: self.since(start), kind })
+        let start = first.span;
+        Ok(Expr { kind: rest(self, first)?, span: self.since(start) })
     }
 
     fn binary(&mut self, least: u8) -> Result<Expr<'a>> {
         let mut left = self.unary()?;
         while let Some((operator, binding)) = infix(self.peek()).filter(|&(_, binding)| binding >= least) {
             let symbol = self.advance();
-            let right = self.operand(|parser| parser.binary(binding + 1))?;
-            left = self.wrap(left.span, ExprKind::Binary(operator, symbol, Box::new([left, right])))?;
+            left = self.wrap(left, |parser, left| {
+                let right = parser.operand(|parser| parser.binary(binding + 1))?;
+                Ok(ExprKind::Binary(operator, symbol, Box::new([left, right])))
+            })?;
         }
         Ok(left)
     }
@@ -92,7 +100,7 @@ impl<'a> Parser<'a> {
     fn power(&mut self) -> Result<Expr<'a>> {
         let mut base = self.indexed()?;
         while self.eat("'") {
-            base = self.wrap(base.span, ExprKind::Unary(UnaryOperator::Transpose, Box::new(base)))?;
+            base = self.wrap(base, |_, base| Ok(ExprKind::Unary(UnaryOperator::Transpose, Box::new(base))))?;
         }
         let operator = match self.peek() {
             "^" => BinaryOperator::Power,
@@ -100,24 +108,24 @@ impl<'a> Parser<'a> {
             _ => return Ok(base),
         };
         let symbol = self.advance();
-        let exponent = self.operand(Self::unary)?;
-        self.wrap(base.span, ExprKind::Binary(operator, symbol, Box::new([base, exponent])))
+        self.wrap(base, |parser, base| {
+            Ok(ExprKind::Binary(operator, symbol, Box::new([base, parser.operand(Self::unary)?])))
+        })
     }
 
     fn indexed(&mut self) -> Result<Expr<'a>> {
         let start = self.token().span;
         let mut value = Expr { kind: self.primary()?, span: self.since(start) };
         loop {
-            let kind = if self.eat("[") {
-                ExprKind::Index(Box::new(value), self.list("]", Self::index)?)
+            value = if self.eat("[") {
+                self.wrap(value, |parser, value| Ok(ExprKind::Index(Box::new(value), parser.list("]", Self::index)?)))?
             } else if self.token().kind == Kind::Real && self.peek().starts_with('.') {
                 let position = self.peek()[1..].parse().map_err(|_| self.expected("a position in a tuple"))?;
                 self.advance();
-                ExprKind::Field(Box::new(value), position)
+                self.wrap(value, |_, value| Ok(ExprKind::Field(Box::new(value), position)))?
             } else {
                 return Ok(value);
             };
-            value = self.wrap(start, kind)?;
         }
     }
 
