@@ -1,4 +1,4 @@
-// The gamma and error function families, in both precisions.
+// Sums in log space and the gamma and error function families, in both precisions.
 //
 // The gamma family moves a small argument up by the recurrence and then sums Stirling's series
 // (Abramowitz and Stegun 6.1.40, 6.3.18 and 6.4.11). Its error is absolute near the functions' zeros.
@@ -7,6 +7,16 @@
 
 const SPECIAL_DOUBLE = EPSILON < 1e-10;
 const SPECIAL_PI = 3.141592653589793;
+
+// log(exp(x) + exp(y)). Equal infinities have no difference.
+fn real_log_sum_exp(x: real, y: real) -> real {
+    return max(x, y) + real_log1p_exp(select(-abs(x - y), real(0.0), x == y));
+}
+
+// log(1 - exp(x))
+fn real_log1m_exp(x: real) -> real {
+    return select(real_log1p(-real_exp(x)), real_log(-real_expm1(x)), x > -0.6931471805599453);
+}
 
 // Four more steps of Horner's rule.
 fn horner_four(p: real, t: real, a: real, b: real, c: real, d: real) -> real {

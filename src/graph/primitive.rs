@@ -1,5 +1,7 @@
 //! The true primitives: each has a value on the host, a spelling in WGSL and a derivative rule.
 
+use std::f64::consts::{FRAC_2_SQRT_PI, LN_2};
+
 use super::{Real, select};
 
 /// A primitive of one argument.
@@ -24,6 +26,15 @@ pub enum Unary {
     Sin,
     Cos,
     Atan,
+    Log1mExp,
+    Lgamma,
+    Digamma,
+    Erf,
+    Erfc,
+    /// exp(x²) erfc(x), for x ≥ 0.
+    Erfcx,
+    /// |x| times the machine epsilon of whichever precision runs it. It ends series.
+    Roundoff,
     Not,
     IsNan,
     IsFinite,
@@ -37,6 +48,9 @@ pub enum Binary {
     Mul,
     Div,
     Pow,
+    LogSumExp,
+    /// The derivative of digamma at x, of the whole order y ≥ 1.
+    Polygamma,
     Min,
     Max,
     Less,
@@ -69,6 +83,16 @@ impl Unary {
             Self::Sin => x.sin(),
             Self::Cos => x.cos(),
             Self::Atan => x.atan(),
+            Self::Log1mExp if x > -LN_2 => (-x.exp_m1()).ln(),
+            Self::Log1mExp => (-x.exp()).ln_1p(),
+            Self::Lgamma => libm::lgamma(x),
+            Self::Digamma if x <= 0.0 && x == x.floor() => f64::NAN,
+            Self::Digamma if x == f64::INFINITY => x,
+            Self::Digamma => statrs::function::gamma::digamma(x),
+            Self::Erf => libm::erf(x),
+            Self::Erfc => libm::erfc(x),
+            Self::Erfcx => erfcx(x),
+            Self::Roundoff => x.abs() * f64::EPSILON,
             Self::Not => f64::from(x == 0.0),
             Self::IsNan => f64::from(x.is_nan()),
             Self::IsFinite => f64::from(x.is_finite()),
@@ -95,6 +119,13 @@ impl Unary {
             Self::Sin => "real_sin($0)",
             Self::Cos => "real_cos($0)",
             Self::Atan => "real_atan($0)",
+            Self::Log1mExp => "real_log1m_exp($0)",
+            Self::Lgamma => "real_lgamma($0)",
+            Self::Digamma => "real_digamma($0)",
+            Self::Erf => "real_erf($0)",
+            Self::Erfc => "real_erfc($0)",
+            Self::Erfcx => "real_erfcx($0)",
+            Self::Roundoff => "abs($0) * EPSILON",
             Self::Not => "!$0",
             Self::IsNan => "is_nan($0)",
             Self::IsFinite => "is_finite($0)",
@@ -108,13 +139,13 @@ impl Unary {
 
     /// Whether any derivative passes through.
     pub fn is_differentiable(self) -> bool {
-        !self.is_condition() && !matches!(self, Self::Detach | Self::Floor)
+        !self.is_condition() && !matches!(self, Self::Detach | Self::Floor | Self::Roundoff)
     }
 
     /// The derivative at `x`, where the result is `value`.
     pub(super) fn derivative(self, x: Real, value: Real) -> Real {
         match self {
-            Self::Detach | Self::Floor | Self::Not | Self::IsNan | Self::IsFinite => Real::ZERO,
+            Self::Detach | Self::Floor | Self::Roundoff | Self::Not | Self::IsNan | Self::IsFinite => Real::ZERO,
             Self::Copy => Real::ONE,
             Self::Neg => -Real::ONE,
             Self::Recip => -value.square(),
@@ -132,6 +163,12 @@ impl Unary {
             Self::Sin => x.cos(),
             Self::Cos => -x.sin(),
             Self::Atan => (x.square() + 1.0).recip(),
+            Self::Log1mExp => -(-x).expm1().recip(),
+            Self::Lgamma => x.unary(Self::Digamma),
+            Self::Digamma => x.binary(Binary::Polygamma, Real::ONE),
+            Self::Erf => (-x.square()).exp() * FRAC_2_SQRT_PI,
+            Self::Erfc => (-x.square()).exp() * -FRAC_2_SQRT_PI,
+            Self::Erfcx => x * value * 2.0 - FRAC_2_SQRT_PI,
         }
     }
 }
@@ -146,6 +183,9 @@ impl Binary {
             Self::Mul => x * y,
             Self::Div => x / y,
             Self::Pow => x.powf(y),
+            Self::LogSumExp if x == y => x + LN_2,
+            Self::LogSumExp => x.max(y) + (-(x - y).abs()).exp().ln_1p(),
+            Self::Polygamma => polygamma(x, y as i32),
             Self::Min => x.min(y),
             Self::Max => x.max(y),
             Self::Less => f64::from(x < y),
@@ -164,6 +204,8 @@ impl Binary {
             Self::Mul => "$0 * $1",
             Self::Div => "$0 / $1",
             Self::Pow => "real_pow($0, $1)",
+            Self::LogSumExp => "real_log_sum_exp($0, $1)",
+            Self::Polygamma => "real_polygamma($0, $1)",
             Self::Min => "min($0, $1)",
             Self::Max => "max($0, $1)",
             Self::Less => "($0 < $1)",
@@ -190,6 +232,10 @@ impl Binary {
             (Self::Div, _) => -value * y.recip(),
             (Self::Pow, 0) => select(y.equals(0.0), 0.0, y * x.pow(y - 1.0)),
             (Self::Pow, _) => select(x.equals(0.0), 0.0, value * x.ln()),
+            (Self::LogSumExp, 0) => (x - y).inv_logit(),
+            (Self::LogSumExp, _) => 1.0 - (x - y).inv_logit(),
+            (Self::Polygamma, 0) => x.binary(self, y + 1.0),
+            (Self::Polygamma, _) => Real::ZERO,
             (Self::Min, 0) => x.le(y),
             (Self::Min, _) => !x.le(y),
             (Self::Max, 0) => y.le(x),
@@ -197,4 +243,34 @@ impl Binary {
             (Self::Less | Self::LessEqual | Self::Equal | Self::And | Self::Or, _) => Real::ZERO,
         }
     }
+}
+
+fn erfcx(x: f64) -> f64 {
+    let square = x * x;
+    if x < 25.0 {
+        // The second factor restores what rounding the square lost.
+        return square.exp() * (1.0 + x.mul_add(x, -square)) * libm::erfc(x);
+    }
+    let asymptotic = (0..8).rev().fold(1.0, |sum, k| 1.0 - sum * (f64::from(k) + 0.5) / square);
+    0.5 * FRAC_2_SQRT_PI * asymptotic / x
+}
+
+/// The host's `real_polygamma`, which shaders/math/special.wgsl explains.
+fn polygamma(x: f64, order: i32) -> f64 {
+    const BERNOULLI: [f64; 6] = [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.0 / 66.0, -691.0 / 2730.0];
+    let zeta = |x: f64| {
+        let (s, far) = (f64::from(order + 1), x + 20.0);
+        let (mut tail, mut term) = (far / (s - 1.0) + 0.5, 0.5 * s / far);
+        for (bernoulli, k) in BERNOULLI.iter().zip((2..).step_by(2).map(f64::from)) {
+            tail += bernoulli * term;
+            term *= (s + k - 1.0) * (s + k) / ((k + 1.0) * (k + 2.0) * far * far);
+        }
+        (0..20).rev().fold(tail * far.powf(-s), |sum, k| sum + (x + f64::from(k)).powf(-s))
+    };
+    let factor: f64 = (2..=order).map(|k| -f64::from(k)).product();
+    if x > 0.0 {
+        return factor * zeta(x);
+    }
+    let fraction = x - x.floor();
+    factor * zeta(fraction) + factor.abs() * (zeta(1.0 - fraction) - zeta(1.0 - x))
 }

@@ -5,8 +5,12 @@
 //! Domain errors go through [`check`]; the interpreter adds the function's name and the place to any failure.
 
 pub mod check;
+mod distributions;
+mod domain;
 pub mod linalg;
 pub mod reductions;
+mod scalar;
+mod special;
 
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
@@ -34,6 +38,8 @@ struct Overload {
 static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
     let mut library = Library::default();
     reductions::register(&mut library);
+    scalar::register(&mut library);
+    distributions::register(&mut library);
     library
 });
 

@@ -1,0 +1,211 @@
+//! The multivariate normal distribution and its relatives.
+
+use std::borrow::Cow;
+use std::f64::consts::PI;
+
+use super::terms::{add_density, common_size, kept};
+use super::unbounded::gaussian;
+use super::{DEGREES, LOCATION, OUTCOME, draw};
+use crate::graph::{Real, sum};
+use crate::trace::library::domain::Domain::{Finite, Number, Positive};
+use crate::trace::library::linalg::{cross_product, multiply, named_cholesky, solve_lower};
+use crate::trace::library::reductions::dot_self;
+use crate::trace::library::special::HALF_LOG_TAU;
+use crate::trace::library::special::gamma::log_rising_factorial;
+use crate::trace::library::{Call, Library, check};
+use crate::trace::{Matrix, Result, Value};
+
+/// Checks a named argument, and returns its Cholesky factor.
+pub type Factor = fn(&str, &Value) -> Result<Matrix>;
+
+/// The suffix of a distribution's name, and how that form's matrices give their factors.
+pub const FORMS: [(&str, Factor); 2] = [("", decomposed), ("_cholesky", given_factor)];
+
+/// The factor of a positive definite matrix.
+pub fn decomposed(name: &str, matrix: &Value) -> Result<Matrix> {
+    named_cholesky(name, &*matrix.matrix()?)
+}
+
+/// A factor that the program supplies.
+pub fn given_factor(name: &str, factor: &Value) -> Result<Matrix> {
+    let factor = factor.matrix()?;
+    check::square(name, &factor)?;
+    check::cholesky_factor(name, &factor)?;
+    Ok(factor.lower_triangle())
+}
+
+/// The log determinant of a triangular matrix.
+#[track_caller]
+pub fn log_determinant(factor: &Matrix) -> Real {
+    sum(factor.diagonal().into_iter().map(|x| x.ln()))
+}
+
+/// The standard normal kernel of all of a matrix's elements.
+pub fn gaussians(standardised: &Matrix) -> Real {
+    sum(standardised.values().iter().map(|&z| gaussian(z)))
+}
+
+/// An argument that is a vector, or an array of vectors of one length.
+pub struct Vectors<'a> {
+    /// The vectors.
+    pub vectors: Vec<Cow<'a, [Real]>>,
+    /// The size of the array, if it is one.
+    pub size: Option<usize>,
+    /// The length of each vector.
+    pub length: usize,
+}
+
+impl<'a> Vectors<'a> {
+    /// Reads an argument.
+    pub fn of(value: &'a Value) -> Result<Self> {
+        let vectors: Vec<_> = value.elements().iter().map(Value::reals).collect();
+        let length = common_size(vectors.iter().map(|vector| Some(vector.len())))?.unwrap_or(0);
+        Ok(Self { size: matches!(value, Value::Array(_)).then_some(vectors.len()), vectors, length })
+    }
+
+    /// The vector for one element of the call.
+    pub fn at(&self, element: usize) -> &[Real] {
+        &self.vectors[self.size.map_or(0, |_| element)]
+    }
+
+    /// The number of elements in a call with these outcomes and those parameters.
+    pub fn paired_with(&self, parameters: &Self, name: &str) -> Result<usize> {
+        let count = common_size([self.size, parameters.size])?.unwrap_or(1);
+        if count > 0 {
+            check::same_size(OUTCOME, self.length, name, parameters.length)?;
+        }
+        Ok(count)
+    }
+}
+
+pub fn register(library: &mut Library) {
+    for (form, factor) in FORMS {
+        let scale = move |matrix: &Value| factor("the scale matrix", matrix);
+        add_density(library, format!("multi_normal{form}_lpdf"), 3, move |call| {
+            let factor = scale(&call.arguments[2])?;
+            let standardised = solve_lower(&factor, &residuals(call, 1, factor.rows())?);
+            Ok(normal(call, &standardised, kept(call, &[2], || -log_determinant(&factor))))
+        });
+        add_density(library, format!("multi_student_t{form}_lpdf"), 4, move |call| {
+            student(call, &scale(&call.arguments[3])?)
+        });
+        add_density(library, format!("multi_gp{form}_lpdf"), 3, move |call| {
+            gaussian_processes(call, &scale(&call.arguments[1])?)
+        });
+        library.pure(format!("multi_normal{form}_rng"), move |[mu, matrix]| draws(mu, &scale(matrix)?, None));
+        library.pure(format!("multi_student_t{form}_rng"), move |[nu, mu, matrix]| {
+            draws(mu, &scale(matrix)?, Some(degrees(nu)?))
+        });
+    }
+    add_density(library, "multi_normal_prec_lpdf", 3, |call| {
+        let factor = decomposed("the precision matrix", &call.arguments[2])?;
+        let standardised = multiply(&factor.transpose(), &residuals(call, 1, factor.rows())?);
+        Ok(normal(call, &standardised, kept(call, &[2], || log_determinant(&factor))))
+    });
+    add_density(library, "gaussian_dlm_obs_lpdf", 7, dynamic_linear_model);
+}
+
+fn degrees(nu: &Value) -> Result<Real> {
+    DEGREES.1.check(DEGREES.0, &nu.reals())?;
+    nu.real()
+}
+
+fn locations(mu: &Value, dimension: usize) -> Result<Vectors<'_>> {
+    let mu = Vectors::of(mu)?;
+    for vector in &mu.vectors {
+        check::same_size(LOCATION.0, vector.len(), "the rows of the matrix", dimension)?;
+        Finite.check(LOCATION.0, vector)?;
+    }
+    Ok(mu)
+}
+
+/// The outcomes less their locations, a column for each.
+fn residuals(call: &Call, location_at: usize, dimension: usize) -> Result<Matrix> {
+    let (y, mu) = (Vectors::of(&call.arguments[0])?, locations(&call.arguments[location_at], dimension)?);
+    let count = y.paired_with(&mu, LOCATION.0)?;
+    y.vectors.iter().try_for_each(|y| Number.check(OUTCOME, y))?;
+    Ok(Matrix::from_fn(dimension, count, |i, element| y.at(element)[i] - mu.at(element)[i]))
+}
+
+/// The normal density of columns that a map with this log determinant has standardised.
+fn normal(call: &Call, standardised: &Matrix, log_determinant: Real) -> Real {
+    let constant = || (-HALF_LOG_TAU * standardised.values().len() as f64).into();
+    gaussians(standardised) + log_determinant.scale(standardised.columns() as f64) + kept(call, &[], constant)
+}
+
+fn student(call: &Call, factor: &Matrix) -> Result<Real> {
+    let (nu, dimension) = (degrees(&call.arguments[1])?, factor.rows() as f64);
+    let standardised = solve_lower(factor, &residuals(call, 2, factor.rows())?);
+    let kernels = sum((0..standardised.columns()).map(|at| (dot_self(standardised.column(at)) * nu.recip()).log1p()));
+    let peak =
+        kept(call, &[1], || log_rising_factorial(nu * 0.5, (dimension * 0.5).into()) - nu.ln() * dimension * 0.5)
+            + kept(call, &[3], || -log_determinant(factor))
+            + kept(call, &[], || (-0.5 * dimension * PI.ln()).into());
+    Ok(kernels * ((nu + dimension) * -0.5) + peak.scale(standardised.columns() as f64))
+}
+
+/// Each row of the outcome has the kernel matrix over its own weight as covariance.
+fn gaussian_processes(call: &Call, factor: &Matrix) -> Result<Real> {
+    let (y, weights) = (call.arguments[0].matrix()?, call.arguments[2].reals());
+    check::same_size("the rows of the outcome", y.rows(), "the weights", weights.len())?;
+    check::same_size("the columns of the outcome", y.columns(), "the rows of the matrix", factor.rows())?;
+    Finite.check(OUTCOME, y.values())?;
+    Positive.check("the weight", &weights)?;
+    let weighted = Matrix::from_fn(y.columns(), y.rows(), |point, row| y[(row, point)] * weights[row].sqrt());
+    let weighting = kept(call, &[2], || sum(weights.iter().map(|w| w.ln())) * (0.5 * y.columns() as f64));
+    Ok(normal(call, &solve_lower(factor, &weighted), kept(call, &[1], || -log_determinant(factor))) + weighting)
+}
+
+/// A draw about each location: of Student's t if there are degrees of freedom, and otherwise normal.
+fn draws(mu: &Value, factor: &Matrix, degrees: Option<Real>) -> Result<Value> {
+    let mu = locations(mu, factor.rows())?;
+    let noise = multiply(factor, &Matrix::from_fn(factor.rows(), mu.vectors.len(), |_, _| draw::normal()));
+    let one = |element| {
+        let scale = degrees.map_or(Real::ONE, draw::student_scale);
+        Value::vector(mu.at(element).iter().zip(noise.column(element)).map(|(&mu, noise)| mu + noise.scale(scale)))
+    };
+    Ok(mu.size.map_or_else(|| one(0), |size| Value::array((0..size).map(one))))
+}
+
+/// The Kalman filter's likelihood.
+fn dynamic_linear_model(call: &Call) -> Result<Real> {
+    let (y, design) = (call.arguments[0].matrix()?, call.arguments[1].matrix()?);
+    let (observed, hidden) = (y.rows(), design.rows());
+    check::same_size("the columns of F", design.columns(), "the rows of y", observed)?;
+    let sized = |name: &str, at: usize, rows: usize, columns: usize| {
+        let matrix = call.arguments[at].matrix()?.into_owned();
+        check::same_size(&format!("the rows of {name}"), matrix.rows(), "those that y and F imply", rows)?;
+        check::same_size(&format!("the columns of {name}"), matrix.columns(), "those that y and F imply", columns)?;
+        Finite.check(name, matrix.values()).map(|()| matrix)
+    };
+    let variance = |name: &str, matrix: Matrix| {
+        check::symmetric(name, &matrix)?;
+        check::each(&format!("the diagonal of {name}"), &matrix.diagonal(), "at least 0", |x| x.ge(0.0))
+            .map(|()| matrix)
+    };
+    let noise = if matches!(call.arguments[3], Value::Matrix(_)) {
+        sized("V", 3, observed, observed)?
+    } else {
+        let diagonal = sized("V", 3, observed, 1)?;
+        Matrix::symmetric(observed, |i, j| if i == j { diagonal[(i, 0)] } else { Real::ZERO })
+    };
+    let (noise, drift) = (variance("V", noise)?, variance("W", sized("W", 4, hidden, hidden)?)?);
+    let (transition, mut mean) = (sized("G", 2, hidden, hidden)?, sized("m0", 5, hidden, 1)?);
+    let mut covariance = variance("C0", sized("C0", 6, hidden, hidden)?)?;
+    let plus = |left: &Matrix, right: &Matrix| Matrix::symmetric(left.rows(), |i, j| left[(i, j)] + right[(i, j)]);
+
+    let mut densities = Vec::with_capacity(y.columns());
+    for time in 0..y.columns() {
+        mean = multiply(&transition, &mean);
+        covariance = plus(&multiply(&multiply(&transition, &covariance), &transition.transpose()), &drift);
+        let (forecast, cross) = (multiply(&design.transpose(), &mean), multiply(&design.transpose(), &covariance));
+        let factor = named_cholesky("the forecast's covariance", &plus(&multiply(&cross, &design), &noise))?;
+        let surprise = solve_lower(&factor, &Matrix::from_fn(observed, 1, |i, _| y[(i, time)] - forecast[(i, 0)]));
+        let gain = solve_lower(&factor, &cross);
+        let (step, learned) = (multiply(&gain.transpose(), &surprise), cross_product(&gain));
+        mean = Matrix::from_fn(hidden, 1, |i, _| mean[(i, 0)] + step[(i, 0)]);
+        covariance = Matrix::symmetric(hidden, |i, j| covariance[(i, j)] - learned[(i, j)]);
+        densities.push(normal(call, &surprise, -log_determinant(&factor)));
+    }
+    Ok(sum(densities))
+}
