@@ -5,7 +5,7 @@ use std::fmt;
 use crate::stan::Span;
 
 /// The result of running part of a program.
-pub type Result<T> = std::result::Result<T, Failure>;
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
 /// What follows from a [`Failure`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

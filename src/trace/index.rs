@@ -45,14 +45,6 @@ fn position(index: Real, size: usize) -> Result<Real> {
 }
 
 impl Selector {
-    /// `count` positions from `first` on.
-    pub fn segment(first: i64, count: i64) -> Result<Self> {
-        if count < 0 {
-            return Err(Failure::invalid(format!("the size is {count}, but must not be negative")));
-        }
-        Ok(Self::Range(first, Some(first + count - 1)))
-    }
-
     /// The positions chosen in a dimension of this size, counted from zero and checked.
     fn positions(&self, size: usize) -> Result<Vec<Real>> {
         match *self {
@@ -94,7 +86,9 @@ pub fn read(mut value: &Value, mut selectors: &[Selector]) -> Result<Value> {
     }
     match (value, selectors) {
         (_, []) => Ok(value.clone()),
-        (Value::Vector(elements) | Value::RowVector(elements), [index]) if let Some(at) = index.plain(elements.len()) => {
+        (Value::Vector(elements) | Value::RowVector(elements), [index])
+            if let Some(at) = index.plain(elements.len()) =>
+        {
             Ok(Value::Real(elements[at]))
         }
         (Value::Matrix(matrix), [row, column])

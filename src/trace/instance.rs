@@ -128,7 +128,9 @@ impl Instance {
             // Later bounds need only know that they depend on a parameter.
             Ok(part.value.refill(&mut std::iter::repeat(graph::input(0))))
         })?;
-        for (block, role) in [(&program.transformed_parameters, Role::Transformed), (&program.generated_quantities, Role::Generated)] {
+        for (block, role) in
+            [(&program.transformed_parameters, Role::Transformed), (&program.generated_quantities, Role::Generated)]
+        {
             for declaration in declarations(block) {
                 add(interpreter, declaration, role).map_err(|failure| failure.at(declaration.span))?;
             }
@@ -210,7 +212,8 @@ impl Instance {
     /// The columns, once the first `blocks` of the three have run. The rest are NaN.
     fn collect(&self, interpreter: &mut Interpreter, blocks: usize) -> Result<Vec<Real>> {
         let program = &self.program;
-        let all: [&[Statement]; 3] = [&program.parameters, &program.transformed_parameters, &program.generated_quantities];
+        let all: [&[Statement]; 3] =
+            [&program.parameters, &program.transformed_parameters, &program.generated_quantities];
         let mut scalars = Vec::with_capacity(self.columns().len());
         for declaration in all[..blocks].iter().flat_map(|block| declarations(block)) {
             if !interpreter.blank(&declaration.sized)?.has_shape_of(interpreter.variable(declaration.slot)) {
@@ -327,7 +330,11 @@ impl Instance {
             let (mut point, mut cursor, is_given) = (fallback.to_vec(), Cursor::new(self.dimension), Cell::new(false));
             let start = |interpreter: &mut Interpreter, declaration: &Declaration| {
                 is_given.set(inits.value(&declaration.name).is_some());
-                if is_given.get() { read_given(interpreter, inits, declaration) } else { interpreter.blank(&declaration.sized) }
+                if is_given.get() {
+                    read_given(interpreter, inits, declaration)
+                } else {
+                    interpreter.blank(&declaration.sized)
+                }
             };
             let finish = |part: &Part| {
                 let own = &mut point[cursor.advance(part)?];

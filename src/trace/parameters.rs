@@ -47,14 +47,20 @@ impl Part<'_> {
         let column = |at: usize| columns[at].known().unwrap_or_default() as usize;
         let (true, Rule::Bounds(lower, upper)) = (self.is_direct, self.rule) else {
             let size = self.size()?;
-            let free = |at| Coordinate { column: column(at * columns.len() / size), lower: f64::NEG_INFINITY, upper: f64::INFINITY };
+            let free = |at| Coordinate {
+                column: column(at * columns.len() / size),
+                lower: f64::NEG_INFINITY,
+                upper: f64::INFINITY,
+            };
             return Ok((0..size).map(free).collect());
         };
         let name = self.name;
         let coordinate = |(at, bounds): (usize, [Real; 2])| {
             let [Some(lower), Some(upper)] = bounds.map(Real::known) else {
                 let advice = if self.is_int() { "" } else { ", so it needs `--bounds transform`" };
-                return Err(Failure::unsupported(format!("the bounds of `{name}` depend on another parameter{advice}")));
+                return Err(Failure::unsupported(format!(
+                    "the bounds of `{name}` depend on another parameter{advice}"
+                )));
             };
             if self.is_int() {
                 check::require(bounds[0].le(upper), || format!("no int lies between the bounds of `{name}`"))?;
@@ -88,7 +94,8 @@ impl Part<'_> {
             self.rule.unconstrain(name, self.value)?
         };
         let finite = |x: Real| x.known().filter(|x| x.is_finite());
-        let message = || Failure::invalid(format!("the initial value of `{name}` must be finite, and not on a boundary"));
+        let message =
+            || Failure::invalid(format!("the initial value of `{name}` must be finite, and not on a boundary"));
         free.into_iter().map(|x| finite(x).ok_or_else(message)).collect()
     }
 }

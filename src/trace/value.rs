@@ -178,6 +178,29 @@ impl Value {
         self.map(|old| scalars.next().unwrap_or(old))
     }
 
+    /// [`Self::with_reals`], except that ints stay ints.
+    pub fn refill(&self, scalars: &mut dyn Iterator<Item = Real>) -> Self {
+        match self {
+            Self::Int(old) => Self::Int(scalars.next().unwrap_or(*old)),
+            Self::Array(elements) => Self::array(elements.iter().map(|element| element.refill(scalars))),
+            Self::Tuple(elements) => Self::tuple(elements.iter().map(|element| element.refill(scalars))),
+            other => other.with_reals(scalars),
+        }
+    }
+
+    /// Whether `other` has the same sizes throughout, even inside tuples and ragged arrays.
+    pub fn has_shape_of(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Array(left), Self::Array(right)) | (Self::Tuple(left), Self::Tuple(right)) => {
+                left.len() == right.len() && left.iter().zip(right.iter()).all(|(x, y)| x.has_shape_of(y))
+            }
+            (Self::Matrix(left), Self::Matrix(right)) => {
+                (left.rows(), left.columns()) == (right.rows(), right.columns())
+            }
+            _ => self.size() == other.size(),
+        }
+    }
+
     /// Applies `f` to corresponding scalars, repeating a side that is a scalar. Ints become reals.
     pub fn zip(&self, other: &Self, mut f: impl FnMut(Real, Real) -> Real) -> Result<Self> {
         match (self, other) {

@@ -45,8 +45,12 @@ fn element_name(name: &str, mut value: &Value, mut at: usize) -> String {
 /// The bounds, or the offset and multiplier, of each scalar in `value`.
 pub fn spread<'a>(pair: [&'a Value; 2], value: &Value) -> Result<impl Iterator<Item = [Real; 2]> + use<'a>> {
     let shape = value.shape();
-    if let Some(misfit) = pair.iter().map(|side| side.shape()).find(|side| !shape.ends_with(side) && !shape.contains(&0)) {
-        return Err(Failure::invalid(format!("a constraint of size {misfit:?} does not fit a variable of size {shape:?}")));
+    if let Some(misfit) =
+        pair.iter().map(|side| side.shape()).find(|side| !shape.ends_with(side) && !shape.contains(&0))
+    {
+        return Err(Failure::invalid(format!(
+            "a constraint of size {misfit:?} does not fit a variable of size {shape:?}"
+        )));
     }
     let sides: [Cow<[Real]>; 2] = pair.map(Value::reals);
     Ok((0..value.reals().len()).map(move |at| [0, 1].map(|side| sides[side][at % sides[side].len()])))
@@ -97,7 +101,9 @@ impl Rule {
     /// How many unconstrained numbers make a value of this shape.
     pub fn free_size(&self, shape: &Value) -> Result<usize> {
         match (self, shape) {
-            (Self::Structured(_), Value::Array(elements)) => elements.iter().map(|element| self.free_size(element)).sum(),
+            (Self::Structured(_), Value::Array(elements)) => {
+                elements.iter().map(|element| self.free_size(element)).sum()
+            }
             (Self::Structured(structure), _) => structured::free_size(*structure, shape),
             _ => Ok(shape.reals().len()),
         }
@@ -142,9 +148,10 @@ impl Rule {
             Self::Bounds(lower, upper) => {
                 scalars.zip(spread([lower, upper], value)?).map(|(x, bounds)| unbounded(x, bounds)).collect()
             }
-            Self::Affine(offset, multiplier) => {
-                scalars.zip(spread([offset, multiplier], value)?).map(|(x, [shift, scale])| (x - shift) / scale).collect()
-            }
+            Self::Affine(offset, multiplier) => scalars
+                .zip(spread([offset, multiplier], value)?)
+                .map(|(x, [shift, scale])| (x - shift) / scale)
+                .collect(),
             Self::Structured(structure) => {
                 let each = basics(name, value).into_iter().map(|(_, basic)| structured::unconstrain(*structure, basic));
                 each.collect::<Result<Vec<_>>>()?.concat()

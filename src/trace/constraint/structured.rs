@@ -76,7 +76,13 @@ pub fn unconstrain(structure: Structure, value: &Value) -> Result<Vec<Real>> {
     let matrix = value.matrix()?;
     let (rows, columns, x) = (matrix.rows(), matrix.columns(), matrix.values());
     free_size(structure, value)?;
-    let factor = || if matches!(structure, Correlation | Covariance) { linalg::cholesky(&matrix) } else { Ok(matrix.lower_triangle()) };
+    let factor = || {
+        if matches!(structure, Correlation | Covariance) {
+            linalg::cholesky(&matrix)
+        } else {
+            Ok(matrix.lower_triangle())
+        }
+    };
     Ok(match structure {
         Ordered | PositiveOrdered => {
             let first = x.first().map(|&x| if structure == Ordered { x } else { x.ln() });
@@ -89,7 +95,9 @@ pub fn unconstrain(structure: Structure, value: &Value) -> Result<Vec<Real>> {
             map_columns(&short.transpose(), columns - 1, contrasts).transpose().into_values()
         }
         Simplex | ColumnStochastic => map_columns(&matrix.map(Real::ln), rows - 1, contrasts).into_values(),
-        RowStochastic => map_columns(&matrix.map(Real::ln).transpose(), columns - 1, contrasts).transpose().into_values(),
+        RowStochastic => {
+            map_columns(&matrix.map(Real::ln).transpose(), columns - 1, contrasts).transpose().into_values()
+        }
         CholeskyCorrelation | Correlation => {
             let factor = factor()?;
             let partial = |(i, j): (usize, usize)| {
@@ -100,7 +108,9 @@ pub fn unconstrain(structure: Structure, value: &Value) -> Result<Vec<Real>> {
         }
         CholeskyCovariance | Covariance => {
             let factor = factor()?;
-            lower_positions(rows, columns).map(|(i, j)| if i == j { factor[(i, j)].ln() } else { factor[(i, j)] }).collect()
+            lower_positions(rows, columns)
+                .map(|(i, j)| if i == j { factor[(i, j)].ln() } else { factor[(i, j)] })
+                .collect()
         }
     })
 }

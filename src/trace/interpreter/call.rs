@@ -3,8 +3,8 @@
 use super::expression::promote;
 use super::{Frame, Interpreter, Purpose, UNDECLARED, Variable};
 use crate::graph::{self, Real};
-use crate::stan::{Span, Type};
 use crate::stan::ast::{self, Callee, Expr, ExprKind, declarations};
+use crate::stan::{Span, Type};
 use crate::trace::library::{Call, Host, Library};
 use crate::trace::walk::{Part, Walk};
 use crate::trace::{Failure, Result, Value};
@@ -33,7 +33,13 @@ impl Interpreter<'_> {
 
     /// Makes a call, dropping constants if it is written so.
     #[inline]
-    pub(super) fn call_as_written(&mut self, call: &ast::Call, arguments: &[Value], id: u32, span: Span) -> Result<Value> {
+    pub(super) fn call_as_written(
+        &mut self,
+        call: &ast::Call,
+        arguments: &[Value],
+        id: u32,
+        span: Span,
+    ) -> Result<Value> {
         let kept = (call.unnormalized && self.frame.unnormalized).then(|| self.kept(call, arguments)).flatten();
         self.enter(id);
         self.apply(call.callee, arguments, kept).map_err(|failure| failure.called_from(span))
@@ -52,7 +58,9 @@ impl Interpreter<'_> {
         let keeps = |(expr, value): (&Expr, &Value)| {
             (discrete || !value.is_int()) && (!value.is_known() || conditional && self.may_vary(expr))
         };
-        Some(call.arguments.iter().zip(arguments).take(64).map(keeps).rfold(0, |bits, keep| bits << 1 | u64::from(keep)))
+        Some(
+            call.arguments.iter().zip(arguments).take(64).map(keeps).rfold(0, |bits, keep| bits << 1 | u64::from(keep)),
+        )
     }
 
     /// Whether an expression reads a real variable other than data or a function's argument.

@@ -21,7 +21,8 @@ impl Interpreter<'_> {
         self.define(declaration.slot, blank);
         let Some(value) = &declaration.value else { return Ok(()) };
         let value = self.evaluate(value)?;
-        index::write(&mut self.variables[self.frame.base + declaration.slot].value, &[], value, Real::ONE).map_err(named)
+        index::write(&mut self.variables[self.frame.base + declaration.slot].value, &[], value, Real::ONE)
+            .map_err(named)
     }
 
     fn size(&mut self, expr: &Expr) -> Result<usize> {
@@ -92,7 +93,13 @@ impl Interpreter<'_> {
     }
 
     /// Rebuilds a variable by visiting its parts, in the order of Stan's unconstrained vector. Only tuples have several.
-    pub fn map_constrained(&mut self, name: &str, sized: &SizedType, value: &Value, visit: &mut Visitor) -> Result<Value> {
+    pub fn map_constrained(
+        &mut self,
+        name: &str,
+        sized: &SizedType,
+        value: &Value,
+        visit: &mut Visitor,
+    ) -> Result<Value> {
         let element = if let SizedType::Array(_, element) = sized { element } else { sized };
         let mut parts = Vec::new();
         match (element, value) {

@@ -38,8 +38,14 @@ impl Interpreter<'_> {
             }
             ExprKind::Index(container, indices) => return self.index(expr.id, container, indices),
             ExprKind::Promote(operand) => promote(self.evaluate(operand)?, &expr.ty),
-            ExprKind::Call(call) => self.call(call, expr.id, expr.span)?,
-            ExprKind::Conditional(condition, then, otherwise) => return self.conditional(expr.id, condition, then, otherwise),
+            ExprKind::Call(call) => match self.call(call, expr.id, expr.span)? {
+                // The library cannot see whether an empty array is one of ints.
+                Value::Int(x) if expr.ty == Type::Real => Value::Real(x),
+                value => value,
+            },
+            ExprKind::Conditional(condition, then, otherwise) => {
+                return self.conditional(expr.id, condition, then, otherwise);
+            }
             _ => self.construct(expr)?,
         };
         if !value.is_scalar() {

@@ -85,14 +85,16 @@ impl Interpreter<'_> {
                     return Ok(Flow::Normal);
                 }
                 // `while (1)` with an exit that depends on a node would never finish unrolling.
-                if holds.node().is_some() || this.guards.all() != reached && matches!(condition.kind, ExprKind::Int(_)) {
+                if holds.node().is_some() || this.guards.all() != reached && matches!(condition.kind, ExprKind::Int(_))
+                {
                     return this.shader_loop(id, holds, Test::While(condition), body);
                 }
                 if let Some(flow) = this.pass(body)? {
                     return Ok(flow);
                 }
                 if this.budget.steps - start > MOST_WHILE_STEPS {
-                    let message = format!("this loop seems endless: it was stopped at the limit of {MOST_WHILE_STEPS} steps");
+                    let message =
+                        format!("this loop seems endless: it was stopped at the limit of {MOST_WHILE_STEPS} steps");
                     return Err(Failure::limit(message));
                 }
             }

@@ -41,7 +41,7 @@ impl Interpreter<'_> {
                 let value = self.evaluate(value)?;
                 self.enter(id);
                 let term = if value.is_scalar() { value.real()? } else { graph::sum(value.reals().iter().copied()) };
- self.add_to_target(term)?;
+                self.add_to_target(term)?;
             }
             StatementKind::Tilde(call, truncation) => self.tilde(statement, call, truncation.as_deref())?,
             StatementKind::If(condition, then, otherwise) => return self.branch(id, condition, then, otherwise),
@@ -67,7 +67,14 @@ impl Interpreter<'_> {
     }
 
     #[inline]
-    fn assign_from(&mut self, start: usize, id: u32, place: &Place, operator: Option<BinaryOperator>, mut value: Value) -> Result<()> {
+    fn assign_from(
+        &mut self,
+        start: usize,
+        id: u32,
+        place: &Place,
+        operator: Option<BinaryOperator>,
+        mut value: Value,
+    ) -> Result<()> {
         for access in &place.path {
             match access {
                 Access::Index(indices) => self.push_selectors(indices)?,

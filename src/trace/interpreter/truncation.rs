@@ -59,7 +59,9 @@ impl Interpreter<'_> {
         let site = graph::context();
         let mut tail = |callee: Option<Callee>, side: usize| {
             let is_finite = |bound: &&Value| !bound.reals()[0].known().is_some_and(f64::is_infinite);
-            let (Some(callee), Some(bound)) = (callee, bounds[side].as_ref().filter(is_finite)) else { return Ok(None) };
+            let (Some(callee), Some(bound)) = (callee, bounds[side].as_ref().filter(is_finite)) else {
+                return Ok(None);
+            };
             graph::set_context(site.wrapping_add(side as u32 + 1));
             let value = self.apply(callee, &[std::slice::from_ref(bound), parameters].concat(), None);
             graph::set_context(site);

@@ -169,15 +169,21 @@ pub fn positive_ordered(name: &str, values: &[Real]) -> Result<()> {
     ordered(name, values)
 }
 
-/// Requires a lower-triangular matrix with a positive diagonal, and at least as many rows as columns.
-pub fn cholesky_factor(name: &str, matrix: &Matrix) -> Result<()> {
-    require((matrix.rows() >= matrix.columns()).into(), || format!("{name} must have no more columns than rows"))?;
+/// Requires zeros above the diagonal.
+pub fn lower_triangular(name: &str, matrix: &Matrix) -> Result<()> {
     for j in 0..matrix.columns() {
-        for (i, &x) in matrix.column(j)[..j].iter().enumerate() {
+        for (i, &x) in matrix.column(j).iter().take(j).enumerate() {
             let message = |x| format!("{name} is not lower triangular: element [{},{}] is {x}", i + 1, j + 1);
             equality(&[x], || x, 0.0, message)?;
         }
     }
+    Ok(())
+}
+
+/// Requires a lower-triangular matrix with a positive diagonal, and at least as many rows as columns.
+pub fn cholesky_factor(name: &str, matrix: &Matrix) -> Result<()> {
+    require((matrix.rows() >= matrix.columns()).into(), || format!("{name} must have no more columns than rows"))?;
+    lower_triangular(name, matrix)?;
     positive(&format!("the diagonal of {name}"), &matrix.diagonal())
 }
 

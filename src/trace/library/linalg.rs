@@ -3,6 +3,9 @@
 //! Small ones are traced element by element. Where that would grow as n³ they call `shaders/math/linalg.wgsl`, which
 //! takes a triangle packed row by row and any other matrix column by column.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
+
 use super::check;
 use crate::graph::{self, Real, Routine};
 use crate::trace::{Matrix, Result};
@@ -12,6 +15,7 @@ pub const WGSL: &str = include_str!("../../../shaders/math/linalg.wgsl");
 
 /// The largest order that is traced element by element.
 const LARGEST_TRACED: usize = 16;
+const REMEMBERED_FACTORS: usize = 16;
 
 /// Calls the routine `name`, which writes `results` slots in about `cost` operations.
 #[track_caller]
@@ -81,24 +85,66 @@ pub fn cholesky(matrix: &Matrix) -> Result<Matrix> {
 /// [`cholesky`], for a matrix that messages call `name`.
 pub fn named_cholesky(name: &str, matrix: &Matrix) -> Result<Matrix> {
     check::symmetric(name, matrix)?;
+    let recent = |factors: &VecDeque<Factored>| factors.iter().find(|f| f.matrix == matrix.values()).cloned();
+    let factored = FACTORS.with_borrow(recent).unwrap_or_else(|| remember(factorise(matrix)));
+    check::require(factored.is_definite, || format!("{name} is not positive definite"))?;
+    Ok(factored.factor)
+}
+
+/// `factor` times its transpose, whose factor need not then be found again. A correlation matrix gets exact ones.
+pub fn from_cholesky(factor: &Matrix, is_correlation: bool) -> Matrix {
+    let mut product = cross_product(&factor.transpose());
+    for i in (0..product.rows()).filter(|_| is_correlation) {
+        product[(i, i)] = Real::ONE;
+    }
+    remember(Factored { matrix: product.values().to_vec(), factor: factor.clone(), is_definite: Real::ONE });
+    product
+}
+
+/// A matrix and its Cholesky factor.
+#[derive(Clone)]
+struct Factored {
+    matrix: Vec<Real>,
+    factor: Matrix,
+    is_definite: Real,
+}
+
+thread_local! {
+    /// The latest factors, since programs often use one covariance matrix for each observation in turn. A thread makes
+    /// just one recording of a program, so the nodes stay meaningful.
+    static FACTORS: RefCell<VecDeque<Factored>> = RefCell::default();
+}
+
+fn remember(factored: Factored) -> Factored {
+    // A loop body's nodes mean nothing outside it.
+    if !graph::in_loop() {
+        FACTORS.with_borrow_mut(|factors| {
+            factors.truncate(REMEMBERED_FACTORS - 1);
+            factors.push_front(factored.clone());
+        });
+    }
+    factored
+}
+
+fn factorise(matrix: &Matrix) -> Factored {
     let size = matrix.rows();
-    let require_positive = |pivot: Real| check::require(pivot.gt(0.0), || format!("{name} is not positive definite"));
     let mut packed = pack_lower(matrix);
+    let mut is_definite = Real::ONE;
     if size > LARGEST_TRACED && !matrix.is_known() && !graph::in_loop() {
         packed = call_routine("cholesky", &[size], packed.len(), size.pow(3) / 6, &packed);
-        // A failed pivot spoils all later ones.
-        require_positive(packed[packed.len() - 1])?;
+        is_definite = packed[packed.len() - 1].gt(0.0);
     } else {
         for (i, j) in (0..size).flat_map(|i| (0..=i).map(move |j| (i, j))) {
             let (row, other) = (row_start(i), row_start(j));
             let rest = minus(packed[row + j], graph::dot(&packed[row..][..j], &packed[other..][..j]));
             if i == j {
-                require_positive(rest)?;
+                is_definite = is_definite.and(rest.gt(0.0));
             }
             packed[row + j] = if i == j { rest.sqrt() } else { divide(rest, packed[other + j]) };
         }
     }
-    Ok(Matrix::from_fn(size, size, |i, j| if i >= j { packed[row_start(i) + j] } else { Real::ZERO }))
+    let factor = Matrix::from_fn(size, size, |i, j| if i >= j { packed[row_start(i) + j] } else { Real::ZERO });
+    Factored { matrix: matrix.values().to_vec(), factor, is_definite }
 }
 
 /// The difference, which makes no node for a structural zero.
@@ -149,4 +195,15 @@ pub fn solve_upper(upper: &Matrix, right: &Matrix) -> Matrix {
     let flip = |matrix: &Matrix| Matrix::from_fn(matrix.rows(), matrix.columns(), |i, j| matrix[(last - i, j)]);
     let lower = Matrix::from_fn(upper.rows(), upper.rows(), |i, j| upper[(last - i, last - j)]);
     flip(&solve_lower(&lower, &flip(right)))
+}
+
+/// The solution `X` of `factor factor' X = right`, for a lower-triangular factor. The sizes must fit.
+pub fn solve_factored(factor: &Matrix, right: &Matrix) -> Matrix {
+    solve_upper(&factor.transpose(), &solve_lower(factor, right))
+}
+
+/// The solution `X` of `matrix X = right`, where the matrix is required to be symmetric and positive definite.
+pub fn solve_positive(matrix: &Matrix, right: &Matrix) -> Result<Matrix> {
+    super::decompose::check_system(matrix, right)?;
+    Ok(solve_factored(&cholesky(matrix)?, right))
 }

@@ -4,13 +4,24 @@
 //! function inspects its arguments only to tell overloads apart, and an int may arrive where a real is declared.
 //! Domain errors go through [`check`]; the interpreter adds the function's name and the place to any failure.
 
+mod building;
 pub mod check;
+pub mod decompose;
 mod distributions;
 mod domain;
+mod gaussian_process;
+mod hidden_markov;
+mod higher_order;
 pub mod linalg;
+mod matrices;
+pub mod operators;
 pub mod reductions;
+mod reshaping;
 mod scalar;
+mod sorting;
+mod sparse;
 mod special;
+mod transforms;
 
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
@@ -37,9 +48,20 @@ struct Overload {
 
 static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
     let mut library = Library::default();
+    building::register(&mut library);
+    decompose::register(&mut library);
+    gaussian_process::register(&mut library);
+    hidden_markov::register(&mut library);
+    higher_order::register(&mut library);
+    matrices::register(&mut library);
+    operators::register(&mut library);
     reductions::register(&mut library);
     scalar::register(&mut library);
     distributions::register(&mut library);
+    reshaping::register(&mut library);
+    sorting::register(&mut library);
+    sparse::register(&mut library);
+    transforms::register(&mut library);
     library
 });
 
@@ -82,7 +104,7 @@ pub trait Host {
     fn invoke(&mut self, function: &Value, arguments: Vec<Value>) -> Result<Value>;
 
     /// Adds to the log Jacobian, as `jacobian +=` does.
-    fn add_jacobian(&mut self, term: Real);
+    fn add_jacobian(&mut self, term: Real) -> Result<()>;
 }
 
 /// One call of a built-in function.

@@ -132,7 +132,9 @@ fn containers(operator: BinaryOperator, left: &Value, right: &Value) -> Result<V
         (Subtract, _) => left.zip(right, subtract),
         (Multiply, _) if !left.is_scalar() && !right.is_scalar() => product(left, right),
         (Multiply | ElementMultiply, _) => elementwise_product(left, right),
-        (Divide, Value::Matrix(divisor)) => divide_right(left, |left| decompose::solve(&divisor.transpose(), left)),
+        (Divide, Value::Matrix(divisor)) if !left.is_scalar() => {
+            divide_right(left, |left| decompose::solve(&divisor.transpose(), left))
+        }
         (Divide | ElementDivide, &Value::Real(y)) if y.node().is_some() => elementwise_product(left, &y.recip().into()),
         (Divide | ElementDivide, _) => left.zip(right, |x, y| x / y),
         (LeftDivide, _) => Ok(shaped_like(right, decompose::solve(&*left.matrix()?, &*right.matrix()?)?)),

@@ -16,8 +16,8 @@ pub(super) fn register(library: &mut Library) {
     library.pure("sd", |[x]| Ok(variance(&x.reals())?.sqrt()));
     library.pure("log_sum_exp", |[x]| Ok(log_sum_exp(&x.reals())));
     library.pure("log_mix", |[weights, densities]| log_mix(&weights.reals(), densities));
-    library.pure("softmax", |[x]| each_vector(x, &|x| Ok(softmax(x))));
-    library.pure("log_softmax", |[x]| each_vector(x, &|x| check::not_empty("x", x.len()).map(|()| log_softmax(x))));
+    library.pure("softmax", |[x]| Ok(x.with_reals(softmax(&x.reals()))));
+    library.pure("log_softmax", |[x]| Ok(x.with_reals(log_softmax(&x.reals()))));
     library.pure("cumulative_sum", |[x]| {
         let sums = x.with_reals(cumulative_sum(&x.reals()));
         Ok(if x.is_int() { sums.into_ints() } else { sums })
@@ -38,16 +38,6 @@ pub(super) fn register(library: &mut Library) {
 /// The scalar as an int if the container holds ints.
 fn like(container: &Value, scalar: Real) -> Value {
     if container.is_int() { Value::Int(scalar) } else { Value::Real(scalar) }
-}
-
-/// Applies `f` to a vector, or to each in an array of them.
-fn each_vector(x: &Value, f: &impl Fn(&[Real]) -> Result<Vec<Real>>) -> Result<Value> {
-    match x {
-        Value::Array(vectors) if !vectors.first().is_some_and(Value::is_scalar) => {
-            Ok(Value::array(vectors.iter().map(|x| each_vector(x, f)).collect::<Result<Vec<_>>>()?))
-        }
-        _ => Ok(x.with_reals(f(&x.reals())?)),
-    }
 }
 
 /// The product of the factors.
@@ -87,15 +77,12 @@ pub fn cumulative_sum(values: &[Real]) -> Vec<Real> {
     values.iter().scan(Real::ZERO, add).collect()
 }
 
-/// The greatest term, without its derivative, which cancels wherever this is used as a shift.
-fn greatest(terms: &[Real]) -> Real {
+/// exp(x - shift) for each term, and the shift: the greatest term, without its derivative, which would cancel anyway.
+/// A known minus infinity gives a structural zero.
+pub(super) fn shifted_exponentials(terms: &[Real]) -> (Vec<Real>, Real) {
     let possible = terms.iter().copied().filter(|x| !x.is(f64::NEG_INFINITY));
-    possible.reduce(|greatest, x| greatest.max(x)).map_or(f64::NEG_INFINITY.into(), Real::detach)
-}
-
-/// exp(x - shift), which for a known minus infinity is a structural zero.
-fn shifted_exp(x: Real, shift: Real) -> Real {
-    if x.is(f64::NEG_INFINITY) { Real::ZERO } else { (x - shift).exp() }
+    let shift = possible.reduce(|greatest, x| greatest.max(x)).map_or(f64::NEG_INFINITY.into(), Real::detach);
+    (terms.iter().map(|&x| if x.is(f64::NEG_INFINITY) { Real::ZERO } else { (x - shift).exp() }).collect(), shift)
 }
 
 /// The logarithm of the sum of exponentials, without overflow.
@@ -106,15 +93,14 @@ pub fn log_sum_exp(terms: &[Real]) -> Real {
         (Some(only), None) => return only,
         _ => {}
     }
-    let shift = greatest(terms);
+    let (weights, shift) = shifted_exponentials(terms);
     // Where every term is minus infinity, so is the result, and the differences are NaN.
-    select(shift.is_finite(), shift + graph::sum(terms.iter().map(|&x| shifted_exp(x, shift))).ln(), shift)
+    select(shift.is_finite(), shift + graph::sum(weights).ln(), shift)
 }
 
 /// The exponentials, scaled to sum to one.
 pub fn softmax(values: &[Real]) -> Vec<Real> {
-    let shift = greatest(values);
-    let weights: Vec<Real> = values.iter().map(|&x| shifted_exp(x, shift)).collect();
+    let (weights, _) = shifted_exponentials(values);
     let scale = graph::sum(weights.iter().copied()).recip();
     weights.into_iter().map(|weight| if weight.is(0.0) { weight } else { weight * scale }).collect()
 }

@@ -1,0 +1,191 @@
+//! QR, eigenvalue and singular value decompositions, and the solves and determinants that come from them.
+//!
+//! General solves use Householder reflections, which are stable without the data-dependent pivoting of LU.
+
+use faer::Side;
+
+use super::linalg::{self, from_faer, minus, to_faer};
+use super::reductions::{dot_self, product};
+use super::{Library, check};
+use crate::graph::{self, Real, select};
+use crate::trace::limits::{allow_container, allow_operations};
+use crate::trace::{Failure, Matrix, Result, Value};
+
+pub(super) fn register(library: &mut Library) {
+    type Decompose = fn(&Matrix) -> Result<Vec<Value>>;
+    let families: [(&str, &[&str], Decompose); 4] = [
+        ("qr", &["qr_Q", "qr_R"], |matrix| qr(matrix, matrix.rows())),
+        ("qr_thin", &["qr_thin_Q", "qr_thin_R"], |matrix| qr(matrix, matrix.rows().min(matrix.columns()))),
+        ("eigendecompose_sym", &["eigenvectors_sym", "eigenvalues_sym"], |matrix| {
+            eigen(matrix).map(|(vectors, values)| vec![vectors.into(), Value::vector(values)])
+        }),
+        ("svd", &["svd_U", "singular_values", "svd_V"], |matrix| {
+            svd(matrix).map(|(left, values, right)| vec![left.into(), Value::vector(values), right.into()])
+        }),
+    ];
+    for (whole, parts, decompose) in families {
+        library.pure(whole, move |[x]| Ok(Value::tuple(decompose(&*x.matrix()?)?)));
+        for (at, &part) in parts.iter().enumerate() {
+            library.pure(part, move |[x]| Ok(decompose(&*x.matrix()?)?.swap_remove(at)));
+        }
+    }
+    library.pure("determinant", |[x]| Ok(product(&signed_pivots(&*x.matrix()?)?)));
+    library.pure("log_determinant", |[x]| Ok(graph::sum(signed_pivots(&*x.matrix()?)?.iter().map(|x| x.abs().ln()))));
+    library.pure("inverse", |[x]| {
+        let matrix = x.matrix()?;
+        solve(&matrix, &Matrix::identity(matrix.rows()))
+    });
+    library.pure("generalized_inverse", |[x]| generalized_inverse(&*x.matrix()?));
+}
+
+/// The reflection `I - scale v v'`, where `v` covers the last rows.
+struct Reflection {
+    vector: Vec<Real>,
+    scale: Real,
+}
+
+impl Reflection {
+    fn apply(&self, column: &mut [Real]) {
+        let start = column.len() - self.vector.len();
+        let amount = graph::dot(&self.vector, &column[start..]).scale(self.scale);
+        for (x, &v) in column[start..].iter_mut().zip(&self.vector) {
+            *x = minus(*x, v.scale(amount));
+        }
+    }
+}
+
+/// Reflects a matrix to upper-triangular form, and returns the reflections in the order they were made.
+fn triangularise(matrix: &Matrix) -> Result<(Vec<Reflection>, Matrix)> {
+    let (mut upper, mut reflections) = (matrix.clone(), Vec::new());
+    let steps = matrix.rows().min(matrix.columns());
+    if !matrix.is_known() {
+        allow_operations(matrix.values().len() * steps)?;
+    }
+    for k in 0..steps {
+        let mut vector = upper.column(k)[k..].to_vec();
+        if vector[1..].iter().all(|x| x.is(0.0)) {
+            continue;
+        }
+        // The sign that avoids cancellation.
+        let norm = dot_self(&vector).sqrt() * select(vector[0].lt(0.0), -1.0, 1.0);
+        vector[0] += norm;
+        let reflection = Reflection { scale: select(norm.equals(0.0), 0.0, (norm * vector[0]).recip()), vector };
+        (k + 1..matrix.columns()).for_each(|j| reflection.apply(upper.column_mut(j)));
+        upper.column_mut(k)[k..].fill(Real::ZERO);
+        upper[(k, k)] = -norm;
+        reflections.push(reflection);
+    }
+    Ok((reflections, upper))
+}
+
+/// The first `count` columns of Q and rows of R, whose diagonal is not negative.
+fn qr(matrix: &Matrix, count: usize) -> Result<Vec<Value>> {
+    allow_container(&[matrix.rows(), count])?;
+    let (reflections, upper) = triangularise(matrix)?;
+    let signs: Vec<_> = upper.diagonal().iter().map(|x| select(x.lt(0.0), -1.0, 1.0)).collect();
+    let sign = |k: usize| signs.get(k).copied().unwrap_or(Real::ONE);
+    let mut q = Matrix::from_fn(matrix.rows(), count, |i, j| if i == j { sign(j) } else { Real::ZERO });
+    for j in 0..count {
+        reflections.iter().rev().for_each(|reflection| reflection.apply(q.column_mut(j)));
+    }
+    Ok(vec![q.into(), Matrix::from_fn(count, matrix.columns(), |i, j| upper[(i, j)].scale(sign(i))).into()])
+}
+
+/// Numbers whose product is the determinant.
+fn signed_pivots(matrix: &Matrix) -> Result<Vec<Real>> {
+    check::square("the matrix", matrix)?;
+    if let &[a, c, b, d] = matrix.values() {
+        return Ok(vec![minus(a.scale(d), b.scale(c))]);
+    }
+    let (reflections, upper) = triangularise(matrix)?;
+    let mut pivots = upper.diagonal();
+    if reflections.len() % 2 == 1 {
+        pivots[0] = -pivots[0];
+    }
+    Ok(pivots)
+}
+
+/// Fails unless `matrix X = right` is a square system.
+pub(super) fn check_system(matrix: &Matrix, right: &Matrix) -> Result<()> {
+    check::square("the divisor", matrix)?;
+    check::same_size("the order of the divisor", matrix.rows(), "what it divides", right.rows())
+}
+
+/// The solution `X` of `matrix X = right`.
+pub fn solve(matrix: &Matrix, right: &Matrix) -> Result<Matrix> {
+    check_system(matrix, right)?;
+    if matrix.is_known() && !right.is_known() {
+        return Ok(linalg::multiply(&solve(matrix, &Matrix::identity(matrix.rows()))?, right));
+    }
+    let (reflections, upper) = triangularise(matrix)?;
+    let mut reflected = right.clone();
+    for j in 0..right.columns() {
+        reflections.iter().for_each(|reflection| reflection.apply(reflected.column_mut(j)));
+    }
+    Ok(linalg::solve_upper(&upper, &reflected))
+}
+
+/// The Moore-Penrose inverse. On nodes, the matrix must have full rank.
+fn generalized_inverse(matrix: &Matrix) -> Result<Matrix> {
+    let (rows, columns) = (matrix.rows(), matrix.columns());
+    if matrix.is_known() {
+        let (left, values, right) = svd(matrix)?;
+        let least = values.first().map_or(Real::ZERO, |&largest| largest * (f64::EPSILON * rows.max(columns) as f64));
+        let scaled = |i, k: usize| select(values[k].gt(least), right[(i, k)] / values[k], 0.0);
+        return Ok(linalg::multiply(&Matrix::from_fn(columns, values.len(), scaled), &left.transpose()));
+    }
+    match rows.cmp(&columns) {
+        std::cmp::Ordering::Less => Ok(generalized_inverse(&matrix.transpose())?.transpose()),
+        std::cmp::Ordering::Equal => solve(matrix, &Matrix::identity(rows)),
+        std::cmp::Ordering::Greater => linalg::solve_positive(&linalg::cross_product(matrix), &matrix.transpose()),
+    }
+}
+
+fn no_convergence<E>(_: E) -> Failure {
+    Failure::rejected("the decomposition failed: the matrix must be finite")
+}
+
+fn check_finite(matrix: &Matrix) -> Result<()> {
+    check::each("the matrix", matrix.values(), "finite", Real::is_finite)
+}
+
+/// The eigenvectors of a symmetric matrix, each starting with an element that is not negative, and the eigenvalues in
+/// ascending order.
+fn eigen(matrix: &Matrix) -> Result<(Matrix, Vec<Real>)> {
+    check::symmetric("the matrix", matrix)?;
+    let size = matrix.rows();
+    if matrix.is_known() {
+        check_finite(matrix)?;
+        let eigen = to_faer(matrix).self_adjoint_eigen(Side::Lower).map_err(no_convergence)?;
+        let vectors = from_faer(eigen.U());
+        let vectors = Matrix::from_fn(size, size, |i, j| select(vectors[(0, j)].lt(0.0), -1.0, 1.0) * vectors[(i, j)]);
+        return Ok((vectors, eigen.S().column_vector().iter().map(|&x| x.into()).collect()));
+    }
+    if graph::in_loop() {
+        return Err(Failure::untraceable("it is used in a solver, or in a loop whose length depends on a parameter"));
+    }
+    let (results, cost) = (size + 2 * size * size, 30 * size.pow(3));
+    let results = linalg::call_routine("eigen_symmetric", &[size], results, cost, &linalg::pack_lower(matrix));
+    Ok((Matrix::new(size, size, results[size..][..size * size].to_vec()), results[..size].to_vec()))
+}
+
+/// The thin decomposition U diag(s) V', with s in descending order. On nodes it comes from the eigenvalues of A'A.
+fn svd(matrix: &Matrix) -> Result<(Matrix, Vec<Real>, Matrix)> {
+    let (rows, size) = (matrix.rows(), matrix.columns());
+    if rows < size {
+        return svd(&matrix.transpose()).map(|(left, values, right)| (right, values, left));
+    }
+    if matrix.is_known() && size > 0 {
+        check_finite(matrix)?;
+        let svd = to_faer(matrix).thin_svd().map_err(no_convergence)?;
+        let signed = |side: faer::MatRef<f64>| {
+            Matrix::from_fn(side.nrows(), size, |i, j| (side[(i, j)] * svd.V()[(0, j)].signum()).into())
+        };
+        return Ok((signed(svd.U()), svd.S().column_vector().iter().map(|&x| x.into()).collect(), signed(svd.V())));
+    }
+    let (vectors, squares) = eigen(&linalg::cross_product(matrix))?;
+    let right = Matrix::from_fn(size, size, |i, j| vectors[(i, size - 1 - j)]);
+    let values: Vec<_> = squares.iter().rev().map(|square| square.max(0.0).sqrt()).collect();
+    let scaled = linalg::multiply(matrix, &right);
+    Ok((Matrix::from_fn(rows, size, |i, j| scaled[(i, j)] * values[j].recip()), values, right))
+}
