@@ -1,1 +1,231 @@
-//! A compiled model.
+//! A Stan program compiled with its data.
+
+pub mod batch;
+mod outputs;
+mod source;
+
+use std::collections::hash_map::Entry;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use rustc_hash::FxHashMap;
+
+use crate::builtin;
+use crate::data::Data;
+use crate::draws::{Column, Role};
+use crate::error::{Error, Result};
+use crate::exec::{Device, DeviceKind, ExecError, Precision};
+use crate::kernel::{Config, Sampler, Target};
+use crate::plan::{self, Code, Density};
+use crate::stan::Program;
+use crate::trace::Instance;
+pub use crate::trace::Options;
+use batch::Batch;
+use outputs::Outputs;
+
+/// A Stan program compiled with its data, ready to be sampled any number of times.
+pub struct Model {
+    name: String,
+    data: Data,
+    options: Options,
+    instance: Instance,
+    density: Density,
+    /// The density's code for one invocation a chain.
+    solo: Arc<Code>,
+    /// Other code made so far, by team size and whether it has the Hessian.
+    variants: Mutex<FxHashMap<(usize, bool), Arc<Code>>>,
+    /// The density in f64 on the CPU, which every run consults.
+    reference: Mutex<Option<Batch>>,
+    outputs: Outputs,
+    compile_seconds: f64,
+}
+
+/// The log density and its gradient at some points.
+#[derive(Clone, Debug)]
+pub struct Evaluation {
+    /// One for each point, with the Jacobian; minus infinity where the program rejects it.
+    pub log_density: Vec<f64>,
+    /// Laid out `[coordinate][point]`.
+    pub gradient: Vec<f64>,
+}
+
+/// Reads and checks the built-in model with this name, or else the program in this file. Returns its name too.
+pub fn read_program(model: &str, include_paths: &[PathBuf]) -> Result<(String, Program)> {
+    let path = Path::new(model);
+    let (name, program) = match builtin::find(model) {
+        Some(found) => (model.into(), Program::parse(&format!("{model}.stan"), found.program, &[])),
+        None if path.extension().is_none() && !path.exists() => {
+            let nearest = builtin::nearest(model).map(|near| format!("did you mean `{}`? ", near.name));
+            return Err(Error::Program(format!(
+                "there is no built-in model or file called `{model}`; {}`gpu-hmc models` lists the built-in ones",
+                nearest.unwrap_or_default()
+            )));
+        }
+        None => (path.file_stem().unwrap_or_default().to_string_lossy().into(), Program::read(path, include_paths)),
+    };
+    Ok((name, program.map_err(|error| Error::Program(error.to_string()))?))
+}
+
+impl Model {
+    /// Compiles a built-in model or a Stan file, with the data in a JSON or R dump file.
+    ///
+    /// A built-in model has data of its own, which a file replaces.
+    pub fn load(model: &str, data: Option<&Path>, include_paths: &[PathBuf], options: Options) -> Result<Self> {
+        let (name, program) = read_program(model, include_paths)?;
+        let data = match (data, builtin::find(model)) {
+            (Some(path), _) => Data::read(path),
+            (None, Some(found)) => Data::parse(model, found.data.as_bytes()),
+            (None, None) => Ok(Data::default()),
+        };
+        Self::compile(&name, program, data.map_err(|error| Error::Data(error.to_string()))?, options)
+    }
+
+    /// Compiles the text of a program with the text of its data.
+    pub fn from_text(program: &str, data: &str, options: Options) -> Result<Self> {
+        let program = Program::parse("model.stan", program, &[]).map_err(|error| Error::Program(error.to_string()))?;
+        let data = Data::parse("data", data.as_bytes()).map_err(|error| Error::Data(error.to_string()))?;
+        Self::compile("model", program, data, options)
+    }
+
+    /// Runs the program's `transformed data`, and compiles the rest. Whatever cannot be run is refused here.
+    pub fn compile(name: &str, program: impl Into<Arc<Program>>, data: Data, options: Options) -> Result<Self> {
+        let start = Instant::now();
+        let instance = Instance::bind(program.into(), &data, options)?;
+        let compile_density = || -> Result<_> {
+            let ints = instance.coordinates()[instance.dimension()..].iter();
+            let bounds = ints.map(|int| (int.lower as i64, int.upper as i64)).collect();
+            let density = Density::new(instance.density()?, instance.dimension(), bounds);
+            Ok((Arc::new(density.code(1, false)?), density))
+        };
+        let (density, outputs) = rayon::join(compile_density, || instance.outputs());
+        let ((solo, density), outputs) = (density?, Outputs::new(outputs?));
+        let (name, variants, reference) = (name.into(), Mutex::default(), Mutex::default());
+        let compile_seconds = start.elapsed().as_secs_f64();
+        Ok(Self { name, data, options, instance, density, solo, variants, reference, outputs, compile_seconds })
+    }
+
+    /// The same program and data, compiled with other options.
+    pub fn with_options(&self, options: Options) -> Result<Self> {
+        Self::compile(&self.name, self.instance.program().clone(), self.data.clone(), options)
+    }
+
+    /// The built-in name, or the stem of the file.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The program bound to its data: its coordinates, what `transformed data` printed, and the interpreter.
+    pub fn instance(&self) -> &Instance {
+        &self.instance
+    }
+
+    /// The data, as given.
+    pub fn data(&self) -> &Data {
+        &self.data
+    }
+
+    /// What it was compiled with.
+    pub fn options(&self) -> Options {
+        self.options
+    }
+
+    /// How long compiling took, once the program and data were read.
+    pub fn compile_seconds(&self) -> f64 {
+        self.compile_seconds
+    }
+
+    /// The number of unconstrained continuous parameters.
+    pub fn dimension(&self) -> usize {
+        self.instance.dimension()
+    }
+
+    /// The number of int parameters. In a position they follow the continuous ones.
+    pub fn discrete(&self) -> usize {
+        self.instance.discrete()
+    }
+
+    /// The parameters, transformed parameters and generated quantities, in Stan's order.
+    pub fn columns(&self) -> &[Column] {
+        self.instance.columns()
+    }
+
+    /// Roughly how many multiplications a gradient is worth.
+    pub fn cost(&self) -> usize {
+        self.solo.cost.operations() as usize
+    }
+
+    /// What must be added to a kernel's log density to give the program's.
+    pub fn density_offset(&self) -> f64 {
+        self.density.offset
+    }
+
+    /// How many invocations should share each chain.
+    pub fn team(&self, device: &Device, chains: usize) -> usize {
+        match device.kind() {
+            DeviceKind::Gpu if !self.solo.straight_line => self.solo.cost.best_team(self.dimension(), chains),
+            _ => 1,
+        }
+    }
+
+    /// The generated WGSL for teams of this size, with the Hessian's functions if `curvature`.
+    pub fn code(&self, team: usize, curvature: bool) -> Result<Arc<Code>> {
+        if team == 1 && !curvature {
+            return Ok(self.solo.clone());
+        }
+        let mut variants = self.variants.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        Ok(match variants.entry((team, curvature)) {
+            Entry::Occupied(made) => made.get().clone(),
+            Entry::Vacant(place) => place.insert(Arc::new(self.density.code(team, curvature)?)).clone(),
+        })
+    }
+
+    /// What a sampler's kernel needs of the model, for teams of this size.
+    pub fn target(&self, config: &Config, team: usize) -> Result<Target> {
+        let (dimension, discrete) = (self.dimension(), self.discrete());
+        // Past its limit the sampler refuses the model, so the derivatives would be wasted.
+        let curvature = config.sampler == Sampler::Rmhmc && dimension <= crate::kernel::RMHMC_MAX_DIMENSION;
+        let kernel = batch::kernel(&*self.code(team, curvature)?, config.precision);
+        let walls = self.instance.coordinates()[..dimension].iter().map(|at| (at.lower, at.upper)).collect();
+        Ok(Target { kernel, dimension, discrete, cost: self.cost(), walls })
+    }
+
+    /// The log density and its gradient at `count` unconstrained points, laid out `[coordinate][point]`.
+    pub fn evaluate(&self, device: &Device, precision: Precision, points: &[f64], count: usize) -> Result<Evaluation> {
+        let inputs = self.dimension() + self.discrete();
+        if points.len() != inputs * count {
+            let given = points.len() / count.max(1);
+            return Err(Error::Data(format!("a point has {inputs} unconstrained values in this model, not {given}")));
+        }
+        let code = self.code(self.team(device, count), false)?;
+        let load = || Batch::density(&code, device, precision, inputs, self.dimension());
+        let keys = vec![0; count];
+        let mut results = if device.kind() == DeviceKind::Cpu && precision == Precision::F64 {
+            let mut reference = self.reference.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+            reference.get_or_insert_with(load).map(points, &keys)?
+        } else {
+            load().map(points, &keys)?
+        };
+        let log_density = results.remove(0).into_iter().map(|value| value + self.density.offset).collect();
+        Ok(Evaluation { log_density, gradient: results.concat() })
+    }
+
+    /// The columns up to the end of one block, at positions laid out `[coordinate][point]`.
+    ///
+    /// `keys` holds a seed for each point's generated quantities.
+    pub fn outputs(&self, positions: &[f64], keys: &[u64], up_to: Role) -> Result<Vec<Vec<f64>>> {
+        self.outputs.compute(&self.instance, positions, keys, up_to)
+    }
+}
+
+impl From<plan::Refusal> for Error {
+    fn from(refusal: plan::Refusal) -> Self {
+        Self::Program(refusal.to_string())
+    }
+}
+
+impl From<ExecError> for Error {
+    fn from(error: ExecError) -> Self {
+        Self::Device(error.to_string())
+    }
+}

@@ -2,6 +2,12 @@
 
 /// What a barrier and a loop's start cost a team, in operations.
 const RUN_OVERHEAD: u64 = 30;
+/// What a leapfrog step costs for each coordinate.
+const INTEGRATOR_COST: u64 = 8;
+/// With fewer invocations than this a large GPU waits on memory, and more cost no extra time.
+const BUSY_INVOCATIONS: usize = 65_536;
+/// Hardware runs 32 invocations in step, so a smaller team would leave some idle.
+const TEAMS: [usize; 5] = [1, 32, 64, 128, 256];
 
 /// An estimate of the work in one gradient.
 #[derive(Clone, Debug, Default)]
@@ -25,9 +31,14 @@ impl Cost {
         self.runs.iter().map(|(row_cost, rows)| row_cost * rows).sum()
     }
 
-    /// Operations from start to finish, when a team shares the rows.
-    pub fn span(&self, team: usize) -> u64 {
-        let overhead = if team == 1 { 0 } else { RUN_OVERHEAD };
-        self.runs.iter().map(|(row_cost, rows)| row_cost * rows.div_ceil(team as u64) + overhead).sum()
+    /// The team size with which a GPU should finish these chains soonest.
+    pub fn best_team(&self, dimension: usize, chains: usize) -> usize {
+        let time = |&team: &usize| {
+            let overhead = if team == 1 { 0 } else { RUN_OVERHEAD };
+            let runs = self.runs.iter().copied().chain([(INTEGRATOR_COST, dimension as u64)]);
+            let span: u64 = runs.map(|(row_cost, rows)| row_cost * rows.div_ceil(team as u64) + overhead).sum();
+            span * (chains * team).max(BUSY_INVOCATIONS) as u64
+        };
+        TEAMS.into_iter().min_by_key(time).unwrap_or(1)
     }
 }

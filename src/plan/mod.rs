@@ -49,6 +49,8 @@ pub struct Code {
     pub table: Vec<u32>,
     /// How many work slots the functions use, from slot 0.
     pub work_slots: usize,
+    /// How many invocations share a chain.
+    pub team: usize,
     /// Whether every work slot is named by a constant.
     pub straight_line: bool,
     /// What a gradient costs.

@@ -56,8 +56,8 @@ impl Writer {
     }
 
     pub fn finish(self) -> Code {
-        let Self { source, tables: Tables { data, table, .. }, end, straight_line, cost, .. } = self;
-        Code { source, data, table, work_slots: end, straight_line, cost }
+        let Self { source, tables: Tables { data, table, .. }, end, team, straight_line, cost, .. } = self;
+        Code { source, data, table, work_slots: end, team, straight_line, cost }
     }
 
     /// Defines the three density functions and `GRADIENT`, for a graph whose root is the sum of the target's terms.
