@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::exec::Precision;
+use crate::output::Target;
 
 /// The transition kernel.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -158,6 +159,9 @@ pub struct Settings {
     pub seed: Option<u64>,
     /// Bytes of draws that the fit may hold in memory. Beyond that it holds a thinned sample.
     pub memory: usize,
+    /// Where to store every draw as it is made, or the stored run to resume.
+    #[serde(skip)]
+    pub output: Option<Target>,
 }
 
 impl Default for Settings {
@@ -183,6 +187,7 @@ impl Default for Settings {
             precision: None,
             seed: None,
             memory: 800 << 20,
+            output: None,
         }
     }
 }

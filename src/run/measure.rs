@@ -1,0 +1,76 @@
+//! The throughput of a tuned sampler on one device.
+
+use std::time::Instant;
+
+use super::sampling::{Run, device_used, sampler_name, unpack};
+use super::{Phase, Settings, placement, prepare};
+use crate::diagnostics::summarize;
+use crate::draws::Draws;
+use crate::error::{Error, Result};
+use crate::fit::DeviceUsed;
+use crate::model::Model;
+
+/// The bytes of draws, and the most and fewest draws of each chain, from which the ESS of a draw is estimated.
+const ESS_BYTES: usize = 256 << 20;
+const ESS_DRAWS: (usize, usize) = (20, 400);
+
+/// What [`measure`] found. Rates count all chains, after warm-up.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Throughput {
+    /// The device.
+    pub device: DeviceUsed,
+    /// The sampler that warm-up ended with.
+    pub sampler: String,
+    /// The precision that warm-up ended with.
+    pub precision: String,
+    /// The number of chains.
+    pub chains: usize,
+    /// Gradients, with the integrator and the accept step, and with each draw's copy to the host.
+    pub gradients_per_second: f64,
+    /// The least bulk ESS over the unconstrained parameters.
+    pub ess_per_second: f64,
+    /// Compiling the model and its kernel.
+    pub compile_seconds: f64,
+}
+
+/// Warms up as [`sample`](super::sample) would, then times transitions for about `seconds`.
+pub fn measure(model: &Model, settings: &Settings, seconds: f64) -> Result<Throughput> {
+    settings.validate().map_err(Error::Settings)?;
+    // A benchmark stands for a long run, for which f32 is always worth trying.
+    let long = Settings { target_ess: f64::MAX, ..settings.clone() };
+    let device = placement::device(model, settings)?;
+    let mut state = super::first_state(model, settings, &device);
+    state.precision = placement::precision(model, &long, &device, state.chains);
+    let mut silent = ();
+    let mut run = Run::new(prepare(model, settings, &mut silent, device, &state, Instant::now())?, state, None);
+    run.begin()?;
+    let (mut chains, tuning) = run.into_parts();
+    chains.watch.enter(Phase::Sampling, 0, None);
+
+    let (count, coordinates) = (chains.count(), chains.coordinates());
+    let held = (ESS_BYTES / (size_of::<f64>() * count * (coordinates + 8))).clamp(ESS_DRAWS.0, ESS_DRAWS.1);
+    let mut draws = Draws::new(count, coordinates);
+    let (mut elapsed, mut gradients, mut iterations, mut length) = (0.0, 0, 0, ESS_DRAWS.0);
+    while elapsed < seconds || iterations == 0 {
+        let steps = tuning.steps(&chains, length);
+        let started = Instant::now();
+        let block = chains.advance(&tuning.advance(&steps), false)?;
+        elapsed += started.elapsed().as_secs_f64();
+        (gradients, iterations) = (gradients + block.gradients, iterations + block.iterations);
+        if draws.len() < held {
+            draws.append(unpack(&block, count, coordinates, 0.0));
+        }
+        length = (((seconds - elapsed) / elapsed * iterations as f64) as usize).clamp(1, (held / 4).max(1));
+    }
+    let summary = summarize(&draws.columns, count, &[]);
+    let ess = summary.iter().map(|row| row.ess_bulk).fold(f64::NAN, f64::min);
+    Ok(Throughput {
+        device: device_used(&chains),
+        sampler: sampler_name(chains.config().sampler),
+        precision: chains.config().precision.name().into(),
+        chains: count,
+        gradients_per_second: gradients as f64 / elapsed,
+        ess_per_second: ess / draws.len() as f64 * iterations as f64 / elapsed,
+        compile_seconds: model.compile_seconds() + chains.load_seconds,
+    })
+}

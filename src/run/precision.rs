@@ -1,0 +1,119 @@
+//! f32 is an optimisation that each run must earn, by agreeing with f64 at the chains' own positions.
+//!
+//! Errors are measured in the posterior's own units. An error of `e` in differences of the log density moves a mean by
+//! at most about `e` standard deviations, and so does an error of `e` in the whitened gradient.
+
+use super::chains::Chains;
+use super::numbers::{greatest, mean, moments, quantile};
+use super::warmup::whiten_gradient;
+use crate::error::Result;
+use crate::exec::{Device, Precision};
+use crate::fit::Problem;
+use crate::kernel::{Metric, Sampler};
+use crate::model::Evaluation;
+
+/// How many chains are compared.
+const COMPARED: usize = 16;
+/// The most error allowed, in standard deviations of the posterior.
+const TOLERANCE: f64 = 0.01;
+/// When f32 was asked for by name, errors this many times the tolerance spoil the draws.
+const FATAL_EXCESS: f64 = 10.0;
+/// No posterior has mass at a log density this low, so f32 may overflow there.
+const HOPELESS: f64 = -1e30;
+
+/// Whether the run is in f32 and free to leave it.
+fn is_on_trial(chains: &Chains) -> bool {
+    chains.config().precision == Precision::F32 && chains.settings.precision.is_none()
+}
+
+/// Leaves f32, if the run may, because of something that rounding could have caused. Says whether it did.
+pub(super) fn suspect(chains: &mut Chains, reason: &str) -> Result<bool> {
+    let leaves = is_on_trial(chains);
+    if leaves {
+        chains.raise_precision(reason)?;
+    }
+    Ok(leaves)
+}
+
+/// Leaves f32 if f64 accepts starts that f32 rejected.
+pub(super) fn rescue_starts(chains: &mut Chains, positions: &[f64], failed: &[usize]) -> Result<bool> {
+    if !is_on_trial(chains) {
+        return Ok(false);
+    }
+    let exact = evaluate(chains, positions, &failed[..failed.len().min(COMPARED)])?;
+    let rescued = exact.log_density.iter().any(|&log_density| log_density > HOPELESS);
+    Ok(rescued && suspect(chains, "f32 rejects initial points that f64 accepts")?)
+}
+
+/// Leaves f32 if it falls short where the chains are now. Says whether it did.
+pub(super) fn check(chains: &mut Chains) -> Result<bool> {
+    if !is_on_trial(chains) {
+        return Ok(false);
+    }
+    shortfall(chains)?.map_or(Ok(false), |(reason, _)| suspect(chains, &reason))
+}
+
+/// The problem with f32, where the settings insist on it.
+pub(super) fn problem(chains: &mut Chains) -> Result<Option<Problem>> {
+    if chains.settings.precision != Some(Precision::F32) {
+        return Ok(None);
+    }
+    Ok(shortfall(chains)?.map(|(reason, excess)| Problem {
+        kind: "precision".into(),
+        fatal: excess > FATAL_EXCESS,
+        message: format!("{reason}. Use --precision auto or f64."),
+        column: None,
+    }))
+}
+
+/// The worst way in which f32 falls short, and its error as a multiple of the tolerance.
+fn shortfall(chains: &mut Chains) -> Result<Option<(String, f64)>> {
+    let (rough, metric) = (chains.points()?, chains.metric()?);
+    let (count, dimension) = (chains.count(), chains.dimension());
+    // Chains that are still far out say nothing about errors in the bulk.
+    let cutoff = if count >= 2 * COMPARED { quantile(&rough.log_densities, 0.5) } else { f64::NEG_INFINITY };
+    let chosen: Vec<usize> = (0..count).filter(|&chain| rough.log_densities[chain] >= cutoff).take(COMPARED).collect();
+    let exact = evaluate(chains, &rough.positions, &chosen)?;
+    let paired = || chosen.iter().copied().enumerate();
+
+    let errors: Vec<f64> = paired().map(|(k, chain)| rough.log_densities[chain] - exact.log_density[k]).collect();
+    let size = mean(chosen.iter().map(|&chain| rough.log_densities[chain].abs()));
+    // However few chains there are to compare, the spacing of f32 is a floor.
+    let density = moments(&errors).1.sqrt().max(0.3 * size * Precision::F32.epsilon());
+    let density = if errors.iter().all(|error| error.is_finite()) { density } else { f64::INFINITY };
+
+    let whitened = |(k, chain): (usize, usize)| {
+        let error = |index| rough.gradients[index * count + chain] - exact.gradient[index * chosen.len() + k];
+        let errors = whiten_gradient(&metric, chain, count, (0..dimension).map(error).collect());
+        mean(errors.iter().map(|error| error * error))
+    };
+    // A metric that was not adapted says nothing of the posterior's scale.
+    let measurable = chains.config().sampler != Sampler::Rwmh && metric != Metric::Unit;
+    let gradient = if measurable { mean(paired().map(whitened)).sqrt() } else { 0.0 };
+
+    // The slope's size is one over the width that a coordinate has when the others are held still.
+    let spacing = |index: usize| {
+        let slope = mean(exact.gradient[index * chosen.len()..][..chosen.len()].iter().map(|slope| slope * slope));
+        let magnitude = mean(chosen.iter().map(|&chain| rough.positions[index * count + chain].abs()));
+        0.3 * magnitude * Precision::F32.epsilon() * slope.sqrt()
+    };
+    let resolution = (0..dimension).map(spacing).fold(0.0, f64::max);
+
+    let measures = [
+        ("differences in log density", density / 2.0),
+        ("the whitened gradient", gradient),
+        ("the parameters' own digits", resolution),
+    ];
+    Ok(greatest(measures).filter(|&(_, error)| error > TOLERANCE).map(|(what, error)| {
+        (format!("f32 is too coarse for this posterior (an error of {error:.2} sd in {what})"), error / TOLERANCE)
+    }))
+}
+
+/// The model in f64 at the positions of the chosen chains, less the constant that kernels leave out.
+fn evaluate(chains: &Chains, positions: &[f64], chosen: &[usize]) -> Result<Evaluation> {
+    let rows = positions.chunks(chains.count());
+    let points: Vec<f64> = rows.flat_map(|row| chosen.iter().map(|&chain| row[chain])).collect();
+    let mut exact = chains.model.evaluate(&Device::cpu(), Precision::F64, &points, chosen.len())?;
+    exact.log_density.iter_mut().for_each(|value| *value -= chains.model.density_offset());
+    Ok(exact)
+}

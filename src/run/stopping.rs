@@ -1,0 +1,101 @@
+//! How many draws to take, and what to do after looking at them.
+//!
+//! A run looks at its draws only a few times, at counts fixed in advance from what it knew then, so that stopping on a
+//! lucky look hardly biases it.
+
+use serde::{Deserialize, Serialize};
+
+use super::chains::Chains;
+use super::verdict::{Kind, LEAST_ESS, Verdict};
+use super::warmup::{Retune, Tuning};
+
+/// The fewest draws from which a chain's autocorrelation and its being stuck can be seen.
+const FEWEST_DRAWS: usize = 20;
+/// The fewest effective draws in each chain; with fewer, the estimate of ESS is too hopeful.
+const FEWEST_EFFECTIVE: f64 = 8.0;
+/// The draws of each chain under Stan's own schedule.
+const STAN_DRAWS: usize = 1000;
+/// The most that one look may multiply the draws by.
+const MOST_GROWTH: f64 = 4.0;
+/// Looks at which chains must have stayed apart before the run gives up on their meeting.
+const LOOKS_APART: usize = 3;
+/// Warm-ups after which a run stops starting over for slow mixing.
+const MOST_RETUNES: usize = 6;
+
+/// What a run has tried so far.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Attempts {
+    retunes: usize,
+    looks_apart: usize,
+    /// Looks that found a fault which smaller steps could no longer cure.
+    looks_faulty: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Next {
+    Stop,
+    /// Go on to this many draws of each chain.
+    Extend(usize),
+    /// Treat the draws as warm-up.
+    Retune(Retune),
+}
+
+/// The ESS to stop at. `room` is the most draws that can be held, which bounds the ESS that can be shown.
+pub(super) fn wanted_ess(chains: &Chains, room: usize) -> f64 {
+    chains.settings.target_ess.min(room as f64 / 3.0).max(LEAST_ESS)
+}
+
+/// The draws of each chain before the first look.
+pub(super) fn first_goal(chains: &Chains, tuning: &Tuning, wanted: f64) -> usize {
+    let time = (tuning.mixing_time / chains.settings.thin.unwrap_or(1) as f64).max(1.0);
+    let effective = (super::warmup::knob("OVER", 1.25) * wanted / chains.count() as f64).max(FEWEST_EFFECTIVE);
+    // A long run is first looked at early, in case it is going wrong.
+    let early = (8 * tuning.iterations).max(STAN_DRAWS);
+    let least = if chains.count() <= 4 { STAN_DRAWS } else { FEWEST_DRAWS };
+    chains.settings.draws.unwrap_or(((effective * time) as usize).min(early).max(least).next_multiple_of(2))
+}
+
+impl Attempts {
+    /// What to do after `draws` draws of each chain.
+    pub fn next(&mut self, chains: &Chains, tuning: &Tuning, verdict: &Verdict, draws: usize, wanted: f64) -> Next {
+        let can = |retune| chains.watch.can_start_over() && tuning.can(retune, chains);
+        let extend = |factor: f64| match chains.settings.draws {
+            Some(_) => Next::Stop,
+            None => Next::Extend(((draws as f64 * factor.min(MOST_GROWTH)) as usize + 1).next_multiple_of(2)),
+        };
+        let fresh = self.retunes < MOST_RETUNES && can(Retune::Longer);
+        let wanted = wanted.max(0.5 * FEWEST_EFFECTIVE * chains.count() as f64).min(verdict.draws as f64 / 3.0).max(wanted);
+        let shortfall = wanted / verdict.least_ess;
+
+        let next = if verdict.is_fatal(Kind::NotFinite) {
+            Next::Stop
+        } else if verdict.is_fatal(Kind::Modes) {
+            self.looks_apart += 1;
+            match self.looks_apart {
+                LOOKS_APART.. => Next::Stop,
+                _ if fresh => Next::Retune(Retune::Longer),
+                _ => extend(2.0),
+            }
+        } else if [Kind::Divergences, Kind::Funnel, Kind::Stuck].into_iter().any(|kind| verdict.is_fatal(kind)) {
+            if can(Retune::Smaller) {
+                Next::Retune(Retune::Smaller)
+            } else {
+                // More draws cannot cure the fault, but they can show that it was a fluke.
+                self.looks_faulty += 1;
+                if self.looks_faulty < 2 { extend(2.0) } else { Next::Stop }
+            }
+        } else if verdict.is_fatal(Kind::Drift) {
+            if fresh { Next::Retune(Retune::Longer) } else { extend(2.0) }
+        } else if fresh && shortfall > 5.0 && shortfall * draws as f64 > 20.0 * tuning.iterations as f64 {
+            Next::Retune(Retune::Longer)
+        } else if shortfall > 1.0 {
+            extend(1.15 * shortfall)
+        } else if !verdict.rhat_is_low || verdict.problems.iter().any(|problem| problem.fatal) {
+            extend(1.5)
+        } else {
+            Next::Stop
+        };
+        self.retunes += usize::from(next == Next::Retune(Retune::Longer));
+        next
+    }
+}

@@ -1,0 +1,81 @@
+//! Whether the chains have forgotten their starts: R-hat for starts that differ, and drift for what they share.
+
+use super::{Evidence, Kind, Quantity};
+use crate::fit::Problem;
+use crate::run::numbers::{greatest, moments, significant_score};
+use crate::run::placement::FEWEST_POOLED;
+
+const RHAT_LIMIT: f64 = 1.01;
+/// Up to this many chains, split R-hat falls under its limit about when the ESS reaches 400.
+const FEW_CHAINS: usize = 8;
+/// A change of the mean, in standard deviations, that is too small to matter however sure it is.
+const IMMATERIAL_DRIFT: f64 = 0.01;
+
+/// The problem with the R-hat that decides, and whether that R-hat is within its limit for every column.
+pub(super) fn rhat(evidence: &Evidence) -> (Option<Problem>, bool) {
+    let (chains, labels) = (evidence.draws.chains, &evidence.record.superchains);
+    let nested = evidence.quantities.iter().any(|quantity| !quantity.summary.rhat_nested.is_nan());
+    let groups = if nested { labels.iter().max().map_or(1, |&last| last as usize + 1) } else { 2 * chains };
+    let rhat = |quantity: &Quantity| if nested { quantity.summary.rhat_nested } else { quantity.summary.rhat };
+    let high = || evidence.quantities.iter().filter(|quantity| rhat(quantity) > RHAT_LIMIT);
+
+    // For stationary chains R² - 1 is about groups / ESS times a chi-square over its degrees of freedom, whose quantile
+    // is Wilson and Hilferty's. Each R-hat is the greater of two.
+    let variance = 2.0 / (9.0 * (groups.max(2) - 1) as f64);
+    let chance = (1.0 - variance + significant_score(2 * evidence.quantities.len()) * variance.sqrt()).powi(3);
+    let plain = nested || chains <= FEW_CHAINS;
+    let significant = |quantity: &&Quantity| {
+        // Chains that disagree lower their own ESS, so it is credited with no less than a run should reach.
+        let ess = quantity.ess().max(super::LEAST_ESS).max(4.0 * chains as f64);
+        rhat(quantity).powi(2) - 1.0 > chance * groups as f64 / ess
+    };
+    let worst = greatest(high().filter(significant).map(|quantity| (quantity, rhat(quantity))));
+    let fatal = worst.is_some();
+    let worst = worst.or_else(|| greatest(high().filter(|_| plain).map(|quantity| (quantity, rhat(quantity)))));
+    let problem = worst.map(|(quantity, value)| {
+        let (kind, name, others) = (if nested { "nested" } else { "split" }, quantity.name, high().count() - 1);
+        let others = if others > 0 && plain { format!(", as it is for {others} other columns") } else { String::new() };
+        let meaning = match fatal {
+            true => "The chains disagree: warm up for longer, and check that the parameter is identified.",
+            false => "Chance could explain that; more draws would tell.",
+        };
+        let message = format!("`{name}` has a {kind} R-hat of {value:.3}, over {RHAT_LIMIT}{others}. {meaning}");
+        Kind::Rhat.problem(fatal, Some(quantity), message)
+    });
+    let is_low = problem.is_none();
+    (problem, is_low)
+}
+
+/// Compares each chain's first quarter with its second half. A bias that all starts share is invisible to nested R-hat,
+/// but it decays, and many chains see that.
+pub(super) fn drift(evidence: &Evidence) -> Option<Problem> {
+    let (chains, draws) = (evidence.draws.chains, evidence.draws.len());
+    if chains < FEWEST_POOLED || draws < 4 {
+        return None;
+    }
+    let (early, late) = (draws / 4, draws / 2);
+    let change = |quantity: &Quantity| {
+        let Quantity { values, summary, .. } = quantity;
+        let mut changes = vec![0.0; chains];
+        let parts = [(&values[..early * chains], -1.0 / early as f64), (&values[(draws - late) * chains..], 1.0 / late as f64)];
+        for (part, weight) in parts {
+            for row in part.chunks(chains) {
+                changes.iter_mut().zip(row).for_each(|(change, value)| *change += weight * (value - summary.mean));
+            }
+        }
+        let (mean, variance) = moments(&changes);
+        (mean / summary.sd, mean.abs() / (variance / (chains - 1) as f64).sqrt())
+    };
+    // Student's quantile from the normal one, by the first terms of Fisher's expansion.
+    let score = significant_score(2 * evidence.parameters().count());
+    let critical = score * (1.0 + (score * score + 1.0) / (3.0 * (chains - 1) as f64));
+    let changes = evidence.parameters().map(|quantity| (quantity, change(quantity)));
+    let sure = changes.filter(|(_, (size, score))| size.abs() > IMMATERIAL_DRIFT && *score > critical);
+    let (quantity, size) = greatest(sure.map(|(quantity, (size, _))| (quantity, size.abs())))?;
+    let message = format!(
+        "the mean of `{}` moved by {size:.2} sd while sampling, in all chains together. Warm up for longer; if it keeps \
+         moving, the posterior may be improper.",
+        quantity.name
+    );
+    Some(Kind::Drift.problem(true, Some(quantity), message))
+}

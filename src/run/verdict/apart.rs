@@ -1,0 +1,112 @@
+//! Tests of single chains. Among thousands, a few that are stuck or in another mode hardly move any R-hat.
+
+use super::{Evidence, Kind, Quantity};
+use crate::fit::Problem;
+use crate::run::numbers::greatest;
+
+/// With fewer draws, a chain may stay put, or in a tail, by chance.
+const FEWEST_DRAWS: usize = 10;
+/// The share of chains that may be stuck among the others without distorting the draws.
+const STUCK_SHARE: f64 = 0.005;
+/// A gap, in standard deviations, that a tail does not leave by chance.
+const CLEAR_GAP: f64 = 3.0;
+
+/// The least and greatest draw of each chain.
+fn ranges(values: &[f64], chains: usize) -> (Vec<f64>, Vec<f64>) {
+    let (mut least, mut most) = (values[..chains].to_vec(), values[..chains].to_vec());
+    for row in values.chunks(chains) {
+        for ((least, most), &value) in least.iter_mut().zip(&mut most).zip(row) {
+            *least = if value < *least { value } else { *least };
+            *most = if value > *most { value } else { *most };
+        }
+    }
+    (least, most)
+}
+
+/// A value that no chain crosses, with chains on both sides.
+struct Gap {
+    at: f64,
+    width: f64,
+    above: usize,
+    /// Whether every chain on the less populous side stood still.
+    frozen: bool,
+}
+
+fn widest_gap(quantity: &Quantity, chains: usize) -> Option<Gap> {
+    let (least, most) = ranges(quantity.values, chains);
+    // Chains that span the median all overlap one another, so only the rest need sorting.
+    let median = quantity.summary.q50;
+    let (central, mut spans): (Vec<_>, Vec<_>) =
+        least.into_iter().zip(most).map(|(low, high)| (low, high, 1)).partition(|&(low, high, _)| low <= median && median <= high);
+    spans.extend(central.into_iter().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1), a.2 + b.2)));
+    spans.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+    let (mut reach, mut below) = (f64::NAN, 0);
+    let gaps = spans.iter().enumerate().map(|(index, &(low, high, count))| {
+        let gap = ((index, below, (reach + low) / 2.0), low - reach);
+        (reach, below) = (reach.max(high), below + count);
+        gap
+    });
+    let ((index, below, at), width) = greatest(gaps).filter(|&(_, width)| width > 0.0)?;
+    let fewer = if 2 * below < chains { &spans[..index] } else { &spans[index..] };
+    Some(Gap { at, width, above: chains - below, frozen: fewer.iter().all(|&(low, high, _)| low == high) })
+}
+
+/// Finds a parameter that divides the chains into groups which never meet.
+pub(super) fn modes(evidence: &Evidence) -> Option<Problem> {
+    let (chains, draws) = (evidence.draws.chains, evidence.draws.len());
+    if draws < FEWEST_DRAWS {
+        return None;
+    }
+    let gaps = evidence.parameters().filter_map(|quantity| {
+        let gap = widest_gap(quantity, chains)?;
+        let relative = gap.width / quantity.spread();
+        // One chain can linger alone in a long tail, the more easily the more chains there are.
+        let lingering = gap.frozen || (gap.above.min(chains - gap.above) == 1 && draws < chains);
+        (!lingering || relative > CLEAR_GAP).then_some(((quantity, gap), relative))
+    });
+    let ((quantity, Gap { at, above, frozen, .. }), _) = greatest(gaps)?;
+    let (name, fewer) = (quantity.name, above.min(chains - above));
+    let side = if fewer == above { "above" } else { "below" };
+    let at = format!("{at:.5e}").parse().unwrap_or(at);
+    let (kind, meaning) = match frozen {
+        true => (Kind::Stuck, "They never moved, and distort every summary. Try a higher --target-accept, or other --init."),
+        false => (
+            Kind::Modes,
+            "The posterior has several modes, and the share of chains in each says nothing of its mass. Identify the \
+             model (order a mixture's components, fix a sign), tighten the priors, or choose a mode with --init.",
+        ),
+    };
+    let message = format!("{fewer} of {chains} chains keep `{name}` {side} {at}, where no other chain goes. {meaning}");
+    Some(kind.problem(true, Some(quantity), message))
+}
+
+/// Finds chains that rejected every proposal.
+pub(super) fn stuck(evidence: &Evidence) -> Option<Problem> {
+    let (chains, draws) = (evidence.draws.chains, evidence.draws.len());
+    let levels = evidence.draws.statistic(crate::draws::Statistic::LogDensity);
+    let acceptances = evidence.draws.statistic(crate::draws::Statistic::AcceptRate);
+    let stands = |values: &[f64], chain: usize| values.iter().skip(chain).step_by(chains).all(|&x| x == values[chain]);
+    // A flat density does not change when a chain moves, and a model without parameters accepts everything.
+    let rejects = |chain: usize| acceptances.iter().skip(chain).step_by(chains).sum::<f64>() < 0.5 * draws as f64;
+    let is_stuck = |&chain: &usize| {
+        stands(levels, chain) && rejects(chain) && evidence.parameters().all(|quantity| stands(quantity.values, chain))
+    };
+    let stuck: Vec<usize> = (0..chains).filter(is_stuck).collect();
+    let share = stuck.len() as f64 / chains as f64;
+    let by_chance = 3.0 * (1.0 - evidence.record.accept_rate).powi(draws.min(1000) as i32 - 1);
+    if draws < FEWEST_DRAWS || share <= STUCK_SHARE || (share < by_chance && share < 0.5) {
+        return None;
+    }
+    let remoteness = |quantity: &Quantity| {
+        let distances = stuck.iter().map(|&chain| (quantity.values[chain] - quantity.summary.q50).abs());
+        distances.sum::<f64>() / quantity.spread()
+    };
+    let culprit = greatest(evidence.parameters().map(|quantity| (quantity, remoteness(quantity)))).map(|found| found.0);
+    let place = culprit.map(|quantity| format!(", farthest out in `{}`", quantity.name)).unwrap_or_default();
+    let message = format!(
+        "{} of {chains} chains never moved{place}. The step size is too large where they are: try a smaller one, a \
+         higher --target-accept, or a reparameterisation.",
+        stuck.len()
+    );
+    Some(Kind::Stuck.problem(true, culprit, message))
+}

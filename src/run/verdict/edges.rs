@@ -1,0 +1,99 @@
+//! Where the sampler fails. Divergences that fall anywhere cost a little time; failures at one edge of the draws mean
+//! that the posterior goes on beyond it, in a funnel that the chains cannot enter.
+
+use super::{Evidence, Kind, Quantity};
+use crate::draws::Statistic;
+use crate::fit::Problem;
+use crate::run::numbers::{greatest, mean, quantile};
+use crate::run::warmup::knob;
+
+/// The divergence rates that are worth a warning, and that spoil the draws.
+const WARNING_RATE: f64 = 0.001;
+const FATAL_RATE: f64 = 0.01;
+/// The share of the draws that makes an edge, and the fewest draws in one.
+const EDGE: f64 = 0.01;
+const FEWEST_AT_EDGE: usize = 20;
+/// An edge is impassable when the acceptance there is under this share of the usual.
+const EDGE_ACCEPTANCE: f64 = 0.4;
+
+/// What to try about a parameter, whose trouble is at small values if it may be a `scale`.
+pub(super) fn advice(quantity: &Quantity, scale: bool) -> String {
+    let name = quantity.name;
+    match scale {
+        true => format!(
+            "If `{name}` sets the scale of other parameters, as in theta ~ normal(mu, tau), use the non-centred form: \
+             z ~ std_normal(), theta = mu + tau * z."
+        ),
+        false => format!(
+            "Try a tighter prior on `{name}`. If it scales other parameters, try the other of the centred and \
+             non-centred forms."
+        ),
+    }
+}
+
+/// Finds the edge of a parameter's draws at which most proposals are rejected.
+pub(super) fn funnel(evidence: &Evidence) -> Option<Problem> {
+    let acceptances = evidence.draws.statistic(Statistic::AcceptRate);
+    let usual = mean(acceptances.iter().copied());
+    let size = ((EDGE * acceptances.len() as f64) as usize).max(FEWEST_AT_EDGE);
+    if acceptances.len() < 20 * size {
+        return None;
+    }
+    let edge_acceptance = |quantity: &Quantity, sign: f64| {
+        let bound = sign * if sign < 0.0 { quantity.summary.q5 } else { quantity.summary.q95 };
+        let signed = quantity.values.iter().map(|value| sign * value).zip(acceptances.iter().copied());
+        let tail: Vec<(f64, f64)> = signed.filter(|&(value, _)| value >= bound).collect();
+        let values: Vec<f64> = tail.iter().map(|&(value, _)| value).collect();
+        let edge = quantile(&values, (1.0 - size as f64 / tail.len() as f64).max(0.0));
+        mean(tail.iter().filter(|&&(value, _)| value >= edge).map(|&(_, acceptance)| acceptance))
+    };
+    let edges = evidence.parameters().flat_map(|quantity| [(quantity, -1.0), (quantity, 1.0)]);
+    let ((quantity, sign), score) = greatest(edges.map(|edge| (edge, -edge_acceptance(edge.0, edge.1))))?;
+    if knob("TRACE", 0.0) > 0.0 {
+        eprintln!("edge {} {sign} {:.2} usual {usual:.2} div {}", quantity.name, -score, evidence.record.divergences);
+    }
+    (-score < EDGE_ACCEPTANCE * usual).then(|| {
+        let message = format!(
+            "the chains cannot pass the {} values of `{}`: {:.0}% of proposals are accepted there, against {:.0}% \
+             overall, so the draws probably miss the neck of a funnel. {}",
+            if sign < 0.0 { "lowest" } else { "highest" },
+            quantity.name,
+            -100.0 * score,
+            100.0 * usual,
+            advice(quantity, sign < 0.0)
+        );
+        Kind::Funnel.problem(true, Some(quantity), message)
+    })
+}
+
+/// Judges the divergence rate, and names the parameter in whose tail most of them fall.
+pub(super) fn divergences(evidence: &Evidence) -> Option<Problem> {
+    let (record, flags) = (evidence.record, evidence.draws.statistic(Statistic::Diverging));
+    let diverged: Vec<usize> = (0..flags.len()).filter(|&index| flags[index] > 0.0).collect();
+    // The record counts transitions that thinning dropped, but a foreign file's may be empty.
+    let (count, total) = match record.iterations * record.chains {
+        total if total >= flags.len() && record.divergences >= diverged.len() as u64 => (record.divergences, total),
+        _ => (diverged.len() as u64, flags.len()),
+    };
+    let rate = count as f64 / total as f64;
+    if count == 0 || rate <= WARNING_RATE {
+        return None;
+    }
+    let tails = evidence.parameters().flat_map(|quantity| {
+        let share = |beyond: &dyn Fn(f64) -> bool| mean(diverged.iter().map(|&index| f64::from(beyond(quantity.values[index]))));
+        let (q5, q50, q95) = (quantity.summary.q5, quantity.summary.q50, quantity.summary.q95);
+        let low = share(&|x| x <= q5) + share(&|x| x < q50) - 0.55;
+        [((quantity, true), low), ((quantity, false), share(&|x| x >= q95) + share(&|x| x > q50) - 0.55)]
+    });
+    let culprit = greatest(tails).filter(|&(_, excess)| excess > 0.15 + 1.5 / (diverged.len() as f64).sqrt());
+    let advice = match culprit {
+        Some(((quantity, low), _)) => {
+            let side = if low { "low" } else { "high" };
+            format!(", mostly at {side} values of `{}`. {}", quantity.name, advice(quantity, low))
+        }
+        None if rate > FATAL_RATE => ". Try a higher --target-accept, or tighter priors.".into(),
+        None => ", in no one place. A higher --target-accept would make them rarer.".into(),
+    };
+    let message = format!("{count} of {total} transitions ({:.2}%) diverged{advice}", 100.0 * rate);
+    Some(Kind::Divergences.problem(rate > FATAL_RATE, culprit.map(|((quantity, _), _)| quantity), message))
+}

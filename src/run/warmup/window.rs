@@ -1,0 +1,214 @@
+//! What one window of warm-up shows: who lags, whether the ensemble has arrived, and how fast it mixes.
+
+use faer::Mat;
+
+use super::geometry::Cloud;
+use crate::kernel::{Block, Draw, Ending};
+use crate::run::numbers::{greatest, mean, moments, quantile, sum_pairs};
+
+/// The most chains that go into the estimate of mixing.
+const MIXING_CHAINS: usize = 256;
+/// The most that one coordinate's flatness may add to a chain's log volume.
+const MOST_VOLUME: f64 = 7.0;
+/// Chains whose means lie this many within-chain deviations apart in some coordinate may be in different modes.
+const APART: f64 = 6.0;
+
+/// A block with its recorded draws.
+pub(super) struct Window {
+    pub block: Block,
+    /// The steps that led to each recorded draw, where all chains take the same.
+    pub steps: Vec<u32>,
+    pub chains: usize,
+    pub dimension: usize,
+}
+
+/// How well the slowest quantities move.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Mixing {
+    /// One less their lag-1 autocorrelation: 1 for independent draws.
+    pub jump: f64,
+    /// `d log jump / d log steps`: 2 while trajectories are too short to turn, and 0 once length adds nothing.
+    pub elasticity: f64,
+}
+
+impl Mixing {
+    /// Iterations for each effective draw, were the chains autoregressive.
+    pub fn time(&self) -> f64 {
+        ((2.0 - self.jump) / self.jump).clamp(1.0, 1e6)
+    }
+}
+
+impl Window {
+    fn draws(&self) -> Vec<Draw<'_>> {
+        self.block.draws().collect()
+    }
+
+    /// Each chain's last log density.
+    pub fn log_densities(&self) -> &[f64] {
+        self.block.draws().next_back().map_or(&[], Draw::log_densities)
+    }
+
+    /// The share of recorded transitions that ended so.
+    pub fn share(&self, ending: Ending) -> f64 {
+        mean(self.block.draws().flat_map(Draw::endings).map(|found| f64::from(found == ending)))
+    }
+
+    /// The mean acceptance probability of the given chains, leaving out trajectories that hit a wall.
+    pub fn acceptance(&self, chains: &[usize]) -> f64 {
+        if self.share(Ending::Outside) == 0.0 {
+            return mean(chains.iter().map(|&chain| self.block.totals.acceptance[chain])) / self.block.iterations as f64;
+        }
+        let transitions = self.block.draws().flat_map(|draw| draw.acceptances().iter().zip(draw.endings()));
+        mean(transitions.filter(|(_, ending)| *ending != Ending::Outside).map(|(acceptance, _)| *acceptance))
+    }
+
+    /// The mean steps of a transition.
+    pub fn mean_steps(&self) -> f64 {
+        mean(self.block.totals.steps.iter().map(|&steps| steps as f64)) / self.block.iterations as f64
+    }
+
+    /// The chains that have little mass around them, from the worst, and then the others, from the best.
+    ///
+    /// A chain is compared with the one at `fraction` of the way up the log densities. A low density alone proves
+    /// nothing, as in a wide mode or a funnel's mouth, so it is forgiven where the gradients show room to make up for it.
+    pub fn stragglers(&self, fraction: f64) -> (Vec<usize>, Vec<usize>) {
+        let (levels, draws) = (self.log_densities(), self.draws());
+        let mut order: Vec<usize> = (0..self.chains).collect();
+        order.sort_unstable_by(|&a, &b| levels[b].total_cmp(&levels[a]).then(a.cmp(&b)));
+        let rank = ((1.0 - fraction) * self.chains as f64) as usize;
+        let half = self.dimension as f64 / 2.0;
+        let floor = levels[order[rank]] - (10.0 + half + 5.0 * half.sqrt());
+        if levels[order[self.chains - 1]] >= floor {
+            return (Vec::new(), order);
+        }
+        let log_width = |chain: usize, index: usize| {
+            let slopes = draws.iter().rev().take(4).map(|draw| draw.gradients().get(index * self.chains + chain));
+            -0.5 * mean(slopes.map(|slope| slope.map_or(1.0, |slope| slope * slope))).max(f64::MIN_POSITIVE).ln()
+        };
+        let peers = &order[rank.saturating_sub(2)..self.chains.min(rank + 2)];
+        let usual: Vec<f64> =
+            (0..self.dimension).map(|index| mean(peers.iter().map(|&peer| log_width(peer, index)))).collect();
+        let volume = |chain: usize| -> f64 {
+            usual.iter().enumerate().map(|(index, usual)| (log_width(chain, index) - usual).min(MOST_VOLUME)).sum()
+        };
+        let sound = |&chain: &usize| levels[chain] >= floor || levels[chain] + volume(chain) >= floor;
+        let (sound, mut lagging): (Vec<usize>, Vec<usize>) = order.iter().copied().partition(sound);
+        lagging.reverse();
+        (lagging, sound)
+    }
+
+    /// Up to about `most` of the given chains' latest draws, from no more than `iterations` iterations.
+    pub fn cloud(&self, chains: &[usize], iterations: usize, most: usize, gradients: bool) -> Cloud {
+        let draws = self.draws();
+        let draws = &draws[draws.len().saturating_sub(iterations)..];
+        // Separate chains tell more than successive draws do.
+        let chains = &chains[..chains.len().min(most)];
+        let draws: Vec<Draw> = draws.iter().rev().step_by((draws.len() * chains.len()).div_ceil(most)).copied().collect();
+        let gather = |gradients: bool| {
+            let mut matrix = Mat::zeros(draws.len() * chains.len(), self.dimension);
+            for index in 0..self.dimension {
+                for (rows, draw) in matrix.col_as_slice_mut(index).chunks_mut(chains.len()).zip(&draws) {
+                    let values = &(if gradients { draw.gradients() } else { draw.positions() })[index * self.chains..];
+                    rows.iter_mut().zip(chains).for_each(|(row, &chain)| *row = values[chain]);
+                }
+            }
+            matrix
+        };
+        Cloud { positions: gather(false), gradients: gradients.then(|| gather(true)) }
+    }
+
+    /// The mixing of the slowest among the coordinates, their distances from the mean, and the log density.
+    pub fn mixing(&self, chains: &[usize]) -> Mixing {
+        let (draws, chains) = (self.draws(), &chains[..chains.len().min(MIXING_CHAINS)]);
+        let usual = mean(self.steps[1..].iter().map(|&steps| f64::from(steps)));
+        let is_long = |draw: usize| f64::from(self.steps[draw]) > usual;
+        let (short, long): (Vec<usize>, Vec<usize>) = (1..draws.len()).partition(|&draw| !is_long(draw));
+        // Each quantity's mean jump overall, in the short iterations, and in the long ones.
+        let mut jumps: Vec<[f64; 3]> = Vec::new();
+        let mut measure = |series: &[f64]| {
+            let (centre, variance) = moments(series);
+            let row = |draw: usize| &series[draw * chains.len()..][..chains.len()];
+            let jump = |&draw: &usize| sum_pairs(row(draw - 1), row(draw), |a, b| (a - b) * (a - b));
+            let [in_short, in_long] = [&short, &long].map(|group| group.iter().map(jump).sum::<f64>());
+            let means = [(in_short + in_long, draws.len() - 1), (in_short, short.len()), (in_long, long.len())];
+            if variance > 0.0 {
+                jumps.push(means.map(|(sum, count)| sum / (2.0 * variance * (count * chains.len()) as f64)));
+            }
+            centre
+        };
+        let mut series = Vec::new();
+        for index in 0..self.dimension {
+            series.clear();
+            for draw in &draws {
+                let values = &draw.positions()[index * self.chains..];
+                series.extend(chains.iter().map(|&chain| values[chain]));
+            }
+            let centre = measure(&series);
+            series.iter_mut().for_each(|x| *x = (*x - centre).abs());
+            measure(&series);
+        }
+        let least = jumps.iter().map(|jump| jump[0]).fold(1.0, f64::min).max(1e-6);
+        // A soft minimum, since which quantity seems slowest is partly noise.
+        let weighted = |part: usize| {
+            let weight = |jump: &[f64; 3]| (least / jump[0].max(least)).powi(6);
+            let total = jumps.iter().map(weight).sum::<f64>();
+            jumps.iter().map(|jump| weight(jump) * jump[part] / jump[0].max(least)).sum::<f64>() / total
+        };
+        let length = |group: &[usize]| mean(group.iter().map(|&draw| f64::from(self.steps[draw])));
+        let elasticity = (weighted(2) / weighted(1)).ln() / (length(&long) / length(&short)).ln();
+        Mixing { jump: least, elasticity }
+    }
+
+    /// `count` chains to start the superchains from, with one from every place that some chain is confined to.
+    pub fn founders(&self, candidates: &[usize], count: usize) -> Vec<usize> {
+        let draws = self.draws();
+        // The mean of each coordinate of each chain, in units of the usual deviation within a chain.
+        let places: Vec<Vec<f64>> = (0..self.dimension)
+            .map(|index| {
+                let mut series = Vec::new();
+                let (means, variances): (Vec<f64>, Vec<f64>) = (candidates.iter())
+                    .map(|&chain| {
+                        series.clear();
+                        series.extend(draws.iter().map(|draw| draw.positions()[index * self.chains + chain]));
+                        moments(&series)
+                    })
+                    .unzip();
+                let deviation = quantile(&variances, 0.75).sqrt().max(f64::MIN_POSITIVE);
+                means.into_iter().map(|mean| mean / deviation).collect()
+            })
+            .collect();
+        let mut founders = vec![0];
+        let mut distances = vec![f64::INFINITY; candidates.len()];
+        while founders.len() < count {
+            let latest = founders[founders.len() - 1];
+            let mut apart = vec![0.0_f64; candidates.len()];
+            for row in &places {
+                apart.iter_mut().zip(row).for_each(|(apart, place)| *apart = apart.max((place - row[latest]).abs()));
+            }
+            distances.iter_mut().zip(apart).for_each(|(distance, apart)| *distance = distance.min(apart));
+            match greatest(distances.iter().copied().enumerate()) {
+                Some((farthest, distance)) if distance > APART => founders.push(farthest),
+                _ => break,
+            }
+        }
+        let others = (0..candidates.len()).filter(|index| !founders.contains(index));
+        founders.iter().copied().chain(others).cycle().take(count).map(|index| candidates[index]).collect()
+    }
+}
+
+impl Cloud {
+    /// The mean over coordinates of `-Cov(x, g)`, which is 1 at stationarity if the density has no walls.
+    pub fn virial(&self) -> Option<f64> {
+        let gradients = self.gradients.as_ref()?;
+        Some(mean((0..gradients.ncols()).map(|index| {
+            let (x, g) = (self.positions.col_as_slice(index), gradients.col_as_slice(index));
+            let centre = moments(x).0;
+            -sum_pairs(x, g, |x, g| (x - centre) * g) / x.len() as f64
+        })))
+    }
+
+    /// The variance of each coordinate.
+    pub fn variances(&self) -> Vec<f64> {
+        (0..self.positions.ncols()).map(|index| moments(self.positions.col_as_slice(index)).1).collect()
+    }
+}
