@@ -11,7 +11,7 @@ use super::watch::Watch;
 use super::{BoundsChoice, DeviceChoice, Settings};
 use crate::error::{Error, Result};
 use crate::exec::{Device, DeviceKind, Precision};
-use crate::kernel::{Advance, Block, Bounds, Config, Ensemble, KernelError, Metric, Points, Sampler};
+use crate::kernel::{Advance, Block, Bounds, Config, Ensemble, KernelError, Metric, Points, Program, Sampler};
 use crate::model::Model;
 
 /// All that the next transition depends on, besides the kernel and the seed.
@@ -117,7 +117,8 @@ impl<'a> Chains<'a> {
     pub fn copy_positions(&mut self, sources: &[usize]) -> Result<()> {
         let positions = self.points()?.positions;
         let rows = positions.chunks(sources.len());
-        self.set_positions(&rows.flat_map(|row| sources.iter().map(|&source| row[source])).collect::<Vec<_>>()).map(drop)
+        self.set_positions(&rows.flat_map(|row| sources.iter().map(|&source| row[source])).collect::<Vec<_>>())
+            .map(drop)
     }
 
     pub fn metric(&mut self) -> Result<Metric> {
@@ -218,7 +219,9 @@ fn load(
     saved: &Saved,
 ) -> Result<Ensemble> {
     loop {
-        let loaded = Ensemble::new(model, device, config);
+        let team = if config.sampler == Sampler::Rmhmc { 1 } else { model.team(device, config.chains) };
+        let program = Program::join(model.target(&config, team)?, device, config);
+        let loaded = program.and_then(|program| Ensemble::load(program, device));
         match loaded.and_then(|mut ensemble| saved.restore(&mut ensemble).map(|()| ensemble)) {
             Ok(ensemble) => return Ok(ensemble),
             Err(error) => fall_back(settings, watch, device, error)?,

@@ -4,7 +4,7 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
 use super::chains::Chains;
-use super::{BoundsChoice, Init, precision};
+use super::{Init, precision};
 use crate::error::{Error, Result};
 use crate::kernel::Points;
 
@@ -60,7 +60,11 @@ fn refusal(chains: &Chains, starts: &Starts, point: &[f64]) -> Error {
         true => format!("all {} random starts were rejected", ATTEMPTS * chains.count()),
         false => "the initial values were rejected".into(),
     };
-    let why = chains.model.explain(point).unwrap_or_else(|| "the gradient of the log density is not finite".into());
+    let why = match chains.model.instance().evaluate(point).log_density {
+        Err(rejection) => rejection.to_string(),
+        Ok(value) if value.is_finite() => "the gradient of the log density is not finite".into(),
+        Ok(value) => format!("the log density is {value}"),
+    };
     Error::Sampling(format!(
         "initialisation failed: {what}. For one of them:\n{}\nDeclare bounds on the parameters that match where the \
          density is positive, or give initial values with --init.",
@@ -89,10 +93,7 @@ impl<'a> Starts<'a> {
             let found = point.len();
             return Err(Error::Data(format!("an initial point has {found} coordinates, not {coordinates}")));
         }
-        let mut intervals = chains.model.box_bounds();
-        if chains.settings.bounds == BoundsChoice::Transform {
-            intervals[..dimension].fill((f64::NEG_INFINITY, f64::INFINITY));
-        }
+        let intervals = chains.model.instance().coordinates().iter().map(|at| (at.lower, at.upper)).collect();
         Ok(Self { given, radius, dimension, intervals, generator: Pcg64::seed_from_u64(chains.config().seed ^ STREAM) })
     }
 

@@ -36,6 +36,8 @@ pub struct Throughput {
 /// Warms up as [`sample`](super::sample) would, then times transitions for about `seconds`.
 pub fn measure(model: &Model, settings: &Settings, seconds: f64) -> Result<Throughput> {
     settings.validate().map_err(Error::Settings)?;
+    let recompiled = super::with_bounds(model, settings)?;
+    let model = recompiled.as_ref().unwrap_or(model);
     // A benchmark stands for a long run, for which f32 is always worth trying.
     let long = Settings { target_ess: f64::MAX, ..settings.clone() };
     let device = placement::device(model, settings)?;

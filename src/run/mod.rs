@@ -30,7 +30,7 @@ pub use verdict::judge;
 use crate::error::{Error, Result};
 use crate::exec::Device;
 use crate::fit::Fit;
-use crate::model::Model;
+use crate::model::{Model, Options};
 use chains::Chains;
 use sampling::{Checkpoint, Run};
 use storage::Storage;
@@ -52,7 +52,15 @@ pub fn sample_on(device: Device, model: &Model, settings: &Settings, observer: &
     run(device, model, settings, observer, Instant::now())
 }
 
-fn run(device: Device, model: &Model, settings: &Settings, observer: &mut dyn Observer, started: Instant) -> Result<Fit> {
+fn run(
+    device: Device,
+    model: &Model,
+    settings: &Settings,
+    observer: &mut dyn Observer,
+    started: Instant,
+) -> Result<Fit> {
+    let recompiled = with_bounds(model, settings)?;
+    let model = recompiled.as_ref().unwrap_or(model);
     let source = model.source();
     let opened = settings.output.as_ref().map(|target| Storage::open(target, &source, settings)).transpose()?;
     let (storage, earlier) = opened.unzip();
@@ -66,10 +74,18 @@ fn run(device: Device, model: &Model, settings: &Settings, observer: &mut dyn Ob
     run.finish(source)
 }
 
+/// The model compiled afresh, if its treatment of bounds is not the one that the settings ask for.
+fn with_bounds(model: &Model, settings: &Settings) -> Result<Option<Model>> {
+    let keep_bounds = settings.bounds != BoundsChoice::Transform;
+    let differs = keep_bounds != model.options().keep_bounds;
+    differs.then(|| model.with_options(Options { keep_bounds, ..model.options() })).transpose()
+}
+
 fn first_state(model: &Model, settings: &Settings, device: &Device) -> Checkpoint {
     let chains = placement::chains(model, settings, device);
     let seed = settings.seed.unwrap_or_else(|| rand::random::<u32>().into());
-    let (sampler, precision) = (warmup::first_sampler(settings, chains), placement::precision(model, settings, device, chains));
+    let (sampler, precision) =
+        (warmup::first_sampler(settings, chains), placement::precision(model, settings, device, chains));
     Checkpoint::new(chains, seed, sampler, precision, warmup::Tuning::new(settings))
 }
 

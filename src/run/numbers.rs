@@ -36,7 +36,10 @@ pub(super) fn quantile(values: &[f64], fraction: f64) -> f64 {
 
 /// The item with the greatest score, ignoring scores that are NaN.
 pub(super) fn greatest<T>(scored: impl IntoIterator<Item = (T, f64)>) -> Option<(T, f64)> {
-    scored.into_iter().filter(|(_, score)| !score.is_nan()).reduce(|best, next| if next.1 > best.1 { next } else { best })
+    scored
+        .into_iter()
+        .filter(|(_, score)| !score.is_nan())
+        .reduce(|best, next| if next.1 > best.1 { next } else { best })
 }
 
 /// The normal score that the greatest of `tests` null statistics passes once in a thousand runs.

@@ -120,7 +120,10 @@ impl<'a> Run<'a> {
             };
             if warmup::knob("TRACE", 0.0) > 0.0 {
                 let kinds: Vec<_> = verdict.problems.iter().map(|p| &p.message[..p.message.len().min(110)]).collect();
-                eprintln!("look {} ess {:.0} time {:.1} steps {:.1} {next:?} {kinds:?}", state.tally.draws, verdict.least_ess, state.tuning.mixing_time, state.tuning.mean_steps);
+                eprintln!(
+                    "look {} ess {:.0} time {:.1} steps {:.1} {next:?} {kinds:?}",
+                    state.tally.draws, verdict.least_ess, state.tuning.mixing_time, state.tuning.mean_steps
+                );
             }
             match next {
                 Next::Stop => return self.into_fit(source, summary, verdict),
@@ -160,7 +163,8 @@ impl<'a> Run<'a> {
         self.kept.plan(self.state.goal);
         self.chains.watch.enter(Phase::Sampling, self.state.tally.draws * thin, Some(self.state.goal * thin));
         let columns = if self.storage.is_some() { model.columns().len() } else { self.kept.main.draws.columns.len() };
-        let fitting = BLOCK_BYTES / (size_of::<f64>() * self.chains.count() * (columns + self.chains.coordinates() + 8));
+        let fitting =
+            BLOCK_BYTES / (size_of::<f64>() * self.chains.count() * (columns + self.chains.coordinates() + 8));
         let steps = self.state.tuning.mean_steps * (thin * self.chains.count().clamp(16, 256)) as f64;
         let affordable = (BLOCK_OPERATIONS / (steps * super::placement::step_cost(model))) as usize;
         while self.state.tally.draws < self.state.goal {
@@ -217,7 +221,8 @@ impl<'a> Run<'a> {
             self.seconds.generated += started.elapsed().as_secs_f64();
             return Ok(());
         };
-        let whole = Draws { columns: model.outputs(&raw.draws.columns.concat(), &raw.keys, Role::Generated)?, ..raw.draws };
+        let whole =
+            Draws { columns: model.outputs(&raw.draws.columns.concat(), &raw.keys, Role::Generated)?, ..raw.draws };
         self.kept.copy(&whole, raw.first);
         self.seconds.generated += started.elapsed().as_secs_f64();
         if storage.hold(whole) { self.commit() } else { Ok(()) }

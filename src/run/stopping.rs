@@ -64,7 +64,8 @@ impl Attempts {
             None => Next::Extend(((draws as f64 * factor.min(MOST_GROWTH)) as usize + 1).next_multiple_of(2)),
         };
         let fresh = self.retunes < MOST_RETUNES && can(Retune::Longer);
-        let wanted = wanted.max(0.5 * FEWEST_EFFECTIVE * chains.count() as f64).min(verdict.draws as f64 / 3.0).max(wanted);
+        let wanted =
+            wanted.max(0.5 * FEWEST_EFFECTIVE * chains.count() as f64).min(verdict.draws as f64 / 3.0).max(wanted);
         let shortfall = wanted / verdict.least_ess;
 
         let next = if verdict.is_fatal(Kind::NotFinite) {

@@ -36,7 +36,8 @@ impl Storage {
     pub fn hold(&mut self, draws: Draws) -> bool {
         let pending = self.pending.get_or_insert_with(|| Draws::new(draws.chains, draws.columns.len()));
         pending.append(draws);
-        Instant::now() >= self.due || pending.vectors().map(|vector| size_of_val(&vector[..])).sum::<usize>() >= PENDING_BYTES
+        Instant::now() >= self.due
+            || pending.vectors().map(|vector| size_of_val(&vector[..])).sum::<usize>() >= PENDING_BYTES
     }
 
     /// Writes the draws held, if any, with the checkpoint that follows them. Returns the seconds taken.
@@ -58,12 +59,14 @@ impl Storage {
 
 fn decode(resumed: Resumed, settings: &Settings) -> Result<Earlier> {
     let damaged = |reason: String| Error::Store(format!("cannot resume: the checkpoint is damaged ({reason})"));
-    let checkpoint: Checkpoint = serde_json::from_slice(&resumed.checkpoint).map_err(|error| damaged(error.to_string()))?;
+    let checkpoint: Checkpoint =
+        serde_json::from_slice(&resumed.checkpoint).map_err(|error| damaged(error.to_string()))?;
     if !checkpoint.describes(resumed.chains, resumed.draws) {
         return Err(damaged("it does not match the stored draws".into()));
     }
     // What the first run chose for itself may be named now, and what it was told may be left out.
-    let stored: Settings = serde_json::from_value(resumed.record.settings).map_err(|error| damaged(error.to_string()))?;
+    let stored: Settings =
+        serde_json::from_value(resumed.record.settings).map_err(|error| damaged(error.to_string()))?;
     let settled = |settings: &Settings| {
         let (chains, seed) = (settings.chains.or(Some(checkpoint.chains)), settings.seed.or(Some(checkpoint.seed)));
         serde_json::to_value(Settings { chains, seed, ..settings.clone() }).unwrap_or_default()

@@ -57,7 +57,8 @@ pub(super) fn drift(evidence: &Evidence) -> Option<Problem> {
     let change = |quantity: &Quantity| {
         let Quantity { values, summary, .. } = quantity;
         let mut changes = vec![0.0; chains];
-        let parts = [(&values[..early * chains], -1.0 / early as f64), (&values[(draws - late) * chains..], 1.0 / late as f64)];
+        let parts =
+            [(&values[..early * chains], -1.0 / early as f64), (&values[(draws - late) * chains..], 1.0 / late as f64)];
         for (part, weight) in parts {
             for row in part.chunks(chains) {
                 changes.iter_mut().zip(row).for_each(|(change, value)| *change += weight * (value - summary.mean));

@@ -36,8 +36,11 @@ fn widest_gap(quantity: &Quantity, chains: usize) -> Option<Gap> {
     let (least, most) = ranges(quantity.values, chains);
     // Chains that span the median all overlap one another, so only the rest need sorting.
     let median = quantity.summary.q50;
-    let (central, mut spans): (Vec<_>, Vec<_>) =
-        least.into_iter().zip(most).map(|(low, high)| (low, high, 1)).partition(|&(low, high, _)| low <= median && median <= high);
+    let (central, mut spans): (Vec<_>, Vec<_>) = least
+        .into_iter()
+        .zip(most)
+        .map(|(low, high)| (low, high, 1))
+        .partition(|&(low, high, _)| low <= median && median <= high);
     spans.extend(central.into_iter().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1), a.2 + b.2)));
     spans.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
     let (mut reach, mut below) = (f64::NAN, 0);
@@ -69,7 +72,9 @@ pub(super) fn modes(evidence: &Evidence) -> Option<Problem> {
     let side = if fewer == above { "above" } else { "below" };
     let at = format!("{at:.5e}").parse().unwrap_or(at);
     let (kind, meaning) = match frozen {
-        true => (Kind::Stuck, "They never moved, and distort every summary. Try a higher --target-accept, or other --init."),
+        true => {
+            (Kind::Stuck, "They never moved, and distort every summary. Try a higher --target-accept, or other --init.")
+        }
         false => (
             Kind::Modes,
             "The posterior has several modes, and the share of chains in each says nothing of its mass. Identify the \

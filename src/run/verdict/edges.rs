@@ -80,7 +80,9 @@ pub(super) fn divergences(evidence: &Evidence) -> Option<Problem> {
         return None;
     }
     let tails = evidence.parameters().flat_map(|quantity| {
-        let share = |beyond: &dyn Fn(f64) -> bool| mean(diverged.iter().map(|&index| f64::from(beyond(quantity.values[index]))));
+        let share = |beyond: &dyn Fn(f64) -> bool| {
+            mean(diverged.iter().map(|&index| f64::from(beyond(quantity.values[index]))))
+        };
         let (q5, q50, q95) = (quantity.summary.q5, quantity.summary.q50, quantity.summary.q95);
         let low = share(&|x| x <= q5) + share(&|x| x < q50) - 0.55;
         [((quantity, true), low), ((quantity, false), share(&|x| x >= q95) + share(&|x| x > q50) - 0.55)]

@@ -190,7 +190,8 @@ pub(super) fn given(choice: &MetricChoice, dimension: usize) -> Result<Option<Me
                 return Err(refuse(&format!("{dimension} by {dimension}, for the unconstrained parameters")));
             }
             let matrix = Mat::from_fn(dimension, dimension, |row, column| rows[row][column]);
-            let mirrored = |i: usize, j: usize| (rows[i][j] - rows[j][i]).abs() <= 1e-6 * (rows[i][i] * rows[j][j]).sqrt();
+            let mirrored =
+                |i: usize, j: usize| (rows[i][j] - rows[j][i]).abs() <= 1e-6 * (rows[i][i] * rows[j][j]).sqrt();
             let symmetric = (0..dimension).all(|row| (0..row).all(|column| mirrored(row, column)));
             let metric = dense_factor(matrix.as_ref(), &vec![1.0; dimension]).filter(|_| symmetric);
             metric.map(Some).ok_or_else(|| refuse("symmetric and positive definite"))
@@ -207,7 +208,8 @@ pub(in crate::run) fn variances(metric: &Metric, dimension: usize) -> Vec<f64> {
         Metric::PerChain(scales) => scales[index * (scales.len() / dimension)].powi(2),
         Metric::Dense(factor) => factor[index * dimension..][..=index].iter().map(|entry| entry * entry).sum(),
         Metric::LowRank { scales, directions, stretches } => {
-            let part = |(k, stretch): (usize, &f64)| (stretch * stretch - 1.0) * directions[k * dimension + index].powi(2);
+            let part =
+                |(k, stretch): (usize, &f64)| (stretch * stretch - 1.0) * directions[k * dimension + index].powi(2);
             scales[index].powi(2) * (1.0 + stretches.iter().enumerate().map(part).sum::<f64>())
         }
     };
@@ -215,7 +217,12 @@ pub(in crate::run) fn variances(metric: &Metric, dimension: usize) -> Vec<f64> {
 }
 
 /// One chain's gradient in whitened coordinates: `Aᵀ g`.
-pub(in crate::run) fn whiten_gradient(metric: &Metric, chain: usize, chains: usize, mut gradient: Vec<f64>) -> Vec<f64> {
+pub(in crate::run) fn whiten_gradient(
+    metric: &Metric,
+    chain: usize,
+    chains: usize,
+    mut gradient: Vec<f64>,
+) -> Vec<f64> {
     let dimension = gradient.len();
     match metric {
         Metric::Unit => {}
@@ -227,7 +234,8 @@ pub(in crate::run) fn whiten_gradient(metric: &Metric, chain: usize, chains: usi
         }
         Metric::Dense(factor) => {
             for column in 0..dimension {
-                gradient[column] = (column..dimension).map(|row| factor[row * dimension + column] * gradient[row]).sum();
+                gradient[column] =
+                    (column..dimension).map(|row| factor[row * dimension + column] * gradient[row]).sum();
             }
         }
     }

@@ -18,8 +18,8 @@ use super::{Adapt, Phase, SamplerChoice, Settings, precision};
 use crate::error::{Error, Result};
 use crate::fit;
 use crate::kernel::{Advance, Integrator, Metric, Record, Sampler, StepRule};
-use window::Window;
 pub(super) use pooled::knob;
+use window::Window;
 
 /// The target acceptance probabilities of the gradient samplers, each tried when the one before leaves divergences.
 const TARGETS: [f64; 4] = [0.8, 0.9, 0.97, 0.99];
@@ -160,7 +160,9 @@ pub(super) fn run(chains: &mut Chains, tuning: &mut Tuning, retune: Option<Retun
     };
     match outcome {
         Err(Error::Interrupted) if !chains.watch.cancelled() => {
-            chains.watch.note(format!("warm-up was cut short after {} iterations, to leave room for draws", tuning.iterations));
+            chains
+                .watch
+                .note(format!("warm-up was cut short after {} iterations, to leave room for draws", tuning.iterations));
             precision::check(chains).map(drop)
         }
         outcome => outcome,
@@ -182,7 +184,8 @@ impl Warmup<'_, '_> {
         if self.chains.dimension() == 0 {
             self.tuning.length = 0.0;
         }
-        let total = self.chains.settings.warmup.unwrap_or(if self.chains.coordinates() == 0 { 0 } else { FIXED_WARMUP });
+        let total =
+            self.chains.settings.warmup.unwrap_or(if self.chains.coordinates() == 0 { 0 } else { FIXED_WARMUP });
         for part in [total / 2, total - total / 2] {
             self.discard(part, StepRule::Fixed)?;
             precision::check(self.chains)?;

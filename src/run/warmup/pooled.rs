@@ -169,7 +169,8 @@ impl Warmup<'_, '_> {
             if iterations == 0 {
                 break;
             }
-            self.tuning.length = (QUARTER_TURN * growth as f64).min(knob("GSTEPS", 6.0) * growth as f64 * self.tuning.step_size);
+            self.tuning.length =
+                (QUARTER_TURN * growth as f64).min(knob("GSTEPS", 6.0) * growth as f64 * self.tuning.step_size);
             let steps = self.tuning.steps(self.chains, iterations);
             let advance = Advance { max_depth: 2 + growth as u32, thin: self.pace(), ..Advance::new(&steps) };
             let advance = Advance { step_rule: self.own_steps(0.8, 1.2), record: self.record(), ..advance };
@@ -179,7 +180,11 @@ impl Warmup<'_, '_> {
             let stalled = count > 4 && levels[count - 1] < levels[count - 5] + 0.5 * noise;
             let balanced = virial.is_some_and(|virial| (0.7..1.4).contains(&virial));
             if knob("TRACE", 0.0) > 0.0 {
-                eprintln!("gather {:?} lag {lagging:.2} virial {virial:.2?} cost {}", self.tuning.history.last(), self.tuning.metric_cost);
+                eprintln!(
+                    "gather {:?} lag {lagging:.2} virial {virial:.2?} cost {}",
+                    self.tuning.history.last(),
+                    self.tuning.metric_cost
+                );
             }
             let settled = lagging < 0.1 && (balanced || stalled);
             // Rounding can be what keeps an ensemble from settling, or what stalls it.
@@ -238,7 +243,19 @@ impl Warmup<'_, '_> {
             let sampling = wanted.max(8.0) * self.tuning.mixing_time * window.mean_steps();
             if knob("TRACE", 0.0) > 0.0 {
                 let w = self.tuning.history.last().unwrap();
-                eprintln!("tune {} eps {:.3} steps {:.1} acc {:.2} lp {:.1} lag {} virial {virial:.2?} widest {widest:.2} {mixing:.3?} T {:.2} div {:.4} caution {} cost {}", w.iteration, w.step_size, w.steps, w.accept_rate, w.log_density, window.chains - sound.len(), self.tuning.length, window.share(Ending::Diverged), self.tuning.caution, self.tuning.metric_cost);
+                eprintln!(
+                    "tune {} eps {:.3} steps {:.1} acc {:.2} lp {:.1} lag {} virial {virial:.2?} widest {widest:.2} {mixing:.3?} T {:.2} div {:.4} caution {} cost {}",
+                    w.iteration,
+                    w.step_size,
+                    w.steps,
+                    w.accept_rate,
+                    w.log_density,
+                    window.chains - sound.len(),
+                    self.tuning.length,
+                    window.share(Ending::Diverged),
+                    self.tuning.caution,
+                    self.tuning.metric_cost
+                );
             }
             last = Some((window, sound));
             // Chains that are slow for good, as between modes, must not keep the warm-up going.
@@ -319,7 +336,9 @@ impl Warmup<'_, '_> {
             self.tuning.mean_steps = hmc_steps;
             return self.chains.switch_sampler(Sampler::Hmc).map(|()| (window, sound));
         }
-        self.chains.watch.note(format!("switched to NUTS, which mixed {gain:.1} times as well as HMC for each gradient"));
+        self.chains
+            .watch
+            .note(format!("switched to NUTS, which mixed {gain:.1} times as well as HMC for each gradient"));
         self.tuning.mixing_time = nuts_time;
         self.tune_step_size(&trial, &sound)?;
         Ok((trial, sound))

@@ -56,7 +56,8 @@ impl Window {
     /// The mean acceptance probability of the given chains, leaving out trajectories that hit a wall.
     pub fn acceptance(&self, chains: &[usize]) -> f64 {
         if self.share(Ending::Outside) == 0.0 {
-            return mean(chains.iter().map(|&chain| self.block.totals.acceptance[chain])) / self.block.iterations as f64;
+            return mean(chains.iter().map(|&chain| self.block.totals.acceptance[chain]))
+                / self.block.iterations as f64;
         }
         let transitions = self.block.draws().flat_map(|draw| draw.acceptances().iter().zip(draw.endings()));
         mean(transitions.filter(|(_, ending)| *ending != Ending::Outside).map(|(acceptance, _)| *acceptance))
@@ -103,7 +104,8 @@ impl Window {
         let draws = &draws[draws.len().saturating_sub(iterations)..];
         // Separate chains tell more than successive draws do.
         let chains = &chains[..chains.len().min(most)];
-        let draws: Vec<Draw> = draws.iter().rev().step_by((draws.len() * chains.len()).div_ceil(most)).copied().collect();
+        let draws: Vec<Draw> =
+            draws.iter().rev().step_by((draws.len() * chains.len()).div_ceil(most)).copied().collect();
         let gather = |gradients: bool| {
             let mut matrix = Mat::zeros(draws.len() * chains.len(), self.dimension);
             for index in 0..self.dimension {
