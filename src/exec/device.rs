@@ -1,5 +1,7 @@
 //! Where a kernel runs: the CPU's vector units or a wgpu adapter.
 
+use super::cpu::Target;
+use super::gpu::Adapter;
 use super::{ExecError, Executor, Kernel};
 
 /// What sort of hardware a [`Device`] is.
@@ -30,67 +32,111 @@ pub enum Fault {
 
 /// A place to run kernels. Cloning is cheap, and clones share the opened adapter.
 #[derive(Clone, Debug)]
-pub struct Device {}
+pub struct Device(Place);
+
+#[derive(Clone, Debug)]
+enum Place {
+    Cpu(Target),
+    Adapter(Box<Adapter>),
+}
 
 impl Device {
     /// The CPU executor, on the current rayon pool. It never touches wgpu.
+    ///
+    /// It uses the widest vectors that there are, unless `GPU_HMC_SIMD` is set to `avx2` or `portable`.
     pub fn cpu() -> Self {
-        Self {}
+        Self(Place::Cpu(Target::preferred()))
+    }
+
+    /// The CPU executor with each vector extension that this processor has, best first.
+    pub fn cpu_targets() -> Vec<Self> {
+        Target::available().into_iter().map(|target| Self(Place::Cpu(target))).collect()
     }
 
     /// The best wgpu adapter: hardware before software, discrete before integrated.
     pub fn gpu() -> Result<Self, ExecError> {
-        Err(ExecError::NoAdapter("none is built in".into()))
+        let none = || ExecError::NoAdapter("no Vulkan, Metal or DX12 driver offers one".into());
+        Self::list().into_iter().nth(1).ok_or_else(none)
     }
 
     /// The CPU, then every wgpu adapter from best to worst. An adapter is opened only when a kernel is loaded.
     pub fn list() -> Vec<Self> {
-        vec![Self::cpu()]
+        std::iter::once(Self::cpu()).chain(Adapter::list().into_iter().map(Self::on)).collect()
+    }
+
+    fn on(adapter: Adapter) -> Self {
+        Self(Place::Adapter(Box::new(adapter)))
+    }
+
+    fn adapter(&self) -> Option<&Adapter> {
+        if let Place::Adapter(adapter) = &self.0 { Some(adapter) } else { None }
     }
 
     /// The adapter's name, or the CPU's vector extension and thread count.
     pub fn name(&self) -> String {
-        "CPU".into()
+        let plural = if self.threads() == 1 { "" } else { "s" };
+        let cpu = || format!("CPU ({}, {} thread{plural})", self.backend(), self.threads());
+        self.adapter().map_or_else(cpu, Adapter::name)
     }
 
     /// The graphics API and driver, or the CPU's vector extension.
     pub fn backend(&self) -> String {
-        "SIMD".into()
+        match &self.0 {
+            Place::Cpu(target) => target.name().into(),
+            Place::Adapter(adapter) => adapter.backend(),
+        }
     }
 
     /// What sort of hardware this is.
     pub fn kind(&self) -> DeviceKind {
-        DeviceKind::Cpu
+        self.adapter().map_or(DeviceKind::Cpu, Adapter::kind)
     }
 
     /// Whether kernels may ask for [`Precision::F64`](super::Precision::F64).
     pub fn has_f64(&self) -> bool {
-        true
+        self.adapter().is_none_or(Adapter::has_f64)
     }
 
-    /// Chains run in blocks of this many, so a chain count that is a multiple wastes nothing.
+    /// A chain count that is a multiple of this wastes no lanes.
     pub fn lanes(&self) -> usize {
-        16
+        if self.adapter().is_some() { 32 } else { 16 }
     }
 
     /// How many blocks run at once on the CPU executor; 1 for an adapter.
     pub fn threads(&self) -> usize {
-        rayon::current_num_threads()
+        if self.adapter().is_some() { 1 } else { rayon::current_num_threads() }
+    }
+
+    /// The bytes of workgroup memory in which a team's `work` may be kept; 0 on the CPU.
+    pub fn team_memory(&self) -> usize {
+        self.adapter().map_or(0, Adapter::team_memory)
     }
 
     /// How many loop passes one dispatch may make, on a driver known to cap them.
     pub fn loop_cap(&self) -> Option<usize> {
-        None
+        self.adapter().and_then(Adapter::loop_cap)
     }
 
-    /// This device, with every executor loaded on it suffering `fault` in its dispatch number `dispatch` (from 0).
+    /// This adapter, with every executor loaded on it suffering `fault` in its dispatch number `dispatch` (from 0).
     #[doc(hidden)]
-    pub fn with_fault(self, _fault: Fault, _dispatch: u32) -> Self {
-        self
+    pub fn with_fault(self, fault: Fault, dispatch: u32) -> Self {
+        self.adapter().cloned().map_or(self, |adapter| Self::on(adapter.with_fault(fault, dispatch)))
+    }
+
+    /// This adapter as a poorer one, with no subgroup operations and no buffer over `buffer_bytes`.
+    #[doc(hidden)]
+    pub fn with_limits(self, buffer_bytes: usize) -> Self {
+        self.adapter().cloned().map_or(self, |adapter| Self::on(adapter.with_limits(buffer_bytes)))
     }
 
     /// Compiles `kernel` and allocates zeroed memory for `chains` chains.
-    pub fn load(&self, _kernel: &Kernel, _chains: usize) -> Result<Box<dyn Executor>, ExecError> {
-        Err(ExecError::Unsupported { device: self.name(), what: "kernels".into() })
+    pub fn load(&self, kernel: &Kernel, chains: usize) -> Result<Box<dyn Executor>, ExecError> {
+        if chains == 0 || chains > u32::MAX as usize {
+            return Err(ExecError::OutOfRange(format!("{chains} chains")));
+        }
+        match &self.0 {
+            Place::Cpu(target) => super::cpu::load(kernel, chains, *target),
+            Place::Adapter(adapter) => adapter.load(kernel, chains),
+        }
     }
 }

@@ -4,13 +4,19 @@
 //! prepends a prelude that owns every binding and the memory layout, and the elementary maths. `shaders/prelude/`
 //! lists what a kernel may call. Nothing here knows about Stan or sampling.
 
+mod cpu;
 mod device;
 mod error;
+mod gpu;
+mod shape;
+mod source;
 
 use std::ops::Range;
 
 pub use device::{Device, DeviceKind, Fault};
 pub use error::ExecError;
+pub use gpu::check_translations;
+use shape::Shape;
 
 /// The floating-point type that `real` stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]

@@ -1,0 +1,51 @@
+// What a kernel may call, as the CPU executor provides it. gpu.wgsl has the same functions, and rows.wgsl and
+// math/elementary.wgsl have the rest. A function that returns `real()` or `u32()` or does nothing is only declared
+// here, for the parser: the executor knows it by name.
+
+// Which chain this is, and which member of its team.
+fn chain() -> u32 { return u32(); }
+fn member() -> u32 { return 0u; }
+
+// Shared by all chains and uploaded once.
+fn data(i: u32) -> real { return real(); }
+fn table(i: u32) -> u32 { return u32(); }
+
+// Shared by all chains and given with each dispatch.
+fn tuning(i: u32) -> real { return real(); }
+fn control(i: u32) -> u32 { return u32(); }
+
+// A chain's own, kept between dispatches and visible to the host.
+fn state(i: u32) -> real { return real(); }
+fn set_state(i: u32, value: real) {}
+fn word(i: u32) -> u32 { return u32(); }
+fn set_word(i: u32, value: u32) {}
+
+// A chain's own scratch memory, which holds garbage at the start of a dispatch.
+fn work(i: u32) -> real { return real(); }
+fn set_work(i: u32, value: real) {}
+fn add_work(i: u32, value: real) { set_work(i, work(i) + value); }
+
+// The sum over the team, and a barrier for `work` and `state`.
+fn team_sum(x: real) -> real { return x; }
+fn team_sync() {}
+
+fn infinity() -> real { return real(); }
+fn not_a_number() -> real { return real(); }
+fn is_finite(x: real) -> bool { return abs(x) < infinity(); }
+fn is_nan(x: real) -> bool { return x != x; }
+
+// x, hidden from a driver that would rearrange the arithmetic around it.
+fn as_computed(x: real) -> real { return x; }
+
+// Whether x is negative or -0.
+fn sign_bit(x: real) -> bool { return (x < 0.0) | (1.0 / x < 0.0); }
+
+// x * 2^n, for a whole n no larger than twice the largest exponent.
+fn scale_by_two(x: real, n: real) -> real { return real(); }
+
+// floor(log2(x)), for finite x > 0.
+fn binary_exponent(x: real) -> real { return real(); }
+
+// The executor's `min` and `max` return their second argument when either is NaN.
+fn max_keeping_nan(x: real, low: real) -> real { return max(low, x); }
+fn clamp_keeping_nan(x: real, low: real, high: real) -> real { return min(high, max(low, x)); }

@@ -1,0 +1,122 @@
+// What a kernel may call, as the wgpu executor provides it; cpu.wgsl says what each function is for.
+//
+// The host adds the `PRELUDE_` constants (the stride is the number of chains in a full batch), and picks one of the
+// alternatives below to stand behind `work`, `set_work` and `team_sum`. Per-chain buffers are laid out [slot][chain].
+
+struct PreludeBatch {
+    first_chain: u32,
+    chains: u32,
+    // Zero, which no compiler can know. It keeps infinities and NaN away from constant folding.
+    zero: u32,
+}
+
+@group(0) @binding(0) var<uniform> prelude_batch: PreludeBatch;
+@group(0) @binding(1) var<storage, read> prelude_data: array<real>;
+@group(0) @binding(2) var<storage, read> prelude_table: array<u32>;
+@group(0) @binding(3) var<storage, read> prelude_tuning: array<real>;
+// The dispatch's number, the canary's passes, then the kernel's own words.
+@group(0) @binding(4) var<storage, read> prelude_control: array<u32>;
+@group(0) @binding(5) var<storage, read_write> prelude_state: array<real>;
+// The proof of completion, then the kernel's own words.
+@group(0) @binding(6) var<storage, read_write> prelude_words: array<u32>;
+@group(0) @binding(7) var<storage, read_write> prelude_work: array<real>;
+
+// The chain's place in its batch, and the invocation's in its team.
+var<private> prelude_column: u32;
+var<private> prelude_member: u32;
+
+fn chain() -> u32 { return prelude_batch.first_chain + prelude_column; }
+fn member() -> u32 { return select(prelude_member, 0u, TEAM == 1u); }
+
+fn data(i: u32) -> real { return prelude_data[i]; }
+fn table(i: u32) -> u32 { return prelude_table[i]; }
+fn tuning(i: u32) -> real { return prelude_tuning[i]; }
+fn control(i: u32) -> u32 { return prelude_control[i + 2u]; }
+
+fn state(i: u32) -> real { return prelude_state[i * PRELUDE_STRIDE + prelude_column]; }
+fn set_state(i: u32, value: real) { prelude_state[i * PRELUDE_STRIDE + prelude_column] = value; }
+fn word(i: u32) -> u32 { return prelude_words[(i + 1u) * PRELUDE_STRIDE + prelude_column]; }
+fn set_word(i: u32, value: u32) { prelude_words[(i + 1u) * PRELUDE_STRIDE + prelude_column] = value; }
+
+var<private> prelude_registers: array<real, PRELUDE_WORK_SLOTS>;
+var<workgroup> prelude_team_work: array<real, PRELUDE_WORK_SLOTS>;
+
+// Neighbouring invocations are neighbouring chains, or else neighbouring slots of one chain.
+fn prelude_work_index(i: u32) -> u32 {
+    return select(prelude_column * PRELUDE_WORK_SLOTS + i, i * PRELUDE_STRIDE + prelude_column, TEAM == 1u);
+}
+
+fn add_work(i: u32, value: real) { set_work(i, work(i) + value); }
+
+fn team_sync() {
+    if TEAM > 1u {
+        workgroupBarrier();
+        storageBarrier();
+    }
+}
+
+var<workgroup> prelude_partials: array<real, TEAM>;
+var<private> prelude_subgroup: u32;
+var<private> prelude_subgroups: u32;
+
+fn prelude_sum_partials(count: u32) -> real {
+    workgroupBarrier();
+    var sum = real(0.0);
+    for (var i = 0u; i < count; i++) {
+        sum += prelude_partials[i];
+    }
+    workgroupBarrier();
+    return sum;
+}
+
+fn prelude_sum_of_subgroups(x: real) -> real {
+    let partial = subgroupAdd(x);
+    if prelude_member == subgroupMin(prelude_member) {
+        prelude_partials[prelude_subgroup] = partial;
+    }
+    return prelude_sum_partials(prelude_subgroups);
+}
+
+// Eight members each add up an eighth, and then all add up those.
+fn prelude_sum_in_memory(x: real) -> real {
+    prelude_partials[prelude_member] = x;
+    if TEAM > 8u {
+        workgroupBarrier();
+        if prelude_member < 8u {
+            var sum = x;
+            for (var i = 1u; i < TEAM / 8u; i++) {
+                sum += prelude_partials[8u * i + prelude_member];
+            }
+            prelude_partials[prelude_member] = sum;
+        }
+    }
+    return prelude_sum_partials(min(TEAM, 8u));
+}
+
+fn max_keeping_nan(x: real, low: real) -> real { return select(max(x, low), x, is_nan(x)); }
+fn clamp_keeping_nan(x: real, low: real, high: real) -> real { return select(clamp(x, low, high), x, is_nan(x)); }
+
+// Each half of the power is a normal number.
+fn scale_by_two(x: real, n: real) -> real {
+    let whole = i32(n);
+    let first = whole >> 1u;
+    return (x * prelude_power_of_two(first)) * prelude_power_of_two(whole - first);
+}
+
+fn prelude_main(group: u32, index: u32) {
+    prelude_member = index;
+    prelude_column = select(group, group * PRELUDE_GROUP_SIZE + index, TEAM == 1u);
+    if prelude_column >= prelude_batch.chains {
+        return;
+    }
+    run();
+    // A driver that has run out of loop passes runs each further loop at most once, and so fails this count.
+    var passes = 0u;
+    while passes < prelude_control[1] {
+        passes++;
+    }
+    let whole = team_sum(real(passes)) == real(PRELUDE_CANARY_PASSES * TEAM);
+    if member() == 0u {
+        prelude_words[prelude_column] = 2u * prelude_control[0] + u32(whole);
+    }
+}

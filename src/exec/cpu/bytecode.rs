@@ -1,0 +1,102 @@
+//! Bytecode for one block of lanes: jumps, explicit masks, and as many registers as it likes.
+
+use super::op::Op;
+use super::ssa::Space;
+
+/// An index into [`Bytecode::classes`].
+pub(super) type Register = u32;
+
+/// The lanes that are running. It is never empty, and it is full at the start.
+pub(super) const ACTIVE: Register = 0;
+
+/// What a register holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Class {
+    /// One `u32` or bool for all lanes.
+    Scalar,
+    /// A real or an integer in each lane.
+    Vector,
+    /// A bool in each lane.
+    Mask,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Operand {
+    None,
+    Register(Register),
+    /// The same bits in every lane.
+    Constant(u64),
+    /// As [`Address`](super::ssa::Address). The base is a scalar, except in a gather or scatter.
+    Memory {
+        space: Space,
+        base: Option<Register>,
+        offset: u32,
+    },
+}
+
+impl Operand {
+    pub(super) fn register_mut(&mut self) -> Option<&mut Register> {
+        match self {
+            Operand::Register(register) | Operand::Memory { base: Some(register), .. } => Some(register),
+            _ => None,
+        }
+    }
+
+    pub(super) fn register(mut self) -> Option<Register> {
+        self.register_mut().copied()
+    }
+}
+
+/// The condition of a branch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Test {
+    /// Some lane of a mask is set.
+    Any,
+    /// Of two scalars.
+    Less,
+    Equal,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Action {
+    /// Writes a register in every lane, active or not. A scalar result has only scalar inputs, and the reverse.
+    Compute(Op),
+    /// Copies a scalar to all lanes, or the first lane to a scalar.
+    Convert,
+    /// Writes the first input to memory, in the lanes of the second if there is one.
+    Store,
+    /// Reads the first input, in the lanes of the second.
+    Gather,
+    /// Writes the first input to memory, in the lanes of the second.
+    Scatter,
+    Label(u32),
+    Jump(u32),
+    /// Jumps if the test of the inputs comes out as `when`.
+    Branch {
+        test: Test,
+        when: bool,
+        label: u32,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Instruction {
+    pub action: Action,
+    pub output: Operand,
+    pub inputs: [Operand; 3],
+}
+
+#[derive(Default)]
+pub(super) struct Bytecode {
+    pub instructions: Vec<Instruction>,
+    pub classes: Vec<Class>,
+    pub labels: u32,
+    /// The first and last instruction of each loop, inner loops before those around them.
+    pub loops: Vec<(usize, usize)>,
+}
+
+impl Bytecode {
+    pub(super) fn class(&self, register: Register) -> Class {
+        self.classes[register as usize]
+    }
+}

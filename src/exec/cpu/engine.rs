@@ -1,0 +1,94 @@
+//! Chooses how bytecode is run on this processor.
+
+use super::interpreter::{GROUP, Interpreter};
+use super::layout::Layout;
+use super::op::Lane;
+#[cfg(target_arch = "x86_64")]
+use super::x86::Native;
+use super::{linear, lower};
+use crate::exec::{ExecError, Kernel};
+
+/// A way to run bytecode. All give the same results, bit for bit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::exec) struct Target {
+    /// The bytes of an x86 vector register, or None for the interpreter.
+    vector_bytes: Option<usize>,
+}
+
+impl Target {
+    const PORTABLE: Self = Self { vector_bytes: None };
+
+    /// Those that this processor has, best first.
+    pub(in crate::exec) fn available() -> Vec<Self> {
+        let mut targets = Vec::new();
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+            let avx512 = is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512dq");
+            targets.extend(avx512.then_some(Self { vector_bytes: Some(64) }));
+            targets.push(Self { vector_bytes: Some(32) });
+        }
+        targets.push(Self::PORTABLE);
+        targets
+    }
+
+    /// The best, or the one that the environment variable `GPU_HMC_SIMD` names.
+    pub(in crate::exec) fn preferred() -> Self {
+        let (targets, wanted) = (Self::available(), std::env::var("GPU_HMC_SIMD").unwrap_or_default());
+        *targets.iter().find(|target| target.name().eq_ignore_ascii_case(&wanted)).unwrap_or(&targets[0])
+    }
+
+    pub(in crate::exec) fn name(self) -> &'static str {
+        match self.vector_bytes {
+            Some(64) => "AVX-512",
+            Some(_) => "AVX2",
+            None => "portable",
+        }
+    }
+}
+
+pub(super) enum Engine {
+    Interpreter(Interpreter),
+    #[cfg(target_arch = "x86_64")]
+    Native(Native),
+}
+
+impl Engine {
+    pub(super) fn compile(
+        module: &naga::Module,
+        kernel: &Kernel,
+        chains: usize,
+        target: Target,
+    ) -> Result<(Self, Layout), ExecError> {
+        // Wider blocks spread the interpreter's cost for each instruction, if there are chains enough for all threads.
+        let interpreted = (chains / rayon::current_num_threads()).next_power_of_two().clamp(GROUP, 4 * GROUP);
+        let lane_bytes = kernel.precision.bytes();
+        let mut layout = Layout::new(kernel, target.vector_bytes.map_or(interpreted, |bytes| bytes / lane_bytes))?;
+        let code = linear::linearize(&lower::lower(module, kernel, &mut layout, target.vector_bytes == Some(64))?);
+        #[cfg(target_arch = "x86_64")]
+        if target.vector_bytes.is_some() {
+            return match Native::new(&code, layout, lane_bytes) {
+                Some(native) => Ok((Self::Native(native), layout)),
+                None => Self::compile(module, kernel, chains, Target::PORTABLE),
+            };
+        }
+        Ok((Self::Interpreter(Interpreter::new(&code, &layout)), layout))
+    }
+
+    /// The slots of memory that a thread needs.
+    pub(super) fn slots(&self) -> usize {
+        match self {
+            Self::Interpreter(interpreter) => interpreter.slots(),
+            #[cfg(target_arch = "x86_64")]
+            Self::Native(native) => native.slots(),
+        }
+    }
+
+    /// Runs one block.
+    pub(super) fn run<L: Lane>(&self, shared: &[L], state: &mut [L], memory: &mut [L]) {
+        match self {
+            Self::Interpreter(interpreter) => interpreter.run(shared, state, memory),
+            #[cfg(target_arch = "x86_64")]
+            Self::Native(native) => native.run(shared, state, memory),
+        }
+    }
+}

@@ -1,0 +1,281 @@
+//! Runs bytecode on any processor, one instruction at a time over a block of 16, 32 or 64 lanes.
+//!
+//! Each operation is a loop over groups of 16 lanes that the Rust compiler turns into vector instructions.
+
+use rustc_hash::FxHashMap;
+
+use super::allocate::{Home, allocate};
+use super::bytecode::{Action, Bytecode, Class, Operand, Test};
+use super::layout::Layout;
+use super::op::{Lane, Op, with_ops};
+use super::ssa::Space;
+
+/// Lanes come in groups of this many.
+pub(super) const GROUP: usize = 16;
+
+type Group<L> = [L; GROUP];
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Vector(Op),
+    Scalar(Op),
+    /// Of an integer, or of a bool, which fills the lane.
+    Spread(Class),
+    First,
+    /// These take a base and an offset as their last two operands.
+    ScalarLoad,
+    Load(Space),
+    Gather(Space),
+    /// The first operand is the value, and `output` the mask.
+    Store(Space, bool),
+    Scatter(Space),
+    /// These jump to step `output`.
+    Branch(Test, bool),
+}
+
+/// A vector operand is the index of its first group in the thread's memory, which holds the work slots and then the
+/// frame. A scalar operand is an index into a separate array.
+#[derive(Clone, Copy)]
+struct Step {
+    kind: Kind,
+    output: u32,
+    inputs: [u32; 3],
+}
+
+pub(super) struct Interpreter {
+    steps: Vec<Step>,
+    layout: Layout,
+    /// The slots of work and frame, which the constants follow.
+    slots: usize,
+    constants: Vec<u64>,
+}
+
+/// The frame starts with this many slots for operands that are loaded from memory.
+const TEMPORARIES: usize = 3;
+
+struct Decoder<'a> {
+    interpreter: Interpreter,
+    homes: &'a [Home],
+    layout: &'a Layout,
+    constants: FxHashMap<u64, usize>,
+}
+
+impl Decoder<'_> {
+    fn push(&mut self, kind: Kind, output: u32, inputs: [u32; 3]) {
+        self.interpreter.steps.push(Step { kind, output, inputs });
+    }
+
+    fn place(&self, slot: usize, scalar: bool) -> u32 {
+        (if scalar { slot - self.layout.work } else { slot * self.layout.lanes / GROUP }) as u32
+    }
+
+    /// Where an operand is, after loading it into temporary number `temporary` if need be.
+    fn operand(&mut self, operand: Operand, scalar: bool, temporary: usize) -> u32 {
+        let slot = match operand {
+            Operand::None => return self.operand(Operand::Constant(0), scalar, 0),
+            Operand::Register(register) => match self.homes[register as usize] {
+                Home::Slot(slot) => self.layout.work + TEMPORARIES + slot as usize,
+                Home::Machine(_) => unreachable!("the interpreter offers no machine registers"),
+            },
+            Operand::Constant(bits) => {
+                let constants = &mut self.interpreter.constants;
+                self.interpreter.slots
+                    + *self.constants.entry(bits).or_insert_with(|| {
+                        constants.push(bits);
+                        constants.len() - 1
+                    })
+            }
+            Operand::Memory { space: Space::Work, base: None, offset } => offset as usize / self.layout.lanes,
+            Operand::Memory { .. } => {
+                let place = self.place(self.layout.work + temporary, scalar);
+                self.load(place, operand, scalar);
+                return place;
+            }
+        };
+        self.place(slot, scalar)
+    }
+
+    fn address(&mut self, memory: Operand, first: u32, scalar: bool) -> (Space, [u32; 3]) {
+        let Operand::Memory { space, base, offset } = memory else { unreachable!("an access names memory") };
+        (space, [first, self.operand(base.map_or(Operand::None, Operand::Register), scalar, 0), offset])
+    }
+
+    fn load(&mut self, output: u32, memory: Operand, scalar: bool) {
+        let (space, inputs) = self.address(memory, 0, true);
+        self.push(if scalar { Kind::ScalarLoad } else { Kind::Load(space) }, output, inputs);
+    }
+
+    fn operands(&mut self, inputs: [Operand; 3], scalar: bool) -> [u32; 3] {
+        [0, 1, 2].map(|index| self.operand(inputs[index], scalar, index))
+    }
+}
+
+impl Interpreter {
+    pub(super) fn new(code: &Bytecode, layout: &Layout) -> Self {
+        let allocation = allocate(code, |_| (0, 0));
+        let slots = layout.work + TEMPORARIES + allocation.slots;
+        let interpreter = Self { steps: Vec::new(), layout: *layout, slots, constants: Vec::new() };
+        let mut decoder = Decoder { interpreter, homes: &allocation.homes, layout, constants: FxHashMap::default() };
+        let mut labels = vec![0; code.labels as usize];
+        for instruction in &code.instructions {
+            let (output, inputs) = (instruction.output, instruction.inputs);
+            let class = if let Operand::Register(register) = output { code.class(register) } else { Class::Vector };
+            let scalar = class == Class::Scalar;
+            let place = if let Operand::Register(_) = output { decoder.operand(output, scalar, 0) } else { 0 };
+            let (kind, output, inputs) = match instruction.action {
+                Action::Label(label) => {
+                    labels[label as usize] = decoder.interpreter.steps.len() as u32;
+                    continue;
+                }
+                Action::Compute(Op::Copy) if matches!(inputs[0], Operand::Memory { .. }) => {
+                    decoder.load(place, inputs[0], scalar);
+                    continue;
+                }
+                Action::Compute(op) => {
+                    (if scalar { Kind::Scalar(op) } else { Kind::Vector(op) }, place, decoder.operands(inputs, scalar))
+                }
+                Action::Convert => {
+                    (if scalar { Kind::First } else { Kind::Spread(class) }, place, decoder.operands(inputs, !scalar))
+                }
+                Action::Gather => {
+                    let (space, inputs) = decoder.address(inputs[0], 0, false);
+                    (Kind::Gather(space), place, inputs)
+                }
+                Action::Store | Action::Scatter => {
+                    let ([value, mask, _], uniform) =
+                        (decoder.operands(inputs, false), instruction.action == Action::Store);
+                    let (space, address) = decoder.address(output, value, uniform);
+                    (
+                        if uniform { Kind::Store(space, inputs[1] != Operand::None) } else { Kind::Scatter(space) },
+                        mask,
+                        address,
+                    )
+                }
+                Action::Jump(label) => (Kind::Branch(Test::Equal, true), label, [0; 3]),
+                Action::Branch { test, when, label } => {
+                    (Kind::Branch(test, when), label, decoder.operands(inputs, test != Test::Any))
+                }
+            };
+            decoder.push(kind, output, inputs);
+        }
+        for step in decoder.interpreter.steps.iter_mut().filter(|step| matches!(step.kind, Kind::Branch(..))) {
+            step.output = labels[step.output as usize];
+        }
+        decoder.interpreter
+    }
+
+    /// The slots of memory that a thread needs.
+    pub(super) fn slots(&self) -> usize {
+        self.slots + self.constants.len()
+    }
+
+    pub(super) fn run<L: Lane>(&self, shared: &[L], state: &mut [L], memory: &mut [L]) {
+        let layout = self.layout;
+        let mut scalars = vec![0; self.slots() - layout.work];
+        for (index, &bits) in self.constants.iter().enumerate() {
+            scalars[self.slots - layout.work + index] = bits as u32;
+            memory[(self.slots + index) * layout.lanes..][..layout.lanes].fill(L::truncate(bits));
+        }
+        let (state, memory) = (state.as_chunks_mut().0, memory.as_chunks_mut().0);
+        // Without this, x86 would call a library function for each multiply-add.
+        #[cfg(target_arch = "x86_64")]
+        if let Some(avx2) = fearless_simd::Level::new().as_avx2() {
+            return fearless_simd::Simd::vectorize(
+                avx2,
+                #[inline(always)]
+                || self.execute(shared, state, memory, &mut scalars),
+            );
+        }
+        self.execute(shared, state, memory, &mut scalars);
+    }
+
+    #[inline(always)]
+    fn execute<L: Lane>(&self, shared: &[L], state: &mut [Group<L>], memory: &mut [Group<L>], scalars: &mut [u32]) {
+        let (groups, mut next) = (self.layout.lanes / GROUP, 0);
+        while let Some(step) = self.steps.get(next) {
+            next += 1;
+            let (output, [a, b, c]) = (step.output as usize, step.inputs.map(|input| input as usize));
+            let op = if let Kind::Vector(op) = step.kind { op } else { Op::Copy };
+            macro_rules! compute {
+                ($($(#[$doc:meta])* $name:ident,)*) => {
+                    match op {
+                        $(Op::$name => for group in 0..groups {
+                            let (x, y, z) = (memory[a + group], memory[b + group], memory[c + group]);
+                            let result = &mut memory[output + group];
+                            for lane in 0..GROUP {
+                                result[lane] = Op::$name.apply(x[lane], y[lane], z[lane]);
+                            }
+                        },)*
+                    }
+                };
+            }
+            match step.kind {
+                Kind::Vector(_) => with_ops!(compute),
+                Kind::Scalar(op) => scalars[output] = op.apply(scalars[a], scalars[b], scalars[c]),
+                Kind::Spread(class) => {
+                    let lane = if class == Class::Mask && scalars[a] != 0 { !L::default() } else { scalars[a].into() };
+                    memory[output..][..groups].fill([lane; GROUP]);
+                }
+                Kind::First => scalars[output] = memory[a][0].int(),
+                Kind::ScalarLoad => scalars[output] = shared[scalars[b] as usize + c].int(),
+                Kind::Load(Space::Shared) => memory[output..][..groups].fill([shared[scalars[b] as usize + c]; GROUP]),
+                Kind::Load(space) => {
+                    let first = (scalars[b] as usize + c) / GROUP;
+                    for group in 0..groups {
+                        memory[output + group] =
+                            if space == Space::Work { memory[first + group] } else { state[first + group] };
+                    }
+                }
+                Kind::Store(space, masked) => {
+                    let first = (scalars[b] as usize + c) / GROUP;
+                    for group in 0..groups {
+                        let (value, mask) = (memory[a + group], memory[output + group]);
+                        let target =
+                            if space == Space::Work { &mut memory[first + group] } else { &mut state[first + group] };
+                        if masked {
+                            (0..GROUP).for_each(|lane| {
+                                target[lane] = Op::Select.apply(mask[lane], value[lane], target[lane])
+                            });
+                        } else {
+                            *target = value;
+                        }
+                    }
+                }
+                Kind::Gather(_) | Kind::Scatter(_) => {
+                    self.each_lane(step, shared, state.as_flattened_mut(), memory.as_flattened_mut());
+                }
+                Kind::Branch(test, when) => {
+                    let holds = match test {
+                        Test::Any => {
+                            memory[a..][..groups].as_flattened().iter().fold(0, |any, lane| any | lane.int()) != 0
+                        }
+                        Test::Less => scalars[a] < scalars[b],
+                        Test::Equal => scalars[a] == scalars[b],
+                    };
+                    next = if holds == when { output } else { next };
+                }
+            }
+        }
+    }
+
+    fn each_lane<L: Lane>(&self, step: &Step, shared: &[L], state: &mut [L], memory: &mut [L]) {
+        let [output, value, index] = [step.output, step.inputs[0], step.inputs[1]].map(|group| group as usize * GROUP);
+        for lane in 0..self.layout.lanes {
+            let at = memory[index + lane].int() as usize + step.inputs[2] as usize;
+            match step.kind {
+                // An inactive lane may hold any index.
+                Kind::Gather(space) => {
+                    let found = match space {
+                        Space::Shared => shared.get(at),
+                        Space::Work => memory.get(at + lane),
+                        Space::State => state.get(at + lane),
+                    };
+                    memory[output + lane] = found.copied().unwrap_or_default();
+                }
+                _ if memory[output + lane] == L::default() => {}
+                Kind::Scatter(Space::Work) => memory[at + lane] = memory[value + lane],
+                _ => state[at + lane] = memory[value + lane],
+            }
+        }
+    }
+}

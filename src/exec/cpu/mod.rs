@@ -1,0 +1,45 @@
+//! The CPU executor: a compiler from WGSL to code over blocks of lanes, with one chain in each lane.
+//!
+//! naga parses the source. [`lower`] inlines it into single-assignment form ([`ssa`]), [`analysis`] finds what is the
+//! same in all lanes, and [`linear`] makes [`bytecode`] with explicit masks. On x86-64 the bytecode is translated to
+//! machine code; elsewhere the [`interpreter`] runs it. Every operation works lane by lane, so results depend on none
+//! of the target, the width of a block and the number of threads.
+
+mod allocate;
+mod analysis;
+mod builder;
+mod bytecode;
+mod engine;
+mod executor;
+mod interpreter;
+mod layout;
+mod linear;
+mod lower;
+mod op;
+mod ssa;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use self::engine::Engine;
+pub(super) use self::engine::Target;
+use self::executor::CpuExecutor;
+use super::{ExecError, Executor, Kernel, Precision, source};
+
+const PRELUDE: &str = include_str!("../../../shaders/prelude/cpu.wgsl");
+
+fn unsupported(what: impl Into<String>) -> ExecError {
+    ExecError::Unsupported { device: "the CPU executor".into(), what: what.into() }
+}
+
+/// Compiles `kernel` for `chains` chains.
+pub(super) fn load(kernel: &Kernel, chains: usize, target: Target) -> Result<Box<dyn Executor>, ExecError> {
+    if kernel.team != 1 {
+        return Err(unsupported("teams"));
+    }
+    let module = source::parse(&source::assemble(kernel, &[PRELUDE], "run"))?;
+    let (engine, layout) = Engine::compile(&module, kernel, chains, target)?;
+    Ok(match kernel.precision {
+        Precision::F32 => Box::new(CpuExecutor::<u32>::new(kernel, chains, layout, engine)?),
+        Precision::F64 => Box::new(CpuExecutor::<u64>::new(kernel, chains, layout, engine)?),
+    })
+}

@@ -1,0 +1,106 @@
+//! The wgpu executor, for Vulkan, Metal and DX12.
+//!
+//! Drivers fail silently: watchdogs kill dispatches and Mesa 22 leaves loops early. So each chain ends by writing the
+//! dispatch's number and the result of a canary loop, and the host checks both before it believes anything else.
+
+mod context;
+mod executor;
+mod shader;
+mod translate;
+
+use std::sync::{Arc, OnceLock};
+
+use self::context::Context;
+use self::executor::GpuExecutor;
+use self::shader::Capabilities;
+pub use self::translate::check_translations;
+use super::{DeviceKind, ExecError, Executor, Fault, Kernel};
+
+/// Mesa's software adapter allowed a dispatch this many loop passes. Version 22 has the cap and 25 does not.
+const MESA_LOOP_CAP: usize = 65_535;
+
+/// naga reaches the bits of an f64 only through a u64.
+const F64: wgpu::Features = wgpu::Features::SHADER_F64.union(wgpu::Features::SHADER_INT64);
+
+/// A wgpu adapter, which is opened when the first kernel is loaded.
+#[derive(Clone, Debug)]
+pub(super) struct Adapter {
+    adapter: wgpu::Adapter,
+    info: wgpu::AdapterInfo,
+    capabilities: Capabilities,
+    context: Arc<OnceLock<Result<Context, ExecError>>>,
+    fault: Option<(Fault, u32)>,
+}
+
+impl Adapter {
+    /// Every adapter, from best to worst.
+    pub(super) fn list() -> Vec<Self> {
+        let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
+        descriptor.flags = wgpu::InstanceFlags::empty();
+        let adapters =
+            pollster::block_on(wgpu::Instance::new(descriptor.with_env()).enumerate_adapters(wgpu::Backends::all()));
+        let mut adapters: Vec<Self> = adapters.into_iter().map(Self::new).collect();
+        adapters.sort_by_key(|adapter| {
+            use wgpu::DeviceType::*;
+            let order = [DiscreteGpu, IntegratedGpu, VirtualGpu, Other, Cpu];
+            // DX12 may have only the old FXC compiler, and has no f64.
+            (
+                order.iter().position(|&kind| kind == adapter.info.device_type),
+                adapter.info.backend == wgpu::Backend::Dx12,
+            )
+        });
+        adapters
+    }
+
+    fn new(adapter: wgpu::Adapter) -> Self {
+        let (info, features) = (adapter.get_info(), adapter.features());
+        let capabilities = Capabilities {
+            name: info.name.clone(),
+            limits: adapter.limits(),
+            has_f64: features.contains(F64),
+            subgroup: features.contains(wgpu::Features::SUBGROUP).then_some(info.subgroup_min_size as usize),
+        };
+        Self { adapter, info, capabilities, context: Arc::default(), fault: None }
+    }
+
+    pub(super) fn name(&self) -> String {
+        self.info.name.clone()
+    }
+
+    pub(super) fn backend(&self) -> String {
+        format!("{:?} {} {}", self.info.backend, self.info.driver, self.info.driver_info).trim_end().into()
+    }
+
+    pub(super) fn kind(&self) -> DeviceKind {
+        if self.info.device_type == wgpu::DeviceType::Cpu { DeviceKind::Software } else { DeviceKind::Gpu }
+    }
+
+    pub(super) fn has_f64(&self) -> bool {
+        self.capabilities.has_f64
+    }
+
+    pub(super) fn team_memory(&self) -> usize {
+        self.capabilities.limits.max_compute_workgroup_storage_size as usize
+    }
+
+    pub(super) fn loop_cap(&self) -> Option<usize> {
+        let major: u32 = self.info.driver_info.strip_prefix("Mesa ")?.split('.').next()?.parse().ok()?;
+        (self.info.driver == "llvmpipe" && major < 25).then_some(MESA_LOOP_CAP)
+    }
+
+    /// The fault gets a device of its own to break.
+    pub(super) fn with_fault(self, fault: Fault, dispatch: u32) -> Self {
+        Self { context: Arc::default(), fault: Some((fault, dispatch)), ..self }
+    }
+
+    pub(super) fn with_limits(mut self, buffer_bytes: usize) -> Self {
+        self.capabilities.limits.max_storage_buffer_binding_size = buffer_bytes as u64;
+        self.capabilities.subgroup = None;
+        self
+    }
+
+    pub(super) fn load(&self, kernel: &Kernel, chains: usize) -> Result<Box<dyn Executor>, ExecError> {
+        let context = self.context.get_or_init(|| Context::open(&self.adapter)).clone()?;
+        Ok(Box::new(GpuExecutor::new(context, &self.capabilities, kernel, chains, self.fault)?))
+    }
+}

@@ -1,0 +1,102 @@
+//! Fits a kernel to an adapter's limits, and writes its whole shader.
+
+use crate::exec::{ExecError, Kernel, Precision, source};
+
+const PRELUDE: &str = include_str!("../../../shaders/prelude/gpu.wgsl");
+const PRELUDE_F32: &str = include_str!("../../../shaders/prelude/gpu_f32.wgsl");
+const PRELUDE_F64: &str = include_str!("../../../shaders/prelude/gpu_f64.wgsl");
+
+/// The passes of the loop that ends every dispatch.
+pub(super) const CANARY_PASSES: u32 = 3;
+
+/// Past this, drivers put a private array in memory anyway, and take very long to compile it.
+const MOST_REGISTERS: usize = 512;
+
+/// What an adapter offers.
+#[derive(Clone, Debug)]
+pub(super) struct Capabilities {
+    pub name: String,
+    pub limits: wgpu::Limits,
+    pub has_f64: bool,
+    /// The least size of a subgroup, if there are subgroup operations.
+    pub subgroup: Option<usize>,
+}
+
+impl Capabilities {
+    pub(super) fn largest_buffer(&self) -> usize {
+        // Indices are 32 bits, and some drivers treat byte offsets as signed.
+        self.limits.max_storage_buffer_binding_size.min(self.limits.max_buffer_size).min(i32::MAX as u64) as usize
+    }
+
+    pub(super) fn unsupported(&self, what: impl Into<String>) -> ExecError {
+        ExecError::Unsupported { device: self.name.clone(), what: what.into() }
+    }
+}
+
+/// How a kernel is laid out on an adapter.
+pub(super) struct Shader {
+    pub source: String,
+    /// The chains in a workgroup, and in a full batch.
+    pub group_chains: usize,
+    pub stride: usize,
+    /// The size of the `work` buffer, which batches share.
+    pub work_bytes: usize,
+}
+
+impl Shader {
+    pub(super) fn new(kernel: &Kernel, chains: usize, capabilities: &Capabilities) -> Result<Self, ExecError> {
+        let (limits, team, real) = (&capabilities.limits, kernel.team, kernel.precision.bytes());
+        if kernel.precision == Precision::F64 && !capabilities.has_f64 {
+            return Err(capabilities.unsupported("f64"));
+        }
+        let largest_group = limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x);
+        if !team.is_power_of_two() || team > largest_group as usize {
+            return Err(capabilities.unsupported(format!("teams of {team}")));
+        }
+        // Small workgroups spread a few thousand chains over all of a large GPU.
+        let group_chains = if team > 1 { 1 } else { capabilities.subgroup.unwrap_or(0).clamp(32, 64) };
+        let slots = kernel.work_slots.max(1);
+        let (work, stored) = if team == 1 && kernel.work_in_registers && slots <= MOST_REGISTERS {
+            ("prelude_registers[i]", 0)
+        } else if team > 1 && (slots + team) * real + 32 <= limits.max_compute_workgroup_storage_size as usize {
+            ("prelude_team_work[i]", 0)
+        } else {
+            ("prelude_work[prelude_work_index(i)]", slots * real)
+        };
+        let chain_bytes = stored.max(kernel.state_slots.saturating_mul(real)).max(4 * (kernel.state_words + 1));
+        let fitting = capabilities.largest_buffer() / chain_bytes;
+        let fitting = fitting.min(limits.max_compute_workgroups_per_dimension as usize * group_chains);
+        if fitting == 0 {
+            return Err(ExecError::OutOfMemory(format!("one chain needs a buffer of {chain_bytes} bytes")));
+        }
+        let stride = chains.div_ceil(chains.div_ceil(fitting));
+        let (sum, inputs, setup) = match capabilities.subgroup {
+            _ if team == 1 => ("x", "", ""),
+            Some(size) if team <= size => ("subgroupAdd(x)", "", ""),
+            Some(_) => (
+                "prelude_sum_of_subgroups(x)",
+                ", @builtin(subgroup_id) subgroup: u32, @builtin(num_subgroups) subgroups: u32",
+                "prelude_subgroup = subgroup; prelude_subgroups = subgroups;",
+            ),
+            None => ("prelude_sum_in_memory(x)", "", ""),
+        };
+        let choices = format!(
+            "const PRELUDE_GROUP_SIZE = {}u;
+const PRELUDE_STRIDE = {stride}u;
+const PRELUDE_WORK_SLOTS = {slots}u;
+const PRELUDE_CANARY_PASSES = {CANARY_PASSES}u;
+fn work(i: u32) -> real {{ return {work}; }}
+fn set_work(i: u32, value: real) {{ {work} = value; }}
+fn team_sum(x: real) -> real {{ return {sum}; }}
+@compute @workgroup_size(PRELUDE_GROUP_SIZE)
+fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) index: u32{inputs}) {{
+    {setup}
+    prelude_main(group.x, index);
+}}",
+            group_chains * team
+        );
+        let bits = if kernel.precision == Precision::F32 { PRELUDE_F32 } else { PRELUDE_F64 };
+        let source = source::assemble(kernel, &[PRELUDE, bits, &choices], "main");
+        Ok(Self { source, group_chains, stride, work_bytes: stored * stride })
+    }
+}
