@@ -1,6 +1,7 @@
 //! Sample Stan programs with thousands of HMC chains, on any GPU or on the CPU's vector units.
 
 pub mod builtin;
+pub mod cli;
 pub mod data;
 pub mod diagnostics;
 pub mod draws;

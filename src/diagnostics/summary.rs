@@ -217,8 +217,13 @@ fn moments(values: &[f64]) -> Summary {
 
 fn histogram(values: &[f64], summary: &Summary) -> [u8; HISTOGRAM_BINS] {
     let margin = if summary.q95 > summary.q5 { 0.3 * (summary.q95 - summary.q5) } else { f64::INFINITY };
-    let (low, high) = (summary.min.max(summary.q5 - margin), summary.max.min(summary.q95 + margin));
-    let scale = HISTOGRAM_BINS as f64 / (high - low);
+    let (mut low, high) = (summary.min.max(summary.q5 - margin), summary.max.min(summary.q95 + margin));
+    let mut scale = HISTOGRAM_BINS as f64 / (high - low);
+    // Counts get a whole number of values in each bar, or some bars would be empty.
+    if high - low > 1.0 && [summary.min, summary.q5, summary.q50, summary.q95].iter().all(|x| x.fract() == 0.0) {
+        low = low.ceil() - 0.5;
+        scale = 1.0 / ((high - low) / HISTOGRAM_BINS as f64).ceil();
+    }
     let mut counts = [0u32; HISTOGRAM_BINS];
     // An odd stride visits every chain when their number is a power of two.
     for value in values.iter().step_by((values.len() / HISTOGRAM_DRAWS) | 1).filter(|x| (low..=high).contains(x)) {

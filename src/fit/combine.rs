@@ -35,7 +35,7 @@ impl Fit {
             }
         }
         let mut fit = Fit::new(first.source.clone(), pooled_record(fits, length), draws);
-        fit.problems = Vec::with_capacity(0);
+        fit.problems = crate::run::judge(&fit);
         Ok(fit)
     }
 }

@@ -257,7 +257,7 @@ pub fn stored_record(path: &Path) -> Result<Record> {
 }
 
 fn judged(mut fit: Fit, problems: Option<Vec<Problem>>) -> Fit {
-    fit.problems = problems.unwrap_or_else(|| Vec::with_capacity(0));
+    fit.problems = problems.unwrap_or_else(|| crate::run::judge(&fit));
     fit
 }
 

@@ -1,5 +1,7 @@
 //! A fit as text: what was run, a table of summaries, and the verdict.
 
+use std::fmt;
+
 use super::number::{counted, duration, fixed, grouped, on_scale};
 use crate::diagnostics::{Summary, e_bfmi};
 use crate::draws::{Statistic, Variable};
@@ -21,7 +23,7 @@ pub enum Rows {
     All,
 }
 
-/// The whole text that the command line prints for a fit.
+/// What was run, the summaries, and how the sampler behaved.
 pub fn table(fit: &Fit, rows: Rows) -> String {
     let cells = |line| match line {
         Line::Gap(count) => vec![format!("  … {} more", grouped(count as u64))],
@@ -33,11 +35,18 @@ pub fn table(fit: &Fit, rows: Rows) -> String {
     let mut all = vec![headings(!fit.record.superchains.is_empty())];
     all.extend(lines(fit, rows).into_iter().map(cells));
     let name = if fit.source.name.is_empty() { "model" } else { &fit.source.name };
-    let mut text = format!("{name}: {}\n\n{}\n{}\n", describe(fit), align(&all, 1), health(fit));
-    for problem in &fit.problems {
-        text += &format!("{}: {}\n", if problem.fatal { "Problem" } else { "Warning" }, problem.message);
+    format!("{name}: {}\n\n{}\n{}\n", describe(fit), align(&all, 1), health(fit))
+}
+
+/// The brief table, the problems and the verdict.
+impl fmt::Display for Fit {
+    fn fmt(&self, output: &mut fmt::Formatter) -> fmt::Result {
+        output.write_str(&table(self, Rows::Brief))?;
+        for problem in &self.problems {
+            writeln!(output, "{}: {}", if problem.fatal { "problem" } else { "warning" }, problem.message)?;
+        }
+        output.write_str(&verdict(self))
     }
-    text + &verdict(fit) + "\n"
 }
 
 /// A line of a table.
@@ -77,12 +86,13 @@ pub(super) fn row(fit: &Fit, column: usize) -> Vec<String> {
     // Heavy tails inflate the standard deviation, which would hide the quantiles' digits.
     let width = summary.q95 - summary.q5;
     let scale = if width > 0.0 { summary.sd.min(width) } else { summary.sd };
-    let moment = |value: f64| if scale > 0.0 { on_scale(value, scale, 4) } else { constant(value) };
+    let digits = |scale: f64| if scale < 1.0 { 3 } else { 4 };
+    let moment = |value: f64| if scale > 0.0 { on_scale(value, scale, digits(scale)) } else { constant(value) };
     let quantile = |value: f64| if integer && value.fract() == 0.0 { fixed(value, 0) } else { moment(value) };
     let mut cells = vec![
         fit.source.columns[column].name.clone(),
         moment(summary.mean),
-        on_scale(summary.sd, summary.sd, 4),
+        on_scale(summary.sd, summary.sd, digits(summary.sd)),
         on_scale(summary.mcse, summary.mcse, 2),
         quantile(summary.q5),
         quantile(summary.q50),
@@ -190,11 +200,15 @@ pub fn verdict(fit: &Fit) -> String {
     let ess = fit.summary.iter().map(least_ess).fold(f64::NAN, f64::min);
     let rhat = fit.summary.iter().map(deciding_rhat).fold(f64::NAN, f64::max);
     let kind = if fit.record.superchains.is_empty() { "R-hat" } else { "nested R-hat" };
-    let fatal = fit.problems.iter().filter(|problem| problem.fatal).count() as u64;
-    let mut text = match (fatal, fit.problems.len() as u64) {
-        (0, 0) => "Converged".into(),
-        (0, warnings) => format!("Converged, with {}", counted(warnings, "warning")),
-        _ => format!("Do not trust these draws ({})", counted(fatal, "problem")),
+    let kinds = |fatal: bool| {
+        let mut kinds: Vec<_> = fit.problems.iter().filter(|p| p.fatal == fatal).map(|p| &p.kind[..]).collect();
+        kinds.dedup();
+        kinds.join(", ")
+    };
+    let mut text = match fit.converged() {
+        false => format!("Do not trust these draws ({})", kinds(true)),
+        true if fit.problems.is_empty() => "Converged".into(),
+        true => format!("Converged, with warnings ({})", kinds(false)),
     };
     if fit.record.interrupted {
         text = format!("Interrupted. {text}");

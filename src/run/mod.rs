@@ -5,6 +5,7 @@
 //! exception. `docs/diagnostics.md` describes the warm-up and the verdict.
 
 mod chains;
+mod given;
 mod init;
 mod kept;
 mod measure;

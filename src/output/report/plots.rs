@@ -75,7 +75,7 @@ fn trace(values: &[f64], chains: usize, sorted: &Sorted) -> String {
     let slice = |&draw: &usize| (draw as f64 + 1.0, Sorted::new(spread(chains, 1024).map(|chain| rows[draw][chain])));
     ribbons(&mut plot, &shown.iter().map(slice).collect::<Vec<_>>());
     plot.join("thread second", path(outlier));
-    plot.figure("Trace: 50% and 90% of chains, and the most outlying one")
+    plot.figure("Trace: 50% and 90% of chains, and the outlier")
 }
 
 /// How each group of chains is spread over the ranks of all draws, as a map of departures from an even spread.

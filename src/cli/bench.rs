@@ -1,0 +1,68 @@
+//! `bench`: throughput after warm-up, for each model, sampler and chain count.
+
+use serde_json::json;
+
+use super::arguments::Bench;
+use super::terminal::{print, print_json};
+use crate::builtin;
+use crate::error::{Error, Result};
+use crate::exec::{Device, DeviceKind};
+use crate::model::{Model, Options};
+use crate::run::{self, DeviceChoice, Settings};
+
+const CPU_CHAINS: [usize; 3] = [64, 512, 4096];
+const GPU_CHAINS: [usize; 4] = [256, 1024, 4096, 16_384];
+
+pub(super) fn run(options: &Bench) -> Result<()> {
+    options.hardware.start_threads()?;
+    let device = match options.hardware.device.unwrap_or_default() {
+        DeviceChoice::Auto if Device::gpu().is_ok_and(|gpu| gpu.kind() == DeviceKind::Gpu) => DeviceChoice::Gpu,
+        DeviceChoice::Auto => DeviceChoice::Cpu,
+        chosen => chosen,
+    };
+    let opened = device.open()?;
+    let usual: &[usize] = if opened.kind() == DeviceKind::Gpu { &GPU_CHAINS } else { &CPU_CHAINS };
+    let precision = options.hardware.precision.and_then(|choice| choice.fixed());
+    let mut sweep = Vec::new();
+    for &sampler in &options.sampler {
+        for &chains in if options.chains.is_empty() { usual } else { &options.chains } {
+            let (chains, seed) = (Some(chains), Some(options.seed));
+            let settings = Settings { chains, sampler, device, precision, seed, ..Settings::default() };
+            settings.validate().map_err(Error::Settings)?;
+            sweep.push(settings);
+        }
+    }
+    let names: Vec<&str> = match options.model.is_empty() {
+        true => builtin::ALL.iter().map(|model| model.name).collect(),
+        false => options.model.iter().map(String::as_str).collect(),
+    };
+    let load =
+        |name| Model::load(name, options.data.as_deref(), &[], Options { seed: options.seed, keep_bounds: false });
+    let models = names.into_iter().map(load).collect::<Result<Vec<_>>>()?;
+
+    // Rows are printed as they are measured, so the widths are fixed beforehand.
+    let width = models.iter().map(|model| model.name().chars().count()).fold(5, usize::max);
+    let line = |name: &str, cells: [&str; 6]| {
+        let cells: String = cells.iter().map(|cell| format!("{cell:>12}")).collect();
+        if options.json { Ok(()) } else { print(&format!("{name:width$}{cells}\n")) }
+    };
+    if !options.json {
+        print(&format!("{} ({})\n\n", opened.name(), opened.backend()))?;
+    }
+    line("model", ["sampler", "precision", "chains", "gradients/s", "ESS/s", "compile ms"])?;
+    let mut runs = Vec::new();
+    for model in &models {
+        for settings in &sweep {
+            let found = run::measure(model, settings, options.seconds)?;
+            let [gradients, ess] = [found.gradients_per_second, found.ess_per_second].map(|rate| format!("{rate:.2e}"));
+            let (chains, compile) = (found.chains.to_string(), format!("{:.1}", 1e3 * found.compile_seconds));
+            line(model.name(), [&found.sampler, &found.precision, &chains, &gradients, &ess, &compile])?;
+            runs.push(json!({
+                "model": model.name(), "device": found.device, "sampler": found.sampler, "precision": found.precision,
+                "chains": found.chains, "gradients_per_second": found.gradients_per_second,
+                "ess_per_second": found.ess_per_second, "compile_seconds": found.compile_seconds,
+            }));
+        }
+    }
+    if options.json { print_json(&json!({"runs": runs})) } else { Ok(()) }
+}

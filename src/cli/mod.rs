@@ -1,0 +1,89 @@
+//! The command line, which is the only part of this crate that prints or exits.
+//!
+//! It lives in the library so that the Python package can offer the same command.
+
+mod arguments;
+mod bench;
+mod check;
+mod lists;
+mod progress;
+mod results;
+mod sample;
+mod terminal;
+
+use std::ffi::OsString;
+
+use clap::{CommandFactory, Parser};
+
+use self::arguments::{Arguments, Command, Hardware, ModelFiles};
+use crate::error::{Error, Result};
+use crate::model::{Model, Options};
+
+/// How the command ended; the values are its exit statuses.
+#[derive(Clone, Copy)]
+enum Status {
+    Success = 0,
+    Failure = 1,
+    BadArguments = 2,
+    Untrusted = 3,
+    Interrupted = 130,
+}
+
+/// Runs the command with these arguments, the first being its own name, and returns its exit status.
+pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
+    let status = match Arguments::try_parse_from(arguments) {
+        Ok(arguments) => run(arguments).unwrap_or_else(|error| fail(&error)),
+        Err(usage) => {
+            usage.print().ok();
+            if usage.use_stderr() { Status::BadArguments } else { Status::Success }
+        }
+    };
+    status as u8
+}
+
+fn run(arguments: Arguments) -> Result<Status> {
+    match arguments.command {
+        None => {
+            let model = arguments.model.ok_or_else(|| Error::Settings("name a model with --model".into()))?;
+            return sample::run(&model, &arguments.sample);
+        }
+        Some(Command::Check(options)) => return check::run(&options),
+        Some(Command::Summary { paths, show }) => return results::summary(&paths, &show),
+        Some(Command::Bench(options)) => bench::run(&options)?,
+        Some(Command::Devices { json }) => lists::devices(json)?,
+        Some(Command::Models { name, data, json }) => lists::models(name.as_deref(), data, json)?,
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "gpu-hmc", &mut script);
+            terminal::print(&String::from_utf8_lossy(&script))?;
+        }
+    }
+    Ok(Status::Success)
+}
+
+fn fail(error: &Error) -> Status {
+    terminal::tell(terminal::ERROR, &error.to_string());
+    match error {
+        Error::Settings(_) => Status::BadArguments,
+        Error::Interrupted => Status::Interrupted,
+        _ => Status::Failure,
+    }
+}
+
+impl ModelFiles {
+    /// Compiles the model, and shows what its `transformed data` printed.
+    fn load(&self, options: Options) -> Result<Model> {
+        let model = Model::load(&self.model, self.data.as_deref(), &self.include_paths, options)?;
+        terminal::relay(model.instance().printed());
+        Ok(model)
+    }
+}
+
+impl Hardware {
+    /// Sizes the thread pool; it must be called before any parallel work.
+    fn start_threads(&self) -> Result<()> {
+        let Some(threads) = self.threads else { return Ok(()) };
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.into());
+        pool.build_global().map_err(|error| Error::Device(format!("cannot start {threads} threads: {error}")))
+    }
+}

@@ -1,0 +1,54 @@
+//! Showing a fit, whether just drawn or stored.
+
+use std::path::PathBuf;
+
+use clap::builder::styling::AnsiColor;
+
+use super::arguments::Show;
+use super::{Status, terminal};
+use crate::error::{Error, Result};
+use crate::fit::Fit;
+use crate::output::{self, Rows};
+use crate::run::Settings;
+
+pub(super) fn summary(paths: &[PathBuf], show: &Show) -> Result<Status> {
+    check_report(show, false)?;
+    let fit = output::read(paths, Settings::default().memory)?;
+    fit.record.notes.iter().for_each(|note| terminal::tell(terminal::NOTE, note));
+    present(&fit, show)
+}
+
+/// Fails now if the report could not be written later.
+pub(super) fn check_report(show: &Show, resuming: bool) -> Result<()> {
+    let Some(path) = &show.report else { return Ok(()) };
+    if path.is_dir() {
+        return Err(Error::Store(format!("{} is a folder; name a file for the report", path.display())));
+    }
+    if path.exists() && !show.force && !resuming {
+        return Err(Error::Store(format!("{} already exists: give --force to replace it", path.display())));
+    }
+    output::check_writable(path)
+}
+
+/// Prints the fit and writes its report. Neither is lost because the other fails.
+pub(super) fn present(fit: &Fit, show: &Show) -> Result<Status> {
+    let printed = print(fit, show);
+    if let Some(path) = &show.report {
+        std::fs::write(path, output::report(fit)).map_err(Error::writing(path))?;
+    }
+    printed.map(|()| if fit.converged() { Status::Success } else { Status::Untrusted })
+}
+
+fn print(fit: &Fit, show: &Show) -> Result<()> {
+    let rows = if show.all { Rows::All } else { Rows::Brief };
+    terminal::print(&if show.json { output::json(fit) + "\n" } else { output::table(fit, rows) })?;
+    for problem in &fit.problems {
+        terminal::tell(if problem.fatal { terminal::PROBLEM } else { terminal::WARNING }, &problem.message);
+    }
+    let color = match fit.converged() {
+        false => AnsiColor::Red,
+        true if fit.problems.is_empty() => AnsiColor::Green,
+        true => AnsiColor::Yellow,
+    };
+    if show.json { Ok(()) } else { terminal::print_emphasized(&output::verdict(fit), color) }
+}

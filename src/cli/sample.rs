@@ -1,0 +1,112 @@
+//! The main job: sampling a model.
+
+use std::path::Path;
+use std::time::Instant;
+
+use super::arguments::{ModelFiles, Sample};
+use super::progress::Watcher;
+use super::{Status, results};
+use crate::data::Data;
+use crate::error::{Error, Result};
+use crate::fit::Record;
+use crate::model::{Model, Options};
+use crate::output::{self, Format, Target};
+use crate::run::{self, BoundsChoice, Init, MetricChoice, Settings};
+
+/// The settings that may differ when a run is resumed.
+const CHANGEABLE: [&str; 6] = ["draws", "target_ess", "max_seconds", "max_gradients", "device", "memory"];
+
+pub(super) fn run(files: &ModelFiles, options: &Sample) -> Result<Status> {
+    let start = Instant::now();
+    options.hardware.start_threads()?;
+    let stored = options.output.as_deref().filter(|_| options.resume).map(output::stored_record).transpose()?;
+    let mut settings = overlay(options, stored.as_ref().map_or_else(|| Ok(Settings::default()), settings_of)?)?;
+    settings.validate().map_err(Error::Settings)?;
+    results::check_report(&options.show, options.resume)?;
+
+    // A drawn seed is short enough to type back in.
+    let seed = *settings.seed.get_or_insert_with(|| rand::random::<u32>().into());
+    let model = files.load(Options { seed, keep_bounds: settings.bounds != BoundsChoice::Transform })?;
+    if !options.init.is_empty() && radius(&options.init).is_none() {
+        settings.init = initial_values(&model, &options.init)?;
+    }
+    if let Some(record) = &stored {
+        check_unchanged(&settings, record)?;
+    }
+    settings.output = options.output.clone().map(|path| {
+        let format = options.format.filter(|_| !options.resume).unwrap_or_else(|| Format::of(&path));
+        Target { path, format, force: options.show.force, resume: options.resume }
+    });
+
+    let mut fit = run::sample(&model, &settings, &mut Watcher::start(options.quiet))?;
+    fit.record.seconds.total = fit.record.seconds.total.max(start.elapsed().as_secs_f64());
+    let status = results::present(&fit, &options.show)?;
+    Ok(if fit.record.interrupted { Status::Interrupted } else { status })
+}
+
+/// The settings with which a stored run carries on. Its time limit was for one sitting.
+fn settings_of(record: &Record) -> Result<Settings> {
+    let settings = serde_json::from_value(record.settings.clone())
+        .map_err(|error| Error::Store(format!("the stored run's settings cannot be read: {error}")))?;
+    Ok(Settings { max_seconds: None, seed: record.seeds.first().copied(), ..settings })
+}
+
+/// `base`, with each option that was given in place of its own.
+fn overlay(options: &Sample, base: Settings) -> Result<Settings> {
+    Ok(Settings {
+        chains: options.chains.or(base.chains),
+        warmup: options.warmup.or(base.warmup),
+        draws: options.draws.or(base.draws.filter(|_| options.target_ess.is_none())),
+        thin: options.thin.or(base.thin),
+        target_ess: options.target_ess.unwrap_or(base.target_ess),
+        max_seconds: options.max_seconds,
+        max_gradients: options.max_gradients.unwrap_or(base.max_gradients),
+        sampler: options.sampler.unwrap_or(base.sampler),
+        adapt: options.adapt.unwrap_or(base.adapt),
+        bounds: options.bounds.unwrap_or(base.bounds),
+        step_size: options.step_size.or(base.step_size),
+        steps: options.steps.or(base.steps),
+        target_accept: options.target_accept.or(base.target_accept),
+        max_depth: options.max_depth.unwrap_or(base.max_depth),
+        metric: options.metric.as_deref().map_or(Ok(base.metric), metric)?,
+        init: radius(&options.init).map_or(base.init, Init::Radius),
+        device: options.hardware.device.unwrap_or(base.device),
+        precision: options.hardware.precision.map_or(base.precision, |choice| choice.fixed()),
+        seed: options.seed.or(base.seed),
+        memory: options.memory.map_or(base.memory, |megabytes| megabytes.saturating_mul(1 << 20)),
+        ..base
+    })
+}
+
+fn check_unchanged(settings: &Settings, record: &Record) -> Result<()> {
+    let mut stored = settings_of(record)?;
+    if settings.chains == Some(record.chains) {
+        stored.chains = settings.chains;
+    }
+    let [now, then] = [settings, &stored].map(|settings| serde_json::to_value(settings).unwrap_or_default());
+    let mut keys = now.as_object().into_iter().flat_map(|fields| fields.keys());
+    match keys.find(|&key| now[key] != then[key] && !CHANGEABLE.contains(&&key[..])) {
+        Some(key) => Err(Error::Settings(format!("--{} cannot change when a run is resumed", key.replace('_', "-")))),
+        None => Ok(()),
+    }
+}
+
+fn read(path: &str) -> Result<Data> {
+    Data::read(Path::new(path)).map_err(|error| Error::Data(error.to_string()))
+}
+
+fn metric(text: &str) -> Result<MetricChoice> {
+    match MetricChoice::named(text) {
+        Err(unknown) if !text.contains(['.', '/', '\\']) && !Path::new(text).exists() => Err(unknown),
+        Err(_) => MetricChoice::from_data(&read(text)?),
+        named => named,
+    }
+}
+
+fn radius(init: &[String]) -> Option<f64> {
+    if let [text] = init { text.parse().ok() } else { None }
+}
+
+fn initial_values(model: &Model, paths: &[String]) -> Result<Init> {
+    Init::from_data(model, &paths.iter().map(|path| read(path)).collect::<Result<Vec<_>>>()?)
+}
