@@ -2,7 +2,7 @@
 //! the same job on the same machine is always placed the same way.
 
 use super::{DeviceChoice, Settings};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::exec::{Device, DeviceKind, Precision};
 use crate::model::Model;
 
@@ -31,27 +31,16 @@ fn cores() -> usize {
 
 /// The device that the settings name, or under `auto` the one that should finish first.
 pub(super) fn device(model: &Model, settings: &Settings) -> Result<Device> {
-    match settings.device {
-        DeviceChoice::Cpu => Ok(Device::cpu()),
-        DeviceChoice::Gpu => Device::gpu().map_err(|error| Error::Device(error.to_string())),
-        DeviceChoice::Index(0) => Ok(Device::cpu()),
-        DeviceChoice::Index(index) => {
-            let devices = Device::list();
-            let missing = || format!("there is no device {index}: `gpu-hmc devices` lists 0 to {}", devices.len() - 1);
-            devices.get(index).cloned().ok_or_else(|| Error::Device(missing()))
-        }
-        DeviceChoice::Auto => {
-            let cpu = Device::cpu();
-            let chains = chains(model, settings, &cpu);
-            // A GPU's single thread is slow, so it wins only with many chains.
-            let wide = settings.chains.is_none_or(|chains| chains >= 256);
-            if !wide || core_seconds(model, settings, chains) < GPU_START_SECONDS * cores() as f64 {
-                return Ok(cpu);
-            }
-            let suits = |gpu: &Device| gpu.has_f64() || settings.precision != Some(Precision::F64);
-            Ok(Device::gpu().ok().filter(|gpu| gpu.kind() == DeviceKind::Gpu && suits(gpu)).unwrap_or(cpu))
-        }
+    let named = settings.device.open()?;
+    // A GPU's single thread is slow, so it wins only with many chains.
+    if settings.device != DeviceChoice::Auto || settings.chains.is_some_and(|chains| chains < 256) {
+        return Ok(named);
     }
+    if core_seconds(model, settings, chains(model, settings, &named)) < GPU_START_SECONDS * cores() as f64 {
+        return Ok(named);
+    }
+    let suits = |gpu: &Device| gpu.has_f64() || settings.precision != Some(Precision::F64);
+    Ok(Device::gpu().ok().filter(|gpu| gpu.kind() == DeviceKind::Gpu && suits(gpu)).unwrap_or(named))
 }
 
 /// A guess at the CPU time of the whole run.

@@ -111,8 +111,8 @@ impl<'a> Run<'a> {
             self.seconds.diagnostics += started.elapsed().as_secs_f64();
             self.chains.watch.progress.ess = Some(verdict.least_ess).filter(|ess| ess.is_finite());
 
-            let Self { chains, state, .. } = &mut self;
-            let wanted = stopping::wanted_ess(chains, self.kept.main.room());
+            let Self { chains, state, kept, .. } = &mut self;
+            let wanted = stopping::wanted_ess(chains, kept.main.room());
             let mut attempts = state.attempts.clone();
             let next = match chains.watch.cancelled() || chains.watch.is_spent(Phase::Sampling) {
                 true => Next::Stop,
