@@ -13,9 +13,6 @@ use crate::model::{Model, Options};
 use crate::output::{self, Format, Target};
 use crate::run::{self, BoundsChoice, Init, MetricChoice, Settings};
 
-/// The settings that may differ when a run is resumed.
-const CHANGEABLE: [&str; 6] = ["draws", "target_ess", "max_seconds", "max_gradients", "device", "memory"];
-
 pub(super) fn run(files: &ModelFiles, options: &Sample) -> Result<Status> {
     let start = Instant::now();
     options.hardware.start_threads()?;
@@ -30,9 +27,7 @@ pub(super) fn run(files: &ModelFiles, options: &Sample) -> Result<Status> {
     if !options.init.is_empty() && radius(&options.init).is_none() {
         settings.init = initial_values(&model, &options.init)?;
     }
-    if let Some(record) = &stored {
-        check_unchanged(&settings, record)?;
-    }
+
     settings.output = options.output.clone().map(|path| {
         let format = options.format.filter(|_| !options.resume).unwrap_or_else(|| Format::of(&path));
         Target { path, format, force: options.show.force, resume: options.resume }
@@ -76,19 +71,6 @@ fn overlay(options: &Sample, base: Settings) -> Result<Settings> {
         memory: options.memory.map_or(base.memory, |megabytes| megabytes.saturating_mul(1 << 20)),
         ..base
     })
-}
-
-fn check_unchanged(settings: &Settings, record: &Record) -> Result<()> {
-    let mut stored = settings_of(record)?;
-    if settings.chains == Some(record.chains) {
-        stored.chains = settings.chains;
-    }
-    let [now, then] = [settings, &stored].map(|settings| serde_json::to_value(settings).unwrap_or_default());
-    let mut keys = now.as_object().into_iter().flat_map(|fields| fields.keys());
-    match keys.find(|&key| now[key] != then[key] && !CHANGEABLE.contains(&&key[..])) {
-        Some(key) => Err(Error::Settings(format!("--{} cannot change when a run is resumed", key.replace('_', "-")))),
-        None => Ok(()),
-    }
 }
 
 fn read(path: &str) -> Result<Data> {

@@ -1,7 +1,10 @@
 //! Diagnostics, stored results, the report and the command line.
 
+mod command;
 mod diagnostics;
 mod fit;
+#[cfg(unix)]
+mod interruption;
 mod report;
 mod store;
 mod synthetic;

@@ -1,0 +1,91 @@
+//! Runs that are interrupted, killed or short of disk keep their draws, and resume to the same ones.
+
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use gpu_hmc::draws::Draws;
+use gpu_hmc::output::read;
+
+use crate::command::{Desk, Outcome};
+
+/// Heavily thinned, so that it writes little however long it runs.
+const RUN: &str = "--model correlated_gaussian --chains 16 --seed 1 --thin 2000 --device cpu --json";
+const ENDLESS: &str = "--draws 100000 --max-gradients 100000000000";
+
+fn stored(desk: &Desk, name: &str) -> Option<Draws> {
+    read(&[desk.path(name)], usize::MAX).ok().map(|fit| fit.draws)
+}
+
+/// Starts a run that would go on for very long, and waits for its first block.
+fn start(desk: &Desk, name: &str) -> Child {
+    let mut command = desk.command(&format!("{RUN} {ENDLESS} --output {name}"));
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    while stored(desk, name).is_none() {
+        assert!(child.try_wait().unwrap().is_none(), "the run ended early");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    child
+}
+
+/// Extends the stored run, and compares it with one that was never stopped.
+fn resumes_to_the_same_draws(desk: &Desk, name: &str) {
+    let draws = stored(desk, name).unwrap().len() + 5;
+    assert_eq!(desk.run(&format!("summary {name} --json")).json()["interrupted"], true);
+    let resumed = desk.run(&format!("--model correlated_gaussian --draws {draws} --output {name} --resume --json"));
+    let whole = desk.run(&format!("{RUN} --draws {draws} --max-gradients 100000000000 --output whole.zarr"));
+    assert_eq!(resumed.json()["summary"], whole.json()["summary"]);
+    assert_eq!(resumed.json()["interrupted"], false);
+    assert!(stored(desk, name).unwrap() == stored(desk, "whole.zarr").unwrap());
+}
+
+#[test]
+fn ctrl_c_summarises_and_keeps_what_was_drawn() {
+    let desk = Desk::new(&[]);
+    let child = start(&desk, "fit.csv");
+    Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
+    let summary = Outcome::from(child.wait_with_output().unwrap()).exits(130).json();
+    assert_eq!(summary["draws"], stored(&desk, "fit.csv").unwrap().len());
+    resumes_to_the_same_draws(&desk, "fit.csv");
+}
+
+#[test]
+fn a_killed_run_opens_and_resumes() {
+    let desk = Desk::new(&[]);
+    let mut child = start(&desk, "fit.zarr");
+    let rival = desk.run(&format!("{RUN} --output fit.zarr --force"));
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert!(rival.exits(1).err.contains("another run"));
+    resumes_to_the_same_draws(&desk, "fit.zarr");
+}
+
+#[test]
+fn a_finished_run_is_extended_but_not_changed() {
+    let desk = Desk::new(&[]);
+    let line = "--model eight_schools --chains 32 --seed 1 --json --output";
+    desk.run(&format!("{line} fit.zarr --draws 50"));
+    let before = stored(&desk, "fit.zarr").unwrap();
+    assert!(desk.run(&format!("{line} fit.zarr --resume --sampler rwmh")).exits(2).err.contains("sampler"));
+    assert!(desk.run("--model funnel --output fit.zarr --resume").exits(1).err.contains("program changed"));
+    desk.run(&format!("{line} fit.zarr --draws 80 --resume"));
+    let after = stored(&desk, "fit.zarr").unwrap();
+    assert!(after.len() == 80 && after.columns[0].starts_with(&before.columns[0]));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_full_disk_is_an_error_that_leaves_the_finished_blocks() {
+    // Each is a file that only the second run writes.
+    for (name, next) in [("fit.zarr", "fit.zarr/sample_stats/lp/c.0.1"), ("fit.csv", "fit_run.json.partial")] {
+        let desk = Desk::new(&[]);
+        let line = format!("--model correlated_gaussian --chains 16 --seed 1 --output {name}");
+        desk.run(&format!("{line} --draws 200"));
+        let before = stored(&desk, name).unwrap();
+        std::os::unix::fs::symlink("/dev/full", desk.path(next)).unwrap();
+        assert!(desk.run(&format!("{line} --draws 300 --resume")).exits(1).err.contains("No space left"));
+        std::fs::remove_file(desk.path(next)).ok();
+        assert!(stored(&desk, name).unwrap() == before);
+        desk.run(&format!("{line} --draws 300 --resume"));
+        assert_eq!(stored(&desk, name).unwrap().len(), 300);
+    }
+}
