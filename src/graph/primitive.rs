@@ -150,7 +150,8 @@ impl Unary {
             Self::Neg => -Real::ONE,
             Self::Recip => -value.square(),
             Self::Square => x * 2.0,
-            Self::Sqrt => value.recip() * 0.5,
+            // As in Stan, so that a root of something that underflowed does not spoil the gradient.
+            Self::Sqrt => select(value.equals(0.0), 0.0, value.recip()) * 0.5,
             Self::Abs => x.gt(0.0) - x.lt(0.0),
             Self::Exp => value,
             Self::Expm1 => x.exp(),
