@@ -86,7 +86,8 @@ pub fn cholesky(matrix: &Matrix) -> Result<Matrix> {
 pub fn named_cholesky(name: &str, matrix: &Matrix) -> Result<Matrix> {
     check::symmetric(name, matrix)?;
     let recent = |factors: &VecDeque<Factored>| factors.iter().find(|f| f.matrix == matrix.values()).cloned();
-    let factored = FACTORS.with_borrow(recent).unwrap_or_else(|| remember(factorise(matrix)));
+    let factored =
+        FACTORS.with_borrow(recent).filter(|_| !graph::in_loop()).unwrap_or_else(|| remember(factorise(matrix)));
     check::require(factored.is_definite, || format!("{name} is not positive definite"))?;
     Ok(factored.factor)
 }
@@ -116,7 +117,7 @@ thread_local! {
 }
 
 fn remember(factored: Factored) -> Factored {
-    // A loop body's nodes mean nothing outside it.
+    // A loop body or a Jacobian may number its nodes afresh.
     if !graph::in_loop() {
         FACTORS.with_borrow_mut(|factors| {
             factors.truncate(REMEMBERED_FACTORS - 1);
