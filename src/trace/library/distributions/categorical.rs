@@ -1,7 +1,7 @@
 //! Distributions over categories and their counts, and the Dirichlet.
 
 use super::bounded::beta_power;
-use super::counts::{count_times, log_multichoose};
+use super::counts::count_times;
 use super::glm::{design_times, linear_predictor};
 use super::multivariate::Vectors;
 use super::terms::{Argument, add_density, common_size, element_count, kept};
@@ -10,7 +10,7 @@ use crate::graph::{Real, gather, sum};
 use crate::trace::library::domain::Domain::{self, Finite, Positive};
 use crate::trace::library::reductions::{log_softmax, log_sum_exp, softmax};
 use crate::trace::library::special::elementary::{log_inv_logit, log1m_exp};
-use crate::trace::library::special::gamma::lgamma;
+use crate::trace::library::special::gamma::{lgamma, log_multichoose};
 use crate::trace::library::special::normal;
 use crate::trace::library::{Call, Library, check};
 use crate::trace::{Result, Value};

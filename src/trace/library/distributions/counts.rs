@@ -13,7 +13,7 @@ use crate::trace::library::Library;
 use crate::trace::library::domain::Domain::{self, Any, AtLeast, Finite, Number, Positive, Probability};
 use crate::trace::library::domain::Parameter;
 use crate::trace::library::special::elementary::{log1m_exp, logit};
-use crate::trace::library::special::gamma::{lbeta, lchoose, lgamma, log_rising_factorial};
+use crate::trace::library::special::gamma::{lbeta, lchoose, lgamma, log_multichoose};
 use crate::trace::library::special::incomplete::{beta_tails, gamma_tails};
 use crate::trace::library::special::numerics::{log_finite_series, series};
 use crate::trace::library::special::{Tails, branch};
@@ -169,11 +169,6 @@ fn register_poisson(library: &mut Library) {
             poisson_density(terms, [n, alpha], poisson_log, |log_rate| log_rate);
         })
         .draw(|[alpha]| draw::poisson(alpha.exp()));
-}
-
-/// log(Γ(n + shape) / (Γ(shape) n!)).
-pub fn log_multichoose(n: Real, shape: Real) -> Real {
-    if is_large(n) { -lbeta(shape, n) - n.ln() } else { log_rising_factorial(shape, n) - lgamma(n + 1.0) }
 }
 
 /// The negative binomial kernel, given the log of the mean over the shape.

@@ -19,6 +19,11 @@ pub fn tgamma(x: Real) -> Real {
     negate_if(x.lt(0.0).and(is_odd(x.floor())), lgamma(x).exp())
 }
 
+/// Whether x is known to be large enough for Stirling's series.
+fn is_stirling(x: Real) -> bool {
+    x.known() >= Some(STIRLING_START)
+}
+
 fn stirling_series(x: Real) -> Real {
     x.recip() * horner(x.recip().square(), &[1.0 / 1188.0, -1.0 / 1680.0, 1.0 / 1260.0, -1.0 / 360.0, 1.0 / 12.0])
 }
@@ -30,13 +35,18 @@ pub fn log_gamma_peak(x: Real) -> Real {
 
 /// log(Γ(x + n) / Γ(x)).
 pub fn log_rising_factorial(x: Real, n: Real) -> Real {
+    let least = if n.known() >= Some(0.0) { x } else { x.min(x + n) };
+    branch(least.ge(STIRLING_START), || stirling_ratio(x, n), || lgamma(x + n) - lgamma(x))
+}
+
+fn stirling_ratio(x: Real, n: Real) -> Real {
     let end = x + n;
-    let least = if n.known() >= Some(0.0) { x } else { x.min(end) };
-    branch(
-        least.ge(STIRLING_START),
-        || (x - 0.5) * (n * x.recip()).log1p() + n * (end.ln() - 1.0) + (stirling_series(end) - stirling_series(x)),
-        || lgamma(end) - lgamma(x),
-    )
+    (x - 0.5) * (n * x.recip()).log1p() + n * (end.ln() - 1.0) + (stirling_series(end) - stirling_series(x))
+}
+
+/// log(Γ(n + shape) / (Γ(shape) n!)), the ways to choose n things with repetition.
+pub fn log_multichoose(n: Real, shape: Real) -> Real {
+    if is_stirling(n) { -lbeta(shape, n) - n.ln() } else { log_rising_factorial(shape, n) - lgamma(n + 1.0) }
 }
 
 /// The product of the n factors x, x + step, x + 2 step, ...
@@ -52,7 +62,8 @@ pub fn factorial_power(x: Real, n: Real, step: f64) -> Real {
 pub fn lbeta(a: Real, b: Real) -> Real {
     let in_order = a.le(b);
     let (small, large) = (select(in_order, a, b), select(in_order, b, a));
-    lgamma(small) - log_rising_factorial(large, small)
+    let ratio = if is_stirling(a) || is_stirling(b) { stirling_ratio } else { log_rising_factorial };
+    lgamma(small) - ratio(large, small)
 }
 
 /// The log of the binomial coefficient, for real n and k.

@@ -4,7 +4,6 @@
 
 use std::f64::consts::PI;
 
-use super::elementary::log_sum_exp;
 use crate::graph::{Real, Unary, iterate, select};
 
 /// The most passes of a loop that ends by converging.
@@ -65,9 +64,9 @@ pub fn series(ratio: impl Fn(Real) -> Real) -> Real {
 
 /// The log of the first `count` ≥ 1 terms of 1 + r(0) + r(0) r(1) + ..., which are positive and may overflow.
 pub fn log_finite_series(count: Real, ratio: impl Fn(Real) -> Real) -> Real {
-    fold(count - 1.0, [Real::ZERO; 2], |[term, total], k| {
-        let term = term + ratio(k).ln();
-        [term, log_sum_exp(total, term)]
+    fold(count - 1.0, [Real::ONE, Real::ZERO], |[share, log_total], k| {
+        let growth = share * ratio(k);
+        [growth / (growth + 1.0), log_total + growth.log1p()]
     })[1]
 }
 
