@@ -18,11 +18,14 @@ fn average_dually(surplus: real) {
     dual_mean += (real_log(step_size) - dual_mean) * real_exp(-0.75 * real_log(dual_count));
 }
 
-fn adapt_step_size(acceptance: real) {
-    let surplus = acceptance - tuning(TARGET_ACCEPT);
-    if control(STEP_RULE) == GAIN_RULE {
+fn adapt_step_size(outcome: Outcome) {
+    // A shorter step does not keep a trajectory of the same duration off a wall, so leaving the support counts only as a
+    // slight shortfall. NUTS's mean over its tree already weighs that fairly.
+    let walled = IN_STEP && outcome.ending == OUTSIDE;
+    let surplus = select(outcome.acceptance - tuning(TARGET_ACCEPT), real(-0.15), walled);
+    if control(STEP_RULE) == RULE_GAIN {
         set_log_step_size(fma(tuning(GAIN), surplus, real_log(step_size)));
-    } else if control(STEP_RULE) == DUAL_AVERAGING_RULE {
+    } else if control(STEP_RULE) == RULE_DUAL_AVERAGING {
         average_dually(surplus);
     }
 }

@@ -65,14 +65,23 @@ fn accepts(probability: real) -> bool {
 
 fn finish_transition(outcome: Outcome) {
     record(outcome);
-    // A shorter step does not keep a trajectory of the same length off a wall.
-    if outcome.ending != OUTSIDE {
-        adapt_step_size(outcome.acceptance);
-    }
+    adapt_step_size(outcome);
     iteration += 1u;
     stage = 0u;
     stale = u32(DISCRETE > 0u);
     open_iteration();
+}
+
+// Accepts or rejects the end of a trajectory, which is in `work`.
+fn finish_trajectory(log_density: real, kinetic: real, error: real, steps: u32) {
+    let ending = ending_of(error);
+    let acceptance = select(real(0.0), accept_probability(error), ending == COMPLETED);
+    var energy = start_kinetic - start_log_density;
+    if accepts(acceptance) {
+        keep(log_density);
+        energy = kinetic - log_density;
+    }
+    finish_transition(Outcome(acceptance, energy, steps, 0u, ending));
 }
 
 fn open_chain() {

@@ -110,7 +110,16 @@ fn meet_walls() {
     }
 }
 
+// Call before the gradient at a new point is used. A trajectory that the model rejects while its momentum is still
+// ordinary has met the edge of the support; one that diverges gathers speed first.
+fn notice_support(log_density: real) {
+    if !is_finite(log_density) {
+        let kinetic = kinetic_energy();
+        walls_crossed += u32(is_finite(kinetic) && kinetic < 2.0 * start_kinetic + 30.0);
+    }
+}
+
 // How a trajectory with this energy error ends, if it ends here.
 fn ending_of(error: real) -> u32 {
-    return select(select(COMPLETED, DIVERGED, error > DIVERGENCE), OUTSIDE, REJECT && walls_crossed != 0u);
+    return select(select(COMPLETED, DIVERGED, error > DIVERGENCE), OUTSIDE, walls_crossed != 0u);
 }

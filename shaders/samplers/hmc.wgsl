@@ -35,15 +35,8 @@ fn absorb(log_density: real) {
     if stage < scheduled_steps() {
         return;
     }
+    notice_support(log_density);
     kick(outer_kick() * stride);
     let kinetic = kinetic_energy();
-    let error = energy_error(log_density, kinetic);
-    let ending = ending_of(error);
-    let acceptance = select(real(0.0), accept_probability(error), ending == COMPLETED);
-    var energy = start_kinetic - start_log_density;
-    if accepts(acceptance) {
-        keep(log_density);
-        energy = kinetic - log_density;
-    }
-    finish_transition(Outcome(acceptance, energy, stage, 0u, ending));
+    finish_trajectory(log_density, kinetic, energy_error(log_density, kinetic), stage);
 }

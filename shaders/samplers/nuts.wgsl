@@ -175,6 +175,7 @@ fn carry() -> u32 {
 }
 
 fn absorb(log_density: real) {
+    notice_support(log_density);
     kick(0.5 * stride);
     let kinetic = kinetic_energy();
     let error = energy_error(log_density, kinetic);

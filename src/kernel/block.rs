@@ -10,8 +10,8 @@ pub enum Ending {
     Completed,
     /// The energy error passed 1000 or was not a number, or an implicit step could not be solved and reversed.
     Diverged,
-    /// The trajectory crossed a wall under [`Bounds::Reject`](super::Bounds::Reject). Its acceptance says nothing of
-    /// the step size.
+    /// The trajectory left the support: it crossed a wall under [`Bounds::Reject`](super::Bounds::Reject), or the model
+    /// rejected its last point while its momentum was still ordinary. Stan would call the latter a divergence.
     Outside,
     /// NUTS reached its greatest depth without turning.
     Saturated,
@@ -103,42 +103,42 @@ impl<'a> Draw<'a> {
 
     fn vector(self, index: usize) -> &'a [f64] {
         let lengths = self.block.shape.row_vectors(self.block.record);
-        self.slots(Row::RowVectors as usize + lengths[..index].iter().sum::<usize>(), lengths[index])
+        self.slots(Row::Vectors as usize + lengths[..index].iter().sum::<usize>(), lengths[index])
     }
 
     /// The log density, with its Jacobian.
     pub fn log_densities(self) -> &'a [f64] {
-        self.slots(Row::RowLogDensity as usize, 1)
+        self.slots(Row::LogDensity as usize, 1)
     }
 
     /// The acceptance probability; for NUTS, its mean over the tree.
     pub fn acceptances(self) -> &'a [f64] {
-        self.slots(Row::RowAcceptance as usize, 1)
+        self.slots(Row::Acceptance as usize, 1)
     }
 
     /// The Hamiltonian at the draw.
     pub fn energies(self) -> &'a [f64] {
-        self.slots(Row::RowEnergy as usize, 1)
+        self.slots(Row::Energy as usize, 1)
     }
 
     /// The step size used, after jitter.
     pub fn step_sizes(self) -> &'a [f64] {
-        self.slots(Row::RowStepSize as usize, 1)
+        self.slots(Row::StepSize as usize, 1)
     }
 
     /// The integrator steps taken.
     pub fn steps(self) -> &'a [f64] {
-        self.slots(Row::RowSteps as usize, 1)
+        self.slots(Row::Steps as usize, 1)
     }
 
     /// NUTS's tree depth; 0 for other samplers.
     pub fn depths(self) -> &'a [f64] {
-        self.slots(Row::RowDepth as usize, 1)
+        self.slots(Row::Depth as usize, 1)
     }
 
     /// How each chain's transition ended.
     pub fn endings(self) -> impl ExactSizeIterator<Item = Ending> + Clone + 'a {
-        self.slots(Row::RowEnding as usize, 1).iter().map(|&code| Ending::ALL[code as usize % Ending::ALL.len()])
+        self.slots(Row::Ending as usize, 1).iter().map(|&code| Ending::ALL[code as usize % Ending::ALL.len()])
     }
 
     /// The continuous coordinates, then the int parameters.

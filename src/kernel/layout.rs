@@ -32,17 +32,17 @@ slots! {
 
 slots! {
     /// The head of a recorded row.
-    Row { RowLogDensity, RowAcceptance, RowEnergy, RowStepSize, RowSteps, RowDepth, RowEnding, RowVectors }
+    Row { LogDensity, Acceptance, Energy, StepSize, Steps, Depth, Ending, Vectors }
 }
 
 slots! {
     /// The values of [`Control::StepRule`].
-    Rule { FixedRule, GainRule, DualAveragingRule }
+    Rule { Fixed, Gain, DualAveraging }
 }
 
 slots! {
     /// The bits of [`Control::Parts`].
-    Part { WantPositions, WantGradients, WantProposals, WantMoments }
+    Part { Positions, Gradients, Proposals, Moments }
 }
 
 /// Private reals that outlive a dispatch, in the first slots of `state`. The host reads the first seven.
@@ -69,8 +69,13 @@ pub(super) const KEPT_LOG_DENSITY: Range<usize> = 6..7;
 pub(super) const KEY: Range<usize> = 0..2;
 const WORDS: &[&str] =
     &["iteration", "steps_total", "divergences_total", "saturations_total", "stage", "stale", "walls_crossed"];
+/// The words that say how far a chain has got.
+const CURSOR: [&str; 3] = ["iteration", "stage", "stale"];
 /// The iteration that a chain has reached, and its three counts.
 pub(super) const PROGRESS: Range<usize> = 2..6;
+
+/// The ticks that Riemannian HMC allows for solving one implicit step.
+pub(super) const SOLVE_TICKS: u32 = 24;
 
 /// Recorded rows take at most this many reals over all chains, unless one row needs more.
 const ROW_BUDGET: usize = 8 << 20;
@@ -102,7 +107,7 @@ impl Shape {
     }
 
     pub fn row_slots(self, record: Record) -> usize {
-        Row::RowVectors as usize + self.row_vectors(record).iter().sum::<usize>()
+        Row::Vectors as usize + self.row_vectors(record).iter().sum::<usize>()
     }
 }
 
@@ -122,7 +127,25 @@ impl Needs {
     fn of(config: &Config, shape: Shape) -> Self {
         let vector = shape.dimension;
         match config.sampler {
-            Sampler::Hmc | Sampler::Rwmh | Sampler::Rmhmc => Self::default(),
+            Sampler::Hmc | Sampler::Rwmh => Self::default(),
+            Sampler::Rmhmc => Self {
+                reals: &["arrival_log_density", "arrival_kinetic"],
+                words: &["failed", "solving"],
+                parked: vec![
+                    ("EIGENVECTORS", vector * vector),
+                    ("CURVATURES", vector),
+                    ("SOFTENED", vector),
+                    ("SLOPES", vector),
+                    ("BASE", vector),
+                    ("ORIGIN_POSITION", vector),
+                    ("ORIGIN_MOMENTUM", vector),
+                    ("ARRIVAL_POSITION", vector),
+                    ("ARRIVAL_MOMENTUM", vector),
+                    ("ARRIVAL_GRADIENT", vector),
+                ],
+                scratch: vec![("ROTATED", vector * vector), ("COMPONENTS", vector), ("SPARE", vector)],
+                state: vec![],
+            },
             Sampler::Nuts => Self {
                 reals: &[
                     "tree_weight",
@@ -217,8 +240,8 @@ fn constant(text: &mut String, name: &str, value: usize) {
     let _ = writeln!(text, "const {name} = {value}u;");
 }
 
-/// Declares each variant under its name in upper snake case.
-fn enumerate(text: &mut String, variants: &[impl Debug], value: fn(usize) -> usize) {
+/// Declares each variant under `prefix` and its name in upper snake case.
+fn enumerate(text: &mut String, prefix: &str, variants: &[impl Debug], value: fn(usize) -> usize) {
     for (index, variant) in variants.iter().enumerate() {
         let mut name = String::new();
         for letter in format!("{variant:?}").chars() {
@@ -227,19 +250,20 @@ fn enumerate(text: &mut String, variants: &[impl Debug], value: fn(usize) -> usi
             }
             name.push(letter.to_ascii_uppercase());
         }
-        constant(text, &name, value(index));
+        constant(text, &format!("{prefix}{name}"), value(index));
     }
 }
 
 fn shared_constants(shape: Shape) -> String {
     let mut text = String::new();
-    enumerate(&mut text, Control::ALL, |index| index);
-    enumerate(&mut text, Tuning::ALL, |index| index);
-    enumerate(&mut text, Row::ALL, |index| index);
-    enumerate(&mut text, Rule::ALL, |index| index);
-    enumerate(&mut text, &Ending::ALL, |index| index);
-    enumerate(&mut text, Part::ALL, |index| 1 << index);
+    enumerate(&mut text, "", Control::ALL, |index| index);
+    enumerate(&mut text, "", Tuning::ALL, |index| index);
+    enumerate(&mut text, "ROW_", Row::ALL, |index| index);
+    enumerate(&mut text, "RULE_", Rule::ALL, |index| index);
+    enumerate(&mut text, "", &Ending::ALL, |index| index);
+    enumerate(&mut text, "WANT_", Part::ALL, |index| 1 << index);
     constant(&mut text, "KEY", KEY.start);
+    constant(&mut text, "SOLVE_TICKS", SOLVE_TICKS as usize);
     constant(&mut text, "COORDINATES", shape.coordinates());
     let mut tuning = Allocator { next: Tuning::Lower as usize + shape.dimension, text: &mut text };
     tuning.take_all(&[("UPPER", shape.dimension), ("POOLED_SCALE", shape.dimension), ("FACTOR", 0)]);
@@ -263,5 +287,3 @@ fn variables(reals: &[&str], words: &[&str]) -> String {
     }
     format!("{declare}fn load_variables() {{\n{load}}}\nfn save_variables() {{\n{save}}}\n")
 }
-
-const CURSOR: [&str; 3] = ["iteration", "stage", "stale"];

@@ -76,7 +76,10 @@ impl Program {
         };
         kernel.source.extend(SHARED);
         kernel.source += match config.sampler {
-            Sampler::Hmc | Sampler::Rmhmc => include_str!("../../shaders/samplers/hmc.wgsl"),
+            Sampler::Hmc => include_str!("../../shaders/samplers/hmc.wgsl"),
+            Sampler::Rmhmc => {
+                concat!(include_str!("../../shaders/softabs.wgsl"), include_str!("../../shaders/samplers/rmhmc.wgsl"))
+            }
             Sampler::Nuts => include_str!("../../shaders/samplers/nuts.wgsl"),
             Sampler::Rwmh => include_str!("../../shaders/samplers/rwmh.wgsl"),
         };

@@ -4,8 +4,8 @@
 //! dispatches of a bounded number of *ticks*, each one evaluation of the model.
 
 use super::Ensemble;
-use crate::exec::Fetch;
-use crate::kernel::layout::{ACCEPTANCE_TOTAL, Control, PROGRESS, Part, Rule, Tuning};
+use crate::exec::{ExecError, Fetch};
+use crate::kernel::layout::{ACCEPTANCE_TOTAL, Control, PROGRESS, Part, Rule, SOLVE_TICKS, Tuning};
 use crate::kernel::slices::{alignment_mask, tick_cost};
 use crate::kernel::{Advance, Block, Integrator, KernelError, Metric, Moments, Sampler, StepRule, ensure};
 use std::ops::{Index, IndexMut, Range};
@@ -142,14 +142,14 @@ impl Ensemble {
         controls[Control::MaxDepth] = advance.max_depth.clamp(1, self.config().max_depth);
         controls[Control::AlignmentMask] = alignment_mask(&self.program, &self.metric, self.mean_steps);
         controls[Control::StepRule] = match advance.step_rule {
-            StepRule::Fixed => Rule::FixedRule,
-            StepRule::Gain { .. } => Rule::GainRule,
-            StepRule::DualAveraging { .. } => Rule::DualAveragingRule,
+            StepRule::Fixed => Rule::Fixed,
+            StepRule::Gain { .. } => Rule::Gain,
+            StepRule::DualAveraging { .. } => Rule::DualAveraging,
         } as u32;
-        controls[Control::Parts] = u32::from(record.positions) << Part::WantPositions as u32
-            | u32::from(record.gradients) << Part::WantGradients as u32
-            | u32::from(record.proposals) << Part::WantProposals as u32
-            | u32::from(record.moments) << Part::WantMoments as u32;
+        controls[Control::Parts] = u32::from(record.positions) << Part::Positions as u32
+            | u32::from(record.gradients) << Part::Gradients as u32
+            | u32::from(record.proposals) << Part::Proposals as u32
+            | u32::from(record.moments) << Part::Moments as u32;
 
         let mut leg = Leg { controls, ends: Vec::new(), rows: layout.rows.start..layout.rows.start };
         let mut end = 0;
@@ -170,7 +170,8 @@ impl Ensemble {
     /// The ticks of one transition, or for NUTS the most that it can take.
     fn ticks_of(&self, steps: u32, controls: &Controls) -> u32 {
         match self.config().sampler {
-            Sampler::Hmc | Sampler::Rmhmc => steps,
+            Sampler::Hmc => steps,
+            Sampler::Rmhmc => 2 * SOLVE_TICKS * steps,
             Sampler::Nuts => (1 << controls[Control::MaxDepth]) + controls[Control::AlignmentMask],
             Sampler::Rwmh => 1,
         }
@@ -205,7 +206,7 @@ impl Ensemble {
             }
             if tick == last_tick || (in_step && finished != leg.ends.partition_point(|&end| end <= tick)) {
                 let unfinished = reached.iter().filter(|&&iteration| iteration as usize == finished).count();
-                return Err(crate::exec::ExecError::CutShort { unfinished, chains: self.chains() }.into());
+                return Err(ExecError::CutShort { unfinished, chains: self.chains() }.into());
             }
             // Once some chains have finished, a dispatch says little about the cost of a tick.
             if reached.iter().all(|&iteration| (iteration as usize) < leg.ends.len()) {

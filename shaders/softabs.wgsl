@@ -1,0 +1,182 @@
+// The SoftAbs metric (Betancourt 2013): G = Q diag(l coth(SHARPNESS l)) Q^T, where Q diag(l) Q^T is the Hessian of
+// -log p in the coordinates that SCALE whitens. One invocation does all of it.
+
+// No eigenvalue of G is below the inverse of this, which is of the order of a whitened coordinate's curvature. A
+// sharper floor makes G nearly singular wherever an eigenvalue changes sign, and the implicit steps then fail.
+const SHARPNESS = 1.0;
+// Jacobi's method converges quadratically; from a cold start it takes about six sweeps.
+const MOST_SWEEPS = 16u;
+
+fn eigenvector(r: u32) -> u32 {
+    return EIGENVECTORS + r * DIMENSION;
+}
+
+fn clear_work(first: u32, count: u32) {
+    for (var i = 0u; i < count; i++) {
+        set_work(first + i, 0.0);
+    }
+}
+
+// Multiplies entry (i, j) of a square matrix by factor scale_i scale_j.
+fn whiten_matrix(matrix: u32, factor: real) {
+    for (var i = 0u; i < DIMENSION; i++) {
+        let row_factor = factor * work(SCALE + i);
+        for (var j = 0u; j < DIMENSION; j++) {
+            let entry = matrix + i * DIMENSION + j;
+            set_work(entry, row_factor * work(SCALE + j) * work(entry));
+        }
+    }
+}
+
+// Rotates two vectors in their plane, as three shears.
+fn rotate_pair(first: u32, second: u32, spacing: u32, sine: real, half_tangent: real) {
+    work_add(first, spacing, second, spacing, DIMENSION, -half_tangent);
+    work_add(second, spacing, first, spacing, DIMENSION, sine);
+    work_add(first, spacing, second, spacing, DIMENSION, -half_tangent);
+}
+
+// One Jacobi rotation, which zeroes entry (p, q) of ROTATED. False if that was negligible already.
+fn annihilate(p: u32, q: u32) -> bool {
+    let entry = work(ROTATED + p * DIMENSION + q);
+    let first = work(ROTATED + p * (DIMENSION + 1u));
+    let second = work(ROTATED + q * (DIMENSION + 1u));
+    let needed = abs(entry) > 4.0 * EPSILON * (abs(first) + abs(second) + 1.0 / SHARPNESS) && is_finite(entry);
+    if needed {
+        let cotangent = 0.5 * (second - first) / entry;
+        let sign = select(real(1.0), real(-1.0), cotangent < 0.0);
+        let tangent = sign / (abs(cotangent) + sqrt(fma(cotangent, cotangent, real(1.0))));
+        let secant = sqrt(fma(tangent, tangent, real(1.0)));
+        let sine = tangent / secant;
+        let half_tangent = tangent / (1.0 + secant);
+        rotate_pair(ROTATED + p * DIMENSION, ROTATED + q * DIMENSION, 1u, sine, half_tangent);
+        rotate_pair(ROTATED + p, ROTATED + q, DIMENSION, sine, half_tangent);
+        rotate_pair(eigenvector(p), eigenvector(q), 1u, sine, half_tangent);
+        set_work(ROTATED + p * DIMENSION + q, 0.0);
+        set_work(ROTATED + q * DIMENSION + p, 0.0);
+    }
+    return needed;
+}
+
+fn forget_eigenvectors() {
+    clear_work(EIGENVECTORS, DIMENSION * DIMENSION);
+    for (var r = 0u; r < DIMENSION; r++) {
+        set_work(eigenvector(r) + r, 1.0);
+    }
+}
+
+// Diagonalises HESSIAN, starting from the last eigenvectors: near the last position they leave a sweep or two to do.
+fn diagonalise() {
+    for (var r = 0u; r < DIMENSION; r++) {
+        for (var i = 0u; i < DIMENSION; i++) {
+            set_work(SPARE + i, work_dot(HESSIAN + i * DIMENSION, 1u, eigenvector(r), 1u, DIMENSION));
+        }
+        for (var s = 0u; s <= r; s++) {
+            let entry = work_dot(SPARE, 1u, eigenvector(s), 1u, DIMENSION);
+            set_work(ROTATED + r * DIMENSION + s, entry);
+            set_work(ROTATED + s * DIMENSION + r, entry);
+        }
+    }
+    for (var sweep = 0u; sweep < MOST_SWEEPS; sweep++) {
+        var rotations = 0u;
+        for (var q = 1u; q < DIMENSION; q++) {
+            for (var p = 0u; p < q; p++) {
+                rotations += u32(annihilate(p, q));
+            }
+        }
+        if rotations == 0u {
+            break;
+        }
+    }
+}
+
+// Sets the metric at the position in `work`: the Hessian's EIGENVECTORS and CURVATURES, G's eigenvalues in SOFTENED,
+// and their derivatives by the curvatures in SLOPES.
+fn update_metric() {
+    hessian();
+    whiten_matrix(HESSIAN, -1.0);
+    diagonalise();
+    for (var r = 0u; r < DIMENSION; r++) {
+        let curvature = work(ROTATED + r * (DIMENSION + 1u));
+        let x = SHARPNESS * curvature;
+        let square = x * x;
+        let small = abs(x) < 0.05;
+        let coth = 1.0 / real_tanh(select(x, real(1.0), small));
+        let value_series = 1.0 + square * (1.0 / 3.0 - square * (1.0 / 45.0 - square * (2.0 / 945.0)));
+        let slope_series = x * (2.0 / 3.0 - square * (4.0 / 45.0 - square * (12.0 / 945.0)));
+        let bend = select(x * (coth * coth - 1.0), real(0.0), abs(x) > 20.0);
+        set_work(CURVATURES + r, curvature);
+        set_work(SOFTENED + r, select(x * coth, value_series, small) / SHARPNESS);
+        set_work(SLOPES + r, select(coth - bend, slope_series, small));
+    }
+}
+
+// x^T G x for a displacement, or x^T G^-1 x for a momentum.
+fn squared_length(x: u32, is_momentum: bool) -> real {
+    var sum = real(0.0);
+    for (var r = 0u; r < DIMENSION; r++) {
+        let along = work_dot(eigenvector(r), 1u, x, 1u, DIMENSION);
+        let weight = work(SOFTENED + r);
+        sum += along * along * select(weight, 1.0 / weight, is_momentum);
+    }
+    return sum;
+}
+
+// All of the Hamiltonian but -log p.
+fn riemannian_kinetic() -> real {
+    var log_determinant = real(0.0);
+    for (var r = 0u; r < DIMENSION; r++) {
+        log_determinant += real_log(work(SOFTENED + r));
+    }
+    return 0.5 * (squared_length(MOMENTUM, true) + log_determinant);
+}
+
+// COMPONENTS = Q^T G^-1 p.
+fn resolve_velocity() {
+    for (var r = 0u; r < DIMENSION; r++) {
+        set_work(COMPONENTS + r, work_dot(eigenvector(r), 1u, MOMENTUM, 1u, DIMENSION) / work(SOFTENED + r));
+    }
+}
+
+// to = Q COMPONENTS.
+fn compose(to: u32) {
+    clear_work(to, DIMENSION);
+    for (var r = 0u; r < DIMENSION; r++) {
+        work_add(to, 1u, eigenvector(r), 1u, DIMENSION, work(COMPONENTS + r));
+    }
+}
+
+// Turns a standard normal momentum into one with covariance G.
+fn colour_momentum() {
+    for (var r = 0u; r < DIMENSION; r++) {
+        set_work(COMPONENTS + r, sqrt(work(SOFTENED + r)) * work(MOMENTUM + r));
+    }
+    compose(MOMENTUM);
+}
+
+// The divided difference of the softened eigenvalues r and s, or its limit where they nearly coincide.
+fn divided_difference(r: u32, s: u32) -> real {
+    let gap = work(CURVATURES + r) - work(CURVATURES + s);
+    let close = abs(gap) < 20.0 * sqrt(real(EPSILON)) * work(SOFTENED + r);
+    let quotient = (work(SOFTENED + r) - work(SOFTENED + s)) / select(gap, real(1.0), close);
+    return select(quotient, 0.5 * (work(SLOPES + r) + work(SLOPES + s)), close);
+}
+
+// Leaves minus the derivative of `riemannian_kinetic` by the position in HESSIAN_GRADIENT. With u = Q^T G^-1 p and J
+// the divided differences, that energy changes by tr(M dH), where M = Q (diag(slope / softened) - J o u u^T) Q^T / 2.
+fn metric_force() {
+    resolve_velocity();
+    clear_work(WEIGHTS, DIMENSION * DIMENSION);
+    for (var r = 0u; r < DIMENSION; r++) {
+        clear_work(SPARE, DIMENSION);
+        work_add(SPARE, 1u, eigenvector(r), 1u, DIMENSION, work(SLOPES + r) / work(SOFTENED + r));
+        for (var s = 0u; s < DIMENSION; s++) {
+            let weight = divided_difference(r, s) * work(COMPONENTS + r) * work(COMPONENTS + s);
+            work_add(SPARE, 1u, eigenvector(s), 1u, DIMENSION, -weight);
+        }
+        for (var i = 0u; i < DIMENSION; i++) {
+            work_add(WEIGHTS + i * DIMENSION, 1u, SPARE, 1u, DIMENSION, work(eigenvector(r) + i));
+        }
+    }
+    whiten_matrix(WEIGHTS, 0.5);
+    hessian_gradient();
+}
