@@ -51,7 +51,7 @@ impl Program {
     /// Adds the sampler that `config` names to `target`.
     pub fn join(target: Target, device: &Device, config: Config) -> Result<Self, KernelError> {
         let shape = Shape { dimension: target.dimension, discrete: target.discrete };
-        check(&config, shape)?;
+        check(&config, shape, target.kernel.team)?;
         let mut kernel = target.kernel;
         let layout = Layout::new(&config, shape, kernel.work_slots);
         kernel.work_in_registers &=
@@ -96,7 +96,7 @@ impl Program {
     }
 }
 
-fn check(config: &Config, shape: Shape) -> Result<(), KernelError> {
+fn check(config: &Config, shape: Shape, team: usize) -> Result<(), KernelError> {
     ensure(config.chains > 0, || "there must be at least one chain".into())?;
     ensure((1..=DEEPEST_TREE).contains(&config.max_depth), || {
         format!("the maximum tree depth must be from 1 to {DEEPEST_TREE}, not {}", config.max_depth)
@@ -109,6 +109,7 @@ fn check(config: &Config, shape: Shape) -> Result<(), KernelError> {
                 shape.dimension
             )
         })?;
+        ensure(team == 1, || "Riemannian HMC cannot share a chain among a team".into())?;
         ensure(config.bounds == Bounds::Transform, || {
             "Riemannian HMC needs transformed bounds: its implicit steps can neither bounce nor stop at a wall".into()
         })?;
