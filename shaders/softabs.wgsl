@@ -28,35 +28,6 @@ fn whiten_matrix(matrix: u32, factor: real) {
     }
 }
 
-// Rotates two vectors in their plane, as three shears.
-fn rotate_pair(first: u32, second: u32, spacing: u32, sine: real, half_tangent: real) {
-    work_add(first, spacing, second, spacing, DIMENSION, -half_tangent);
-    work_add(second, spacing, first, spacing, DIMENSION, sine);
-    work_add(first, spacing, second, spacing, DIMENSION, -half_tangent);
-}
-
-// One Jacobi rotation, which zeroes entry (p, q) of ROTATED. False if that was negligible already.
-fn annihilate(p: u32, q: u32) -> bool {
-    let entry = work(ROTATED + p * DIMENSION + q);
-    let first = work(ROTATED + p * (DIMENSION + 1u));
-    let second = work(ROTATED + q * (DIMENSION + 1u));
-    let needed = abs(entry) > 4.0 * EPSILON * (abs(first) + abs(second) + 1.0 / SHARPNESS) && is_finite(entry);
-    if needed {
-        let cotangent = 0.5 * (second - first) / entry;
-        let sign = select(real(1.0), real(-1.0), cotangent < 0.0);
-        let tangent = sign / (abs(cotangent) + sqrt(fma(cotangent, cotangent, real(1.0))));
-        let secant = sqrt(fma(tangent, tangent, real(1.0)));
-        let sine = tangent / secant;
-        let half_tangent = tangent / (1.0 + secant);
-        rotate_pair(ROTATED + p * DIMENSION, ROTATED + q * DIMENSION, 1u, sine, half_tangent);
-        rotate_pair(ROTATED + p, ROTATED + q, DIMENSION, sine, half_tangent);
-        rotate_pair(eigenvector(p), eigenvector(q), 1u, sine, half_tangent);
-        set_work(ROTATED + p * DIMENSION + q, 0.0);
-        set_work(ROTATED + q * DIMENSION + p, 0.0);
-    }
-    return needed;
-}
-
 fn forget_eigenvectors() {
     clear_work(EIGENVECTORS, DIMENSION * DIMENSION);
     for (var r = 0u; r < DIMENSION; r++) {
@@ -80,7 +51,9 @@ fn diagonalise() {
         var rotations = 0u;
         for (var q = 1u; q < DIMENSION; q++) {
             for (var p = 0u; p < q; p++) {
-                rotations += u32(annihilate(p, q));
+                let size = abs(work(ROTATED + p * (DIMENSION + 1u))) + abs(work(ROTATED + q * (DIMENSION + 1u)));
+                let negligible = 4.0 * EPSILON * (size + 1.0 / SHARPNESS);
+                rotations += u32(jacobi_rotation(ROTATED, EIGENVECTORS, DIMENSION, p, q, negligible));
             }
         }
         if rotations == 0u {

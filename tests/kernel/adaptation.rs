@@ -1,0 +1,73 @@
+//! What chains adapt and accumulate on the device, against the same rules applied to their recorded draws.
+
+use crate::support::*;
+use gpu_hmc::exec::Device;
+use gpu_hmc::kernel::{Advance, Ending, Metric, Record, Sampler, StepRule};
+
+const CHAINS: usize = 20;
+
+fn step_sizes_follow_their_rules(device: &Device) {
+    let mut ensemble = skewed_ensemble(device, config(Sampler::Nuts, CHAINS), 0.3);
+    let step_rule = StepRule::Gain { target: 0.7, gain: 0.5 };
+    let block = advance(&mut ensemble, &Advance { step_rule, ..Advance::new(&[1; 10]) });
+    let expected: Vec<f64> = block.totals.acceptance.iter().map(|sum| 0.3 * (0.5 * (sum - 7.0)).exp()).collect();
+    assert!(largest_gap(&ensemble.step_sizes().unwrap(), &expected) < 1e-4);
+
+    // Hoffman and Gelman (2014), algorithm 5.
+    ensemble.set_step_sizes(&[0.3; CHAINS]).unwrap();
+    let step_rule = StepRule::DualAveraging { target: 0.8 };
+    let block = advance(&mut ensemble, &Advance { step_rule, ..Advance::new(&[1; 30]) });
+    let averaged = |chain: usize| {
+        let (mut error, mut average) = (0.0, 0.0);
+        for (count, draw) in (1..).map(f64::from).zip(block.draws()) {
+            error += (0.8 - draw.acceptances()[chain] - error) / (count + 10.0);
+            average += (3f64.ln() - error * count.sqrt() / 0.05 - average) * count.powf(-0.75);
+        }
+        average.exp()
+    };
+    let expected: Vec<f64> = (0..CHAINS).map(averaged).collect();
+    assert!(largest_gap(&ensemble.averaged_step_sizes().unwrap(), &expected) < 1e-4);
+}
+
+fn scouting_shrinks_the_scale_of_a_steep_coordinate(device: &Device) {
+    let source = "parameters { real x; real y; } model { target += -1e4 * x - 0.1 * y; }";
+    let mut ensemble = start(program(source, device, config(Sampler::Hmc, 1)), device, &[0.0; 2], 0.01);
+    ensemble.set_metric(Metric::PerChain(vec![1.0; 2])).unwrap();
+    advance(&mut ensemble, &Advance { scout: true, ..Advance::new(&[1; 3]) });
+    let Metric::PerChain(scales) = ensemble.metric().unwrap() else { panic!("the metric changed its form") };
+    assert!(largest_gap(&scales, &[(1e8_f64 * 7.0 / 8.0).powf(-0.25), 1.0]) < 1e-6);
+}
+
+/// 700 iterations are more than the device has rows for.
+fn moments_totals_and_thinning_agree_with_the_draws(device: &Device) {
+    let mut ensemble = skewed_ensemble(device, config(Sampler::Nuts, CHAINS), 0.9);
+    let origin = ensemble.snapshot().unwrap();
+    let record = Record { moments: true, ..Record::POSITIONS };
+    let request = Advance { record, max_depth: 2, ..Advance::new(&[1; 700]) };
+    let all = advance(&mut ensemble, &request);
+    assert_eq!(all.draws().len(), 700);
+    let moments = all.moments.as_ref().unwrap();
+    for index in 0..3 * CHAINS {
+        let values = all.draws().map(|draw| draw.positions()[index]);
+        let centre = mean(values.clone());
+        assert!((moments.means[index] - centre).abs() < 1e-4);
+        assert!((moments.squares[index] / values.map(|x| (x - centre).powi(2)).sum::<f64>() - 1.0).abs() < 1e-4);
+    }
+    for (ending, totals) in [(Ending::Diverged, &all.totals.divergences), (Ending::Saturated, &all.totals.saturations)]
+    {
+        let count = all.draws().flat_map(|draw| draw.endings()).filter(|&other| other == ending).count() as u64;
+        assert!(count > 0 && count == totals.iter().sum::<u64>(), "{ending:?}: {count}");
+    }
+    assert_eq!(all.draws().flat_map(|draw| draw.steps()).sum::<f64>(), all.gradients as f64);
+
+    ensemble.restore(&origin).unwrap();
+    let thinned = advance(&mut ensemble, &Advance { skip: 5, thin: 9, ..request });
+    assert!(thinned.draws().map(|draw| draw.positions()).eq(all.draws().skip(5).step_by(9).map(|d| d.positions())));
+    assert_eq!(thinned.moments, all.moments);
+}
+
+on_both_executors!(
+    step_sizes_follow_their_rules,
+    scouting_shrinks_the_scale_of_a_steep_coordinate,
+    moments_totals_and_thinning_agree_with_the_draws,
+);
