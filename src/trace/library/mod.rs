@@ -14,6 +14,7 @@ mod hidden_markov;
 mod higher_order;
 pub mod linalg;
 mod matrices;
+mod ode;
 pub mod operators;
 mod quadrature;
 pub mod reductions;
@@ -56,6 +57,7 @@ static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
     hidden_markov::register(&mut library);
     higher_order::register(&mut library);
     matrices::register(&mut library);
+    ode::register(&mut library);
     operators::register(&mut library);
     reductions::register(&mut library);
     scalar::register(&mut library);
