@@ -2,8 +2,10 @@
 
 use std::fmt::Write;
 
-use super::{Result, Value, limits};
+use super::{Failure, Result, Value, limits};
 use crate::draws::{Column, Role};
+use crate::stan::Type;
+use crate::stan::ast::Declaration;
 
 /// The columns of the variables added so far.
 #[derive(Default)]
@@ -15,17 +17,17 @@ pub struct Columns {
 
 impl Columns {
     /// Adds the columns of a variable of this shape.
-    pub fn add(&mut self, name: &str, role: Role, shape: &Value) -> Result<()> {
+    pub fn add(&mut self, Declaration { name, ty, .. }: &Declaration, role: Role, shape: &Value) -> Result<()> {
         let start = self.columns.len();
         // A column's name takes several times the room of a number.
         limits::allow_container(&[start + shape.reals().len(), 4])
-            .map_err(|_| super::Failure::limit(format!("`{name}` has too many elements to store its draws")))?;
-        self.add_part(name, role, &shape.refill(&mut (start..).map(|position| (position as f64).into())));
+            .map_err(|_| Failure::limit(format!("`{name}` has too many elements to store its draws")))?;
+        self.add_part(name, ty, role, &shape.refill(&mut (start..).map(|position| (position as f64).into())));
         Ok(())
     }
 
     /// Adds a value whose scalars are their own positions. The first index runs fastest.
-    fn add_part(&mut self, name: &str, role: Role, numbered: &Value) {
+    fn add_part(&mut self, name: &str, ty: &Type, role: Role, numbered: &Value) {
         let shape = numbered.shape();
         let mut index = vec![0; shape.len()];
         for _ in 0..shape.iter().product() {
@@ -33,17 +35,19 @@ impl Columns {
             for (at, position) in index.iter().enumerate() {
                 write!(name, "{}{}", if at == 0 { '[' } else { ',' }, position + 1).expect("a string takes any text");
             }
-            name.extend((!index.is_empty()).then_some(']'));
-            match element(numbered, &index) {
-                Value::Tuple(fields) => {
-                    for (at, field) in fields.iter().enumerate() {
-                        self.add_part(&format!("{name}:{}", at + 1), role, field);
+            let close = if index.is_empty() { "" } else { "]" };
+            match (element(numbered, &index), ty.peel().0) {
+                (Value::Tuple(fields), Type::Tuple(types)) => {
+                    for (at, (field, ty)) in fields.iter().zip(types.iter()).enumerate() {
+                        self.add_part(&format!("{name}{close}:{}", at + 1), ty, role, field);
                     }
                 }
-                scalar => {
-                    self.positions.extend(scalar.int().map(|position| position as usize));
-                    self.columns.push(Column { name, role, integer: scalar.is_int() });
+                (Value::Tuple(parts), _) => {
+                    let open = if index.is_empty() { '[' } else { ',' };
+                    self.add_scalar(format!("{name}{open}real]"), role, &parts[0]);
+                    self.add_scalar(format!("{name}{open}imag]"), role, &parts[1]);
                 }
+                (scalar, _) => self.add_scalar(name + close, role, &scalar),
             }
             for (position, &size) in index.iter_mut().zip(&shape) {
                 *position = (*position + 1) % size;
@@ -52,6 +56,11 @@ impl Columns {
                 }
             }
         }
+    }
+
+    fn add_scalar(&mut self, name: String, role: Role, numbered: &Value) {
+        self.positions.extend(numbered.int().map(|position| position as usize));
+        self.columns.push(Column { name, role, integer: numbered.is_int() });
     }
 }
 

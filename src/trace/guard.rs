@@ -104,6 +104,7 @@ impl Guards {
 }
 
 /// Whether an int is not zero, as a condition.
+#[inline]
 pub fn truth(x: Real) -> Real {
     match x.definition() {
         Some((Op::Unary(op), _)) if op.is_condition() => x,

@@ -100,6 +100,18 @@ pub fn read(mut value: &Value, mut selectors: &[Selector]) -> Result<Value> {
     }
 }
 
+/// [`read`], for an element of a vector or of an array of scalars.
+#[inline]
+pub fn read_scalar(value: &Value, index: Selector) -> Result<Real> {
+    match value {
+        Value::Array(elements) if let Some(at) = index.plain(elements.len()) => elements[at].real(),
+        Value::Vector(elements) | Value::RowVector(elements) if let Some(at) = index.plain(elements.len()) => {
+            Ok(elements[at])
+        }
+        _ => read_general(value, &index, &[])?.real(),
+    }
+}
+
 fn read_general(value: &Value, first: &Selector, rest: &[Selector]) -> Result<Value> {
     match value {
         Value::Array(elements) => {

@@ -115,7 +115,7 @@ impl Instance {
     fn lay_out(&mut self, interpreter: &mut Interpreter, program: &Program) -> Result<()> {
         let mut add = |interpreter: &mut Interpreter, declaration: &Declaration, role| {
             let shape = interpreter.blank(&declaration.sized)?;
-            self.columns.add(&declaration.name, role, &shape).map(|()| shape)
+            self.columns.add(declaration, role, &shape).map(|()| shape)
         };
         let mut ints = Vec::new();
         let mut positions = 0..;
@@ -182,7 +182,9 @@ impl Instance {
     }
 
     fn interpreter(&self, purpose: Purpose) -> Interpreter<'_> {
-        Interpreter::new(&self.program, &self.globals, purpose)
+        let mut interpreter = Interpreter::new(&self.program, &self.globals, purpose);
+        interpreter.ranges.inputs = &self.coordinates;
+        interpreter
     }
 
     /// Defines the parameters from a point, and runs `transformed parameters`.

@@ -14,6 +14,7 @@ pub mod library;
 mod limits;
 mod matrix;
 mod parameters;
+mod range;
 mod support;
 mod value;
 mod walk;

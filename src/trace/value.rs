@@ -60,6 +60,11 @@ impl Value {
         Self::Tuple(Arc::new(elements.into_iter().collect()))
     }
 
+    /// An array with these dimensions, holding this value everywhere.
+    pub fn repeated(self, dimensions: &[usize]) -> Self {
+        dimensions.iter().rfold(self, |element, &size| Self::Array(Arc::new(vec![element; size])))
+    }
+
     /// Whether this is an int or a real.
     pub fn is_scalar(&self) -> bool {
         matches!(self, Self::Int(_) | Self::Real(_))

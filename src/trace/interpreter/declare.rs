@@ -56,11 +56,10 @@ impl Interpreter<'_> {
             SizedType::Basic(Type::RowVector, ..) => Value::RowVector(Arc::new(scalars())),
             SizedType::Basic(Type::Matrix, ..) => Matrix::new(outer[depth], outer[depth + 1], scalars()).into(),
             SizedType::Basic(Type::Int | Type::Real, ..) => self.blank(sized)?,
-            SizedType::Basic(..) => return Err(Failure::unsupported("complex numbers are not supported")),
-            SizedType::Array(_, element) => {
-                let element = self.blank_inside(outer, element)?;
-                outer[depth..].iter().rfold(element, |element, &size| Value::Array(Arc::new(vec![element; size])))
+            SizedType::Basic(..) => {
+                Value::tuple([f64::NAN; 2].map(|part| Real::from(part).into())).repeated(&outer[depth..])
             }
+            SizedType::Array(_, element) => self.blank_inside(outer, element)?.repeated(&outer[depth..]),
             SizedType::Tuple(fields) => {
                 Value::tuple(fields.iter().map(|field| self.blank_inside(outer, field)).collect::<Result<Vec<_>>>()?)
             }
@@ -74,6 +73,9 @@ impl Interpreter<'_> {
     pub fn declared(&mut self, sized: &SizedType) -> Result<Declared> {
         Ok(match sized {
             SizedType::Basic(Type::Int, ..) => Declared::Int(Vec::new()),
+            SizedType::Basic(ty, sizes, _) if ty.has_complex() => {
+                Declared::Real([self.sizes(sizes)?, vec![2]].concat())
+            }
             SizedType::Basic(_, sizes, _) => Declared::Real(self.sizes(sizes)?),
             SizedType::Tuple(fields) => {
                 Declared::Tuple(Vec::new(), fields.iter().map(|field| self.declared(field)).collect::<Result<_>>()?)
@@ -155,7 +157,7 @@ impl Interpreter<'_> {
 fn fill(blank: &Value, typed: &Typed, next: &mut usize) -> Value {
     let at = *next;
     if !matches!(blank, Value::Array(_)) {
-        *next += if matches!(blank, Value::Tuple(_)) { 1 } else { blank.size() };
+        *next += if matches!(typed, Typed::Tuple(_)) { 1 } else { blank.size() };
     }
     match (blank, typed) {
         (Value::Array(elements), _) => Value::array(elements.iter().map(|element| fill(element, typed, next))),

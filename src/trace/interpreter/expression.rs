@@ -1,6 +1,6 @@
 //! Expressions.
 
-use super::Interpreter;
+use super::{Interpreter, complex};
 use crate::graph::Real;
 use crate::stan::Type;
 use crate::stan::ast::{BinaryOperator, Callee, Expr, ExprKind, Index, Slot};
@@ -13,19 +13,53 @@ impl Interpreter<'_> {
     /// The value of an expression.
     #[inline]
     pub fn evaluate(&mut self, expr: &Expr) -> Result<Value> {
-        match expr.kind {
-            ExprKind::Int(int) => Ok(Value::Int(f64::from(int).into())),
-            ExprKind::Real(real) => Ok(Value::Real(real.into())),
-            ExprKind::Variable(slot) => Ok(self.variable(slot).clone()),
+        match (&expr.ty, &expr.kind) {
+            (Type::Int, _) => self.scalar(expr).map(Value::Int),
+            (Type::Real, _) => self.scalar(expr).map(Value::Real),
+            (_, ExprKind::Variable(slot)) => Ok(self.variable(*slot).clone()),
             _ => self.compound(expr).map_err(|failure| failure.at(expr.span)),
         }
     }
 
-    fn compound(&mut self, expr: &Expr) -> Result<Value> {
-        let value = match &expr.kind {
+    /// The value of an int or real. Most of a loop's time goes here, so the common kinds make no [`Value`].
+    #[inline]
+    pub(super) fn scalar(&mut self, expr: &Expr) -> Result<Real> {
+        match expr.kind {
+            ExprKind::Int(int) => Ok(f64::from(int).into()),
+            ExprKind::Real(real) => Ok(real.into()),
+            ExprKind::Variable(slot) => self.variable(slot).real(),
+            _ => self.compound_scalar(expr).map_err(|failure| failure.at(expr.span)),
+        }
+    }
+
+    fn compound_scalar(&mut self, expr: &Expr) -> Result<Real> {
+        match &expr.kind {
+            ExprKind::Promote(operand) => self.scalar(operand),
             ExprKind::Binary(operator @ (BinaryOperator::And | BinaryOperator::Or), left, right) => {
-                Value::Int(self.logical(expr.id, *operator == BinaryOperator::And, left, right)?)
+                self.logical(expr.id, *operator == BinaryOperator::And, left, right)
             }
+            ExprKind::Binary(operator, left, right) if matches!(left.ty, Type::Int | Type::Real) => {
+                let (left, right) = (self.scalar(left)?, self.scalar(right)?);
+                self.enter(expr.id);
+                operators::scalar(*operator, matches!(expr.ty, Type::Int), left, right)
+            }
+            ExprKind::Index(container, indices)
+                if let (&ExprKind::Variable(slot), [Index::Single(index)]) = (&container.kind, &indices[..]) =>
+            {
+                let index = Selector::One(self.scalar(index)?);
+                self.enter(expr.id);
+                index::read_scalar(self.variable(slot), index).map_err(|failure| self.naming(slot, failure))
+            }
+            _ => self.compound(expr)?.real(),
+        }
+    }
+
+    #[inline(never)]
+    fn compound(&mut self, expr: &Expr) -> Result<Value> {
+        if let Some((name, operands)) = complex::operation(expr, &self.program.library) {
+            return self.complex_operation(expr, name, &operands);
+        }
+        let value = match &expr.kind {
             ExprKind::Binary(operator, left, right) => {
                 let (left, right) = (self.evaluate(left)?, self.evaluate(right)?);
                 self.enter(expr.id);
@@ -38,11 +72,7 @@ impl Interpreter<'_> {
             }
             ExprKind::Index(container, indices) => return self.index(expr.id, container, indices),
             ExprKind::Promote(operand) => promote(self.evaluate(operand)?, &expr.ty),
-            ExprKind::Call(call) => match self.call(call, expr.id, expr.span)? {
-                // The library cannot see whether an empty array is one of ints.
-                Value::Int(x) if expr.ty == Type::Real => Value::Real(x),
-                value => value,
-            },
+            ExprKind::Call(call) => self.call(call, expr.id, expr.span)?,
             ExprKind::Conditional(condition, then, otherwise) => {
                 return self.conditional(expr.id, condition, then, otherwise);
             }
@@ -66,9 +96,11 @@ impl Interpreter<'_> {
             ExprKind::Target => self.target().into(),
             ExprKind::Array(elements) => Value::array(self.evaluate_all(elements)?),
             ExprKind::Tuple(elements) => Value::tuple(self.evaluate_all(elements)?),
+            ExprKind::Row(elements) if expr.ty.has_complex() => Value::array(self.evaluate_all(elements)?),
             ExprKind::Row(elements) => row(&self.evaluate_all(elements)?)?,
             ExprKind::Field(tuple, field) => self.evaluate(tuple)?.elements()[*field].clone(),
-            _ => return Err(Failure::unsupported("complex numbers are not supported")),
+            ExprKind::Imaginary(y) => Value::tuple([0.0, *y].map(|part| Real::from(part).into())),
+            _ => unreachable!("the callers take the other kinds"),
         })
     }
 
@@ -83,7 +115,7 @@ impl Interpreter<'_> {
 
     /// The value of a condition.
     pub(super) fn condition(&mut self, expr: &Expr) -> Result<Real> {
-        Ok(truth(self.evaluate(expr)?.real()?))
+        Ok(truth(self.scalar(expr)?))
     }
 
     /// Runs `work` where a node holds. The inner result is a failure that has become a rejection there.
@@ -127,7 +159,7 @@ impl Interpreter<'_> {
     pub(super) fn push_selectors(&mut self, indices: &[Index]) -> Result<()> {
         for index in indices {
             let selector = match index {
-                Index::Single(index) => Selector::One(self.evaluate(index)?.real()?),
+                Index::Single(index) => Selector::One(self.scalar(index)?),
                 Index::Multiple(indices) => Selector::Many(self.evaluate(indices)?),
                 Index::Range(first, last) => {
                     let mut end = |end: &Option<Expr>| end.as_ref().map(|end| self.known_int(end)).transpose();
@@ -163,7 +195,7 @@ impl Interpreter<'_> {
     }
 }
 
-/// Converts the ints that `ty` wants as reals.
+/// Converts the ints that `ty` wants as reals, and the reals that it wants as complex.
 pub(super) fn promote(value: Value, ty: &Type) -> Value {
     match (value, ty) {
         (Value::Int(x), Type::Real) => Value::Real(x),
@@ -171,6 +203,8 @@ pub(super) fn promote(value: Value, ty: &Type) -> Value {
         (Value::Tuple(fields), Type::Tuple(types)) => {
             Value::tuple(fields.iter().zip(types.iter()).map(|(x, ty)| promote(x.clone(), ty)))
         }
+        (value @ (Value::Array(_) | Value::Tuple(_)), _) => value,
+        (value, _) if ty.has_complex() => complex::interleave(&value, &value.map(|_| Real::ZERO)),
         (value, _) => value,
     }
 }

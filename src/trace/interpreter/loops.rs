@@ -11,6 +11,8 @@ use crate::trace::limits::{MOST_PASSES, MOST_WHILE_STEPS};
 use crate::trace::walk::{Part, Walk};
 use crate::trace::{Failure, Result, Value};
 
+/// A `for` loop whose ends are nodes is unrolled if it can have no more passes than this.
+const MOST_MASKED_PASSES: f64 = 10_000.0;
 /// The most scalars that a shader loop may carry from pass to pass.
 const MOST_CARRIED: usize = 1000;
 /// Outputs with more are better evaluated draw by draw.
@@ -38,21 +40,27 @@ impl Interpreter<'_> {
         })
     }
 
-    /// Runs one pass, and returns how it ends the loop, if it does.
+    /// Runs one pass where `runs` holds, and returns how it ends the loop, if it does.
     #[inline]
-    fn pass(&mut self, body: &[Statement]) -> Result<Option<Flow>> {
+    fn pass(&mut self, runs: Real, body: &[Statement]) -> Result<Option<Flow>> {
         self.budget.step()?;
-        let level = self.guards.open(Real::ONE);
+        let level = self.guards.open(runs);
         let outcome = self.statements(body);
         let none_continued = self.guards.own(level).is(1.0);
         Ok(self.guards.close(outcome)?.ok().filter(|&flow| flow >= Flow::Break && none_continued))
     }
 
-    fn visit(&mut self, slot: Slot, mut values: impl Iterator<Item = Value>, body: &[Statement]) -> Result<Flow> {
+    /// Runs a pass for each value, where its condition holds.
+    fn visit(
+        &mut self,
+        slot: Slot,
+        mut passes: impl Iterator<Item = (Value, Real)>,
+        body: &[Statement],
+    ) -> Result<Flow> {
         self.in_loop(|this| {
-            let ending = values.find_map(|value| {
+            let ending = passes.find_map(|(value, runs)| {
                 this.define(slot, value);
-                this.pass(body).transpose()
+                this.pass(runs, body).transpose()
             });
             ending.unwrap_or(Ok(Flow::Normal))
         })
@@ -60,15 +68,31 @@ impl Interpreter<'_> {
 
     pub(super) fn for_each(&mut self, slot: Slot, container: &Expr, body: &[Statement]) -> Result<Flow> {
         match self.evaluate(container)? {
-            Value::Array(elements) => self.visit(slot, elements.iter().cloned(), body),
-            other => self.visit(slot, other.reals().iter().map(|&x| Value::Real(x)), body),
+            Value::Array(rows) if container.ty == Type::ComplexMatrix => {
+                let column =
+                    |j: usize| rows.iter().filter_map(move |row| Some((row.elements().get(j)?.clone(), Real::ONE)));
+                self.visit(slot, (0..rows.first().map_or(0, Value::size)).flat_map(column), body)
+            }
+            Value::Array(elements) => {
+                self.visit(slot, elements.iter().map(|element| (element.clone(), Real::ONE)), body)
+            }
+            other => self.visit(slot, other.reals().iter().map(|&x| (Value::Real(x), Real::ONE)), body),
         }
     }
 
     pub(super) fn for_loop(&mut self, id: u32, slot: Slot, ends: [&Expr; 2], body: &[Statement]) -> Result<Flow> {
-        let (first, last) = (self.evaluate(ends[0])?.real()?, self.evaluate(ends[1])?.real()?);
-        if let (Some(first), Some(last)) = (first.known(), last.known()) {
-            return self.visit(slot, (first as i64..=last as i64).map(|int| Value::Int((int as f64).into())), body);
+        let (first, last) = (self.scalar(ends[0])?, self.scalar(ends[1])?);
+        let ([least, latest_start], [earliest_end, most]) = (self.ranges.of(first), self.ranges.of(last));
+        // Where the ends are nodes, masked passes keep the counter known, and with it the indices in the body.
+        if first.known().and(last.known()).is_some() || most - least < MOST_MASKED_PASSES {
+            let site = self.site_of(id);
+            let passes = (least as i64..=most as i64).map(|int| {
+                let int = int as f64;
+                graph::set_context(site);
+                let started = if int < latest_start { first.le(int) } else { Real::ONE };
+                (Value::Int(int.into()), if int > earliest_end { started.and(last.ge(int)) } else { started })
+            });
+            return self.visit(slot, passes, body);
         }
         self.in_loop(|this| {
             this.define(slot, Value::Int(first));
@@ -89,7 +113,7 @@ impl Interpreter<'_> {
                 {
                     return this.shader_loop(id, holds, Test::While(condition), body);
                 }
-                if let Some(flow) = this.pass(body)? {
+                if let Some(flow) = this.pass(Real::ONE, body)? {
                     return Ok(flow);
                 }
                 if this.budget.steps - start > MOST_WHILE_STEPS {
@@ -135,7 +159,7 @@ impl Interpreter<'_> {
     }
 
     fn pass_and_test(&mut self, id: u32, test: Test, body: &[Statement]) -> Result<Real> {
-        if self.pass(body)?.is_some() {
+        if self.pass(Real::ONE, body)?.is_some() {
             return Ok(Real::ZERO);
         }
         self.enter(id);

@@ -1,6 +1,7 @@
 //! The tree-walking interpreter. It runs on known values and traces on nodes, with no difference in the code.
 
 mod call;
+pub mod complex;
 mod declare;
 mod expression;
 mod loops;
@@ -11,6 +12,7 @@ use super::guard::Guards;
 use super::index::Selector;
 use super::library::{Function, check};
 use super::limits::Budget;
+use super::range::Ranges;
 use super::{Result, Value};
 use crate::graph::{self, Real, select};
 use crate::stan::Program;
@@ -75,6 +77,8 @@ pub struct Interpreter<'a> {
     frame: Frame,
     guards: Guards,
     budget: Budget,
+    /// What is known of the values of ints that are nodes.
+    pub ranges: Ranges<'a>,
     /// The terms of the target.
     terms: Vec<Real>,
     /// The output of `print`.
@@ -108,6 +112,7 @@ impl<'a> Interpreter<'a> {
             },
             guards: Guards::default(),
             budget: Budget::new(),
+            ranges: Ranges::default(),
             terms: Vec::new(),
             printed: String::new(),
             functions: vec![None; program.library.len()],

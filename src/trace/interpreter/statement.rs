@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::expression::promote;
-use super::{Flow, Interpreter, Purpose};
+use super::{Flow, Interpreter, Purpose, complex};
 use crate::graph::{self, Real};
 use crate::stan::ast::{Access, BinaryOperator, Expr, Pattern, Place, Printable, Statement, StatementKind};
 use crate::trace::guard::merge;
@@ -28,6 +28,9 @@ impl Interpreter<'_> {
         let id = statement.id;
         match &statement.kind {
             StatementKind::Declare(declaration) => self.declare(declaration)?,
+            StatementKind::Assign(place, Some(operator), value) if place.ty.has_complex() => {
+                self.update_complex(id, place, *operator, value)?;
+            }
             StatementKind::Assign(place, operator, value) => {
                 let value = self.evaluate(value)?;
                 self.assign(id, place, *operator, value)?;
@@ -59,35 +62,48 @@ impl Interpreter<'_> {
         Ok(Flow::Normal)
     }
 
-    fn assign(&mut self, id: u32, place: &Place, operator: Option<BinaryOperator>, value: Value) -> Result<()> {
+    /// Runs `work` with the way to a place on the stack of selectors, from the position that it is given.
+    #[inline]
+    fn at_place(&mut self, id: u32, place: &Place, work: impl FnOnce(&mut Self, usize) -> Result<()>) -> Result<()> {
         let start = self.selectors.len();
-        let outcome = self.assign_from(start, id, place, operator, value);
+        let found = place.path.iter().try_for_each(|access| match access {
+            Access::Index(indices) => self.push_selectors(indices),
+            Access::Field(field) => {
+                self.selectors.push(Selector::Field(*field));
+                Ok(())
+            }
+        });
+        self.enter(id);
+        let outcome = found.and_then(|()| work(self, start));
         self.selectors.truncate(start);
         outcome.map_err(|failure| self.naming(place.slot, failure))
     }
 
     #[inline]
-    fn assign_from(
-        &mut self,
-        start: usize,
-        id: u32,
-        place: &Place,
-        operator: Option<BinaryOperator>,
-        mut value: Value,
-    ) -> Result<()> {
-        for access in &place.path {
-            match access {
-                Access::Index(indices) => self.push_selectors(indices)?,
-                Access::Field(field) => self.selectors.push(Selector::Field(*field)),
+    fn store(&mut self, place: &Place, start: usize, value: Value) -> Result<()> {
+        let variable = &mut self.variables[self.frame.base + place.slot];
+        index::write(&mut variable.value, &self.selectors[start..], value, self.guards.since(variable.depth))
+    }
+
+    fn assign(&mut self, id: u32, place: &Place, operator: Option<BinaryOperator>, mut value: Value) -> Result<()> {
+        self.at_place(id, place, |this, start| {
+            if let Some(operator) = operator {
+                let old = index::read(this.variable(place.slot), &this.selectors[start..])?;
+                value = operators::binary(operator, &old, &value)?;
+                this.budget.made(value.size());
             }
-        }
-        self.enter(id);
-        let (variable, selectors) = (&mut self.variables[self.frame.base + place.slot], &self.selectors[start..]);
-        if let Some(operator) = operator {
-            value = operators::binary(operator, &index::read(&variable.value, selectors)?, &value)?;
-            self.budget.made(value.size());
-        }
-        index::write(&mut variable.value, selectors, value, self.guards.since(variable.depth))
+            this.store(place, start, value)
+        })
+    }
+
+    fn update_complex(&mut self, id: u32, place: &Place, operator: BinaryOperator, operand: &Expr) -> Result<()> {
+        let value = self.evaluate(operand)?;
+        self.at_place(id, place, |this, start| {
+            let old = index::read(this.variable(place.slot), &this.selectors[start..])?;
+            let name = complex::operator_name(operator, &operand.ty);
+            let new = this.apply_complex(name, &[(old, &place.ty), (value, &operand.ty)], &place.ty)?;
+            this.store(place, start, new)
+        })
     }
 
     fn unpack(&mut self, id: u32, patterns: &[Pattern], tuple: &Value) -> Result<()> {

@@ -1,7 +1,5 @@
 //! Functions that make containers: repeats, sequences, diagonals and joins.
 
-use std::sync::Arc;
-
 use super::{Library, check};
 use crate::graph::{Real, select};
 use crate::trace::limits::allow_container;
@@ -41,7 +39,7 @@ pub(super) fn register(library: &mut Library) {
     library.add("rep_array", 2..=4, |call| {
         let sizes = call.arguments[1..].iter().map(size).collect::<Result<Vec<_>>>()?;
         allow_container(&[&sizes[..], &call.arguments[0].shape()].concat())?;
-        Ok(sizes.iter().rfold(call.arguments[0].clone(), |element, &size| Value::Array(Arc::new(vec![element; size]))))
+        Ok(call.arguments[0].clone().repeated(&sizes))
     });
 
     library.pure("append_array", |[x, y]| {

@@ -6,6 +6,7 @@
 
 mod building;
 pub mod check;
+mod complex;
 pub mod decompose;
 mod distributions;
 mod domain;
@@ -52,6 +53,7 @@ struct Overload {
 static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
     let mut library = Library::default();
     building::register(&mut library);
+    complex::register(&mut library);
     decompose::register(&mut library);
     gaussian_process::register(&mut library);
     hidden_markov::register(&mut library);
@@ -98,9 +100,14 @@ impl Library {
         overloads.iter().find(|overload| overload.arity.contains(&arity)).map(|overload| &*overload.body)
     }
 
-    /// Whether we have `name` for any number of arguments.
+    /// [`Self::find`], for the form that takes or returns complex numbers.
+    pub(super) fn find_complex(name: &str, arity: usize) -> Option<&'static Function> {
+        Self::find(&format!("{}{name}", complex::PREFIX), arity)
+    }
+
+    /// Whether we have `name` in any form.
     pub fn has(name: &str) -> bool {
-        LIBRARY.functions.contains_key(name)
+        LIBRARY.functions.contains_key(name) || LIBRARY.functions.contains_key(&format!("{}{name}", complex::PREFIX))
     }
 }
 

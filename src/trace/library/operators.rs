@@ -55,20 +55,32 @@ pub fn binary(operator: BinaryOperator, left: &Value, right: &Value) -> Result<V
     let (&(Value::Int(x) | Value::Real(x)), &(Value::Int(y) | Value::Real(y))) = (left, right) else {
         return containers(operator, left, right);
     };
-    let ints = matches!((left, right), (Value::Int(_), Value::Int(_)));
-    Ok(Value::Int(match operator {
-        Add if ints => fitting(x + y)?,
-        Subtract if ints => fitting(x - y)?,
-        Multiply | ElementMultiply if ints => fitting(x * y + 0.0)?,
-        Divide | ElementDivide if ints => quotient(x, y)?,
+    let gives_int = match operator {
+        Add | Subtract | Multiply | ElementMultiply | Divide | ElementDivide => left.is_int() && right.is_int(),
+        LeftDivide | Power | ElementPower => false,
+        _ => true,
+    };
+    scalar(operator, gives_int, x, y).map(if gives_int { Value::Int } else { Value::Real })
+}
+
+/// Applies an operator to two scalars.
+#[inline]
+pub fn scalar(operator: BinaryOperator, gives_int: bool, x: Real, y: Real) -> Result<Real> {
+    use BinaryOperator::*;
+    Ok(match operator {
+        Add if gives_int => fitting(x + y)?,
+        Subtract if gives_int => fitting(x - y)?,
+        // Adding zero turns -0 into 0.
+        Multiply | ElementMultiply if gives_int => fitting(x * y + 0.0)?,
+        Divide | ElementDivide if gives_int => quotient(x, y)?,
         IntDivide => quotient(x, y)?,
         Modulo => x - quotient(x, y)? * y,
-        Add => return Ok(add(x, y).into()),
-        Subtract => return Ok(subtract(x, y).into()),
-        Multiply | ElementMultiply => return Ok((x * y).into()),
-        Divide | ElementDivide => return Ok((x / y).into()),
-        LeftDivide => return Ok((y / x).into()),
-        Power | ElementPower => return Ok(x.pow(y).into()),
+        Add => add(x, y),
+        Subtract => subtract(x, y),
+        Multiply | ElementMultiply => x * y,
+        Divide | ElementDivide => x / y,
+        LeftDivide => y / x,
+        Power | ElementPower => x.pow(y),
         Or => truth(x).or(truth(y)),
         And => truth(x).and(truth(y)),
         Equal => x.equals(y),
@@ -77,7 +89,7 @@ pub fn binary(operator: BinaryOperator, left: &Value, right: &Value) -> Result<V
         LessOrEqual => x.le(y),
         Greater => x.gt(y),
         GreaterOrEqual => x.ge(y),
-    }))
+    })
 }
 
 #[inline]
@@ -93,6 +105,9 @@ fn fitting(int: Real) -> Result<Real> {
 /// The quotient of two ints, rounded toward zero.
 fn quotient(x: Real, y: Real) -> Result<Real> {
     check::require(!y.equals(0.0), || "an int is divided by zero".into())?;
+    if let (Some(x), Some(y)) = (x.known(), y.known()) {
+        return Ok(((x as i64 / y as i64) as f64).into());
+    }
     // The half keeps an exact multiple from being rounded down.
     let size = ((x.abs() + 0.5) / y.abs()).floor();
     Ok(select((x * y).lt(0.0), 0.0 - size, size))
