@@ -16,3 +16,7 @@ pub mod plan;
 pub mod run;
 pub mod stan;
 pub mod trace;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct LibraryGuide;

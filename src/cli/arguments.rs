@@ -31,6 +31,13 @@ pub(super) struct Arguments {
 
 #[derive(Subcommand)]
 pub(super) enum Command {
+    /// Sample a model; the same as giving no command
+    Sample {
+        #[command(flatten)]
+        model: ModelFiles,
+        #[command(flatten)]
+        options: Box<Sample>,
+    },
     /// Compile a model, and test its gradient
     Check(Check),
     /// Measure a device's throughput

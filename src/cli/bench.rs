@@ -47,7 +47,7 @@ pub(super) fn run(options: &Bench) -> Result<()> {
         if options.json { Ok(()) } else { print(&format!("{name:width$}{cells}\n")) }
     };
     if !options.json {
-        print(&format!("{} ({})\n\n", opened.name(), opened.backend()))?;
+        print(&format!("{}\n\n", opened.name()))?;
     }
     line("model", ["sampler", "precision", "chains", "gradients/s", "ESS/s", "compile ms"])?;
     let mut runs = Vec::new();

@@ -47,6 +47,7 @@ fn run(arguments: Arguments) -> Result<Status> {
             let model = arguments.model.ok_or_else(|| Error::Settings("name a model with --model".into()))?;
             return sample::run(&model, &arguments.sample);
         }
+        Some(Command::Sample { model, options }) => return sample::run(&model, &options),
         Some(Command::Check(options)) => return check::run(&options),
         Some(Command::Summary { paths, show }) => return results::summary(&paths, &show),
         Some(Command::Bench(options)) => bench::run(&options)?,

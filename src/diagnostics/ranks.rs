@@ -8,7 +8,7 @@ use statrs::function::erf::erfc_inv;
 
 /// The widest range of normal scores that may be ranked as one tie, unless exact ranks are asked for.
 const TIE_WIDTH: f32 = 0.02;
-const BINS: usize = 1024;
+const BINS: usize = 2048;
 
 /// The quantile function of the standard normal distribution.
 pub fn normal_quantile(probability: f64) -> f64 {

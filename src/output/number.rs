@@ -15,7 +15,7 @@ pub(super) fn on_scale(value: f64, scale: f64, digits: i32) -> String {
         return if value.is_finite() { "0".into() } else { value.to_string() };
     }
     let (place, largest) = (magnitude(scale) - digits + 1, magnitude(value.abs().max(scale.abs())));
-    if (-4..=place.clamp(8, 14)).contains(&largest) || (place <= 0 && (0..15).contains(&largest)) {
+    if (-4..6).contains(&largest) || (place <= 0 && (0..15).contains(&largest)) {
         let decimals = (-place).clamp(0, 16 - largest) as usize;
         let text = format!("{value:.decimals$}");
         let is_zero = text.bytes().all(|byte| b"-0.".contains(&byte));

@@ -11,7 +11,9 @@ const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '
 /// A brief table lists every column if there are no more than this.
 const SHORT_TABLE: usize = 40;
 /// Otherwise it shortens each variable with more elements than this.
-const SHORT_VARIABLE: usize = 8;
+const SHORT_VARIABLE: usize = 12;
+/// An R-hat past this draws the eye.
+pub(super) const HIGH_RHAT: f64 = 1.01;
 
 /// Which rows a table shows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -35,7 +37,15 @@ pub fn table(fit: &Fit, rows: Rows) -> String {
     let mut all = vec![headings(!fit.record.superchains.is_empty())];
     all.extend(lines(fit, rows).into_iter().map(cells));
     let name = if fit.source.name.is_empty() { "model" } else { &fit.source.name };
-    format!("{name}: {}\n\n{}\n{}\n", describe(fit), align(&all, 1), health(fit))
+    let aside = aside(fit).map_or(String::new(), |aside| format!("{aside}\n"));
+    format!("{name}: {}\n\n{}\n{aside}{}\n", describe(fit), align(&all, 1), health(fit))
+}
+
+/// Explains a split R-hat that would alarm someone used to four long chains.
+pub(super) fn aside(fit: &Fit) -> Option<&'static str> {
+    let excused = fit.summary.iter().any(|summary| summary.rhat > HIGH_RHAT && summary.rhat_nested <= HIGH_RHAT);
+    (excused && fit.converged())
+        .then_some("Short chains keep rhat above 1 even at equilibrium, so rhat_nested decides.")
 }
 
 /// The brief table, the problems and the verdict.
@@ -65,8 +75,10 @@ pub(super) fn lines(fit: &Fit, rows: Rows) -> Vec<Line> {
         for element in
             if brief && elements > SHORT_VARIABLE { abridge(fit, &variable) } else { (0..elements).collect() }
         {
-            if element > next {
-                lines.push(Line::Gap(element - next));
+            match element - next {
+                0 => {}
+                1 => lines.push(Line::Column(variable.columns[next])),
+                count => lines.push(Line::Gap(count)),
             }
             lines.push(Line::Column(variable.columns[element]));
             next = element + 1;
@@ -76,7 +88,7 @@ pub(super) fn lines(fit: &Fit, rows: Rows) -> Vec<Line> {
 }
 
 pub(super) fn headings(nested: bool) -> Vec<String> {
-    let all = ["", "mean", "sd", "mcse", "5%", "50%", "95%", "ess_bulk", "ess_tail", "rhat", "nested"];
+    let all = ["", "mean", "sd", "mcse", "5%", "50%", "95%", "ess_bulk", "ess_tail", "rhat", "rhat_nested"];
     all[..all.len() - usize::from(!nested)].iter().map(|&heading| heading.into()).collect()
 }
 
@@ -188,9 +200,20 @@ pub(super) fn health(fit: &Fit) -> String {
     }
     let seconds = record.seconds;
     if seconds.total > 0.0 {
-        let [total, compile, warmup, sampling] =
-            [seconds.total, seconds.compile, seconds.warmup, seconds.sampling].map(duration);
-        text += &format!(". Took {total} (compiling {compile}, warm-up {warmup}, sampling {sampling})");
+        let phases = [
+            ("compiling", seconds.compile),
+            ("warm-up", seconds.warmup),
+            ("sampling", seconds.sampling),
+            ("outputs", seconds.generated),
+            ("diagnostics", seconds.diagnostics),
+            ("writing", seconds.writing),
+        ];
+        let notable = phases.iter().filter(|(_, time)| *time >= 0.1 * seconds.total);
+        let notable: Vec<String> = notable.map(|(phase, time)| format!("{phase} {}", duration(*time))).collect();
+        text += &format!(". Took {}", duration(seconds.total));
+        if !notable.is_empty() {
+            text += &format!(" ({})", notable.join(", "));
+        }
     }
     text + "."
 }

@@ -47,6 +47,8 @@ impl Desk {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_gpu-hmc"));
         command.args(line.split_whitespace()).current_dir(self.0.path());
+        // Without it, Mesa prints complaints of its own.
+        command.env("XDG_RUNTIME_DIR", self.0.path());
         command
     }
 
@@ -90,7 +92,7 @@ fn the_first_command_prints_the_exact_posterior_of_eight_schools() {
 #[test]
 fn json_has_every_promised_key_and_its_seed_repeats_the_run_on_any_thread_count() {
     let desk = Desk::new(&FILES);
-    let line = format!("{MODEL} --json --chains 64 --draws 20");
+    let line = format!("sample {MODEL} --json --chains 64 --draws 20");
     let first = desk.run(&line).json();
     let keys = "converged problems device/name device/kind precision sampler seed chains warmup draws accept_rate \
                 divergences gradients/warmup gradients/sampling seconds/compile seconds/warmup seconds/sampling \

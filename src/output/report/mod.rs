@@ -11,7 +11,9 @@ use rayon::prelude::*;
 use self::svg::escape;
 use super::groups::replicated;
 use super::number::grouped;
-use super::table::{Line, Rows, align, deciding_rhat, describe, headings, health, least_ess, lines, row, verdict};
+use super::table::{
+    HIGH_RHAT, Line, Rows, align, aside, deciding_rhat, describe, headings, health, least_ess, lines, row, verdict,
+};
 use crate::draws::{Role, Statistic, Variable};
 use crate::fit::Fit;
 
@@ -22,8 +24,7 @@ const TABLE_ROWS: usize = 300;
 const LISTED_ROWS: usize = 12_000;
 const LISTING_BYTES: usize = 2_500_000;
 const PROGRAM_BYTES: usize = 100_000;
-/// Figures past these are marked in the table, whatever the verdict.
-const HIGH_RHAT: f64 = 1.01;
+/// An ESS under this is marked in the table, whatever the verdict.
 const LOW_ESS: f64 = 400.0;
 
 /// A whole HTML page about a fit, with the verdict first.
@@ -43,7 +44,7 @@ pub fn report(fit: &Fit) -> String {
     let (history, program) = (&fit.record.history, &fit.source.program);
 
     let sections = [
-        ("Summary", "", summary(fit)),
+        ("Summary", aside(fit).unwrap_or_default(), summary(fit)),
         (
             "Marginals",
             "The columns that mixed worst, then the leading ones. Traces should be level. In a rank plot each row is a \
@@ -102,8 +103,15 @@ fn listing(text: &str, most: usize) -> String {
     if text.is_empty() { String::new() } else { format!("<pre>{kept}{cut}</pre>") }
 }
 
+/// Escapes a message, and sets what it has in backquotes as code.
+fn with_code(message: &str) -> String {
+    let part = |(place, text)| if place % 2 == 1 { format!("<code>{}</code>", escape(text)) } else { escape(text) };
+    message.split('`').enumerate().map(part).collect()
+}
+
 fn banner(fit: &Fit) -> String {
-    let item = |class: &str, label: &str, text: &str| format!("<li><b class=\"{class}\">{label}:</b> {}", escape(text));
+    let item =
+        |class: &str, label: &str, text: &str| format!("<li><b class=\"{class}\">{label}:</b> {}", with_code(text));
     let mut items = String::new();
     for problem in &fit.problems {
         let (class, label) = if problem.fatal { ("bad", "Problem") } else { ("warn", "Warning") };

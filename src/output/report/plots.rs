@@ -99,7 +99,7 @@ fn ranks(fit: &Fit, column: usize, sorted: &Sorted) -> String {
             let expected = row.iter().sum::<f64>() * counts.iter().map(|row| row[bin]).sum::<f64>() / total;
             let errors = (count - expected) / (expected / if ess_share.is_nan() { 1.0 } else { ess_share }).sqrt();
             let corner = |bin: usize, y: f64| (100.0 * bin as f64 / RANK_BINS as f64, y);
-            let (color, opacity) = (if errors > 0.0 { "second" } else { "main" }, (errors / 5.0).abs().powf(1.5));
+            let (color, opacity) = (if errors > 0.0 { "second" } else { "main" }, (errors / 6.0).abs().powf(1.5));
             if opacity > 0.01 {
                 plot.cell(color, opacity.min(1.0), corner(bin, group as f64), corner(bin + 1, group as f64 + 1.0));
             }
@@ -157,7 +157,7 @@ pub(super) fn energy(fit: &Fit) -> String {
 
 /// The course of warm-up, by iteration.
 pub(super) fn warmup(history: &[Window]) -> String {
-    let best = history.iter().map(|window| window.log_density).fold(f64::NAN, f64::max);
+    let last = history.last().map_or(0.0, |window| window.log_density);
     let figure = |caption: &str, read: &dyn Fn(&Window) -> f64| {
         let point = |index: usize| (history[index].iteration as f64, read(&history[index]));
         let points: Vec<Point> = spread(history.len(), 300).map(point).collect();
@@ -167,7 +167,8 @@ pub(super) fn warmup(history: &[Window]) -> String {
         plot.dots("main", points);
         plot.figure(caption)
     };
-    figure("log(1 + log density below its best)", &|window| (best - window.log_density).ln_1p())
+    // Early log densities can be lower by many orders of magnitude.
+    figure("Log density less its last (asinh)", &|window| (window.log_density - last).asinh())
         + &figure("Step size", &|window| window.step_size)
         + &figure("Steps in a transition", &|window| window.steps)
         + &figure("Acceptance", &|window| window.accept_rate)
