@@ -141,6 +141,10 @@ impl Host for Interpreter<'_> {
         self.apply(Callee::User(index), &arguments, kept)
     }
 
+    fn differentiates(&self) -> bool {
+        matches!(self.purpose, Purpose::Density { .. })
+    }
+
     fn add_jacobian(&mut self, term: Real) -> Result<()> {
         self.add_to_target(term)
     }

@@ -116,6 +116,9 @@ pub trait Host {
     /// Runs the user's function that `function`, a [`Value::Function`], names.
     fn invoke(&mut self, function: &Value, arguments: Vec<Value>) -> Result<Value>;
 
+    /// Whether the results will be differentiated.
+    fn differentiates(&self) -> bool;
+
     /// Adds to the log Jacobian, as `jacobian +=` does.
     fn add_jacobian(&mut self, term: Real) -> Result<()>;
 }
