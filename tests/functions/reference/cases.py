@@ -29,6 +29,7 @@ uniform: 0.7 -0.4 1.3, 1.0e-12 0.0 5.0, -1.0e-9 -1.0e3 0.0
 beta: 0.7 2.5 1.3, 1.0e-20 3.0 2.0, 0.9999 2.0 30.0, 0.3 1.0 1.0, 0.4 0.01 0.02, 0.26 300.0 900.0
 beta_proportion: 0.7 0.4 5.5, 1.0e-9 0.5 30.0, 0.999 0.01 100.0
 von_mises: 0.7 -0.4 1.3, -2.0 0.0 300.0, 3.0 2.5 0.01, 0.53 0.5 1.0e4, -3.0 2.0 5.0
+wiener: 0.9 1.5 0.2 0.4 0.8, 0.201 2.0 0.2 0.1 -3.0, 20.0 0.8 0.3 0.9 1.0, 0.89 1.5 0.2 0.4 0.8 0.7, 0.85 1.5 0.2 0.05 0.8 3.0
 """
 
 DISCRETE = """
@@ -48,7 +49,7 @@ hypergeometric: 3 8 10 12, 1 900 3 100000
 discrete_range: 3 1 8, -999999 -1000000 1000000
 """
 
-WITHOUT_TAILS = "bernoulli_logit binomial_logit poisson_log neg_binomial_2_log hypergeometric".split()
+WITHOUT_TAILS = "bernoulli_logit binomial_logit poisson_log neg_binomial_2_log hypergeometric wiener".split()
 NOT_IN_STAN = ["beta_proportion_cdf", "loglogistic_lcdf", "loglogistic_lccdf"]
 
 FUNCTIONS = """

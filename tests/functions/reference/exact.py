@@ -133,6 +133,13 @@ def student_density(y, nu, m, s):
     return -lbeta(nu / 2, HALF) - log(nu) / 2 - log(s) - (nu + 1) / 2 * log1p(((y - m) / s) ** 2 / nu)
 
 
+def wiener(y, a, tau, beta, v, s=0):
+    t, w = y - tau, 1 - beta
+    images = fsum((w + 2 * k) * exp(-((w + 2 * k) * a) ** 2 / (2 * t)) for k in range(-200, 201))
+    tilt = ((s * a * w) ** 2 + 2 * a * v * w - v * v * t) / (2 * (1 + s * s * t))
+    return log(a * images / sqrt(2 * pi * t**3 * (1 + s * s * t))) + tilt
+
+
 # The log density, and the pair of tail probabilities.
 DISTRIBUTIONS = {
     "normal": located(lambda z: log(npdf(z)), normal),
@@ -171,6 +178,7 @@ DISTRIBUTIONS = {
     "beta": (beta_density, lambda y, a, b: ibeta(a, b, y)),
     "beta_proportion": (lambda y, m, k: beta_density(y, m * k, k - m * k), lambda y, m, k: ibeta(m * k, k - m * k, y)),
     "von_mises": (lambda y, m, k: k * cos(y - m) - log(2 * pi * besseli(0, k)), von_mises),
+    "wiener": (wiener, None),
     "bernoulli": summed(lambda n, p: binomial_mass(n, 1, p)),
     "bernoulli_logit": (lambda n, a: -log1p(exp(-a if n else a)), None),
     "binomial": (binomial_mass, lambda n, N, p: ibeta(n + 1, N - n, p)[::-1]),

@@ -15,6 +15,7 @@ mod multivariate;
 mod positive;
 mod terms;
 mod unbounded;
+mod wiener;
 
 use super::Library;
 use super::domain::{Domain, Parameter};
@@ -33,6 +34,7 @@ pub fn register(library: &mut Library) {
     unbounded::register(library);
     positive::register(library);
     bounded::register(library);
+    wiener::register(library);
     counts::register(library);
     categorical::register(library);
     multivariate::register(library);

@@ -7,7 +7,7 @@ use super::family::Support::{HalfLine, Line};
 use super::terms::term;
 use super::unbounded::{gaussian, logistic, logistic_tails, standardise};
 use super::{DEGREES, LOCATION, RATE, SCALE, SHAPE, draw};
-use crate::graph::Real;
+use crate::graph::{Op, Real, Unary};
 use crate::trace::library::Library;
 use crate::trace::library::domain::Domain::{self, Finite, Number, Positive, PositiveOrInfinite};
 use crate::trace::library::special::elementary::multiply_log;
@@ -24,6 +24,11 @@ pub fn register(library: &mut Library) {
     register_pareto(library);
 }
 
+/// Whether y > 0, which needs no test for the usual positive parameter.
+fn is_positive(y: Real) -> Real {
+    if matches!(y.definition(), Some((Op::Unary(Unary::Exp), _))) { Real::ONE } else { y.gt(0.0) }
+}
+
 fn register_gamma(library: &mut Library) {
     Family::new(library, "exponential", HalfLine, [RATE])
         .density(NON_NEGATIVE, |terms, y, [beta]| {
@@ -35,7 +40,7 @@ fn register_gamma(library: &mut Library) {
 
     Family::new(library, "gamma", HalfLine, [SHAPE, RATE])
         .density(Positive, |terms, y, [alpha, beta]| {
-            term!(terms, |y, alpha| multiply_log(alpha - 1.0, y));
+            term!(terms, |y, alpha| y.ln().scale(alpha - 1.0));
             term!(terms, |y, beta| -(beta * y));
             term!(terms, |alpha, beta| alpha * beta.ln());
             term!(terms, |alpha| -lgamma(alpha));
@@ -49,7 +54,7 @@ fn register_gamma(library: &mut Library) {
             term!(terms, |y, beta| -(beta * y.recip()));
             term!(terms, |alpha, beta| alpha * beta.ln());
             term!(terms, |alpha| -lgamma(alpha));
-            terms.support([y], |[y]| y.gt(0.0));
+            terms.support([y], |[y]| is_positive(y));
         })
         .tails(|y, [alpha, beta]| gamma_tails(alpha, beta / y).swapped())
         .draw(|[alpha, beta]| (beta.ln() - draw::log_gamma(alpha)).exp());
@@ -74,7 +79,7 @@ fn register_chi_square(library: &mut Library) {
             term!(terms, |y, nu| y.ln() * (nu * -0.5 - 1.0));
             term!(terms, |y| y.recip() * -0.5);
             term!(terms, |nu| chi_square_normaliser(nu));
-            terms.support([y], |[y]| y.gt(0.0));
+            terms.support([y], |[y]| is_positive(y));
         })
         .tails(|y, [nu]| gamma_tails(nu * 0.5, 0.5 / y).swapped())
         .draw(|[nu]| draw::chi_square(nu).recip());
@@ -85,7 +90,7 @@ fn register_chi_square(library: &mut Library) {
             term!(terms, |y, nu, sigma| nu * sigma.square() * y.recip() * -0.5);
             term!(terms, |nu, sigma| nu * sigma.ln());
             term!(terms, |nu| nu * nu.ln() * 0.5 + chi_square_normaliser(nu));
-            terms.support([y], |[y]| y.gt(0.0));
+            terms.support([y], |[y]| is_positive(y));
         })
         .tails(|y, [nu, sigma]| gamma_tails(nu * 0.5, nu * sigma.square() / y * 0.5).swapped())
         .draw(|[nu, sigma]| nu * sigma.square() / draw::chi_square(nu));
@@ -104,7 +109,7 @@ fn register_log_location_scale(library: &mut Library) {
             term!(terms, |y| -y.ln());
             term!(terms, |sigma| -sigma.ln());
             terms.constant(-HALF_LOG_TAU);
-            terms.support([y], |[y]| (!y.is(0.0)).into());
+            terms.support([y], |[y]| is_positive(y));
         })
         .tails(|y, [mu, sigma]| normal::tails(standardise(y.ln(), mu, sigma)))
         .draw(|[mu, sigma]| (mu + sigma * draw::normal()).exp());

@@ -6,8 +6,8 @@ use std::f64::consts::PI;
 
 use crate::graph::{Real, Unary, iterate, select};
 
-/// The most passes of a loop that ends by converging.
-const MOST_PASSES: u32 = 1_000_000;
+/// The most passes of a sum, beyond which its result is NaN.
+const MOST_PASSES: u32 = 10_000_000;
 
 /// The most that one pass may shrink a bound on the remainder. At a whole-numbered parameter an expansion can end
 /// early while its derivative in that parameter goes on, so a term that vanishes must not end the loop.
@@ -29,12 +29,14 @@ pub fn repeat<const N: usize>(
 
 /// Applies `step(total, k)` for each whole k from zero up to, but not including, `count`.
 pub fn fold<const N: usize>(count: Real, start: [Real; N], step: impl Fn([Real; N], Real) -> [Real; N]) -> [Real; N] {
-    let last = iterate(u32::MAX, &[&start[..], &[Real::ZERO]].concat(), |state| {
+    let is_feasible = count.le(f64::from(MOST_PASSES));
+    let count = select(is_feasible, count, 0.0);
+    let last = iterate(MOST_PASSES, &[&start[..], &[Real::ZERO]].concat(), |state| {
         let k = state[N];
         let stepped = step(std::array::from_fn(|at| state[at]), k);
         ([&stepped[..], &[k + 1.0]].concat(), (k + 1.0).lt(count))
     });
-    std::array::from_fn(|at| select(count.gt(0.0), last[at], start[at]))
+    std::array::from_fn(|at| select(count.gt(0.0), last[at], select(is_feasible, start[at], f64::NAN)))
 }
 
 /// Whether adding `term` to `total` would matter.
