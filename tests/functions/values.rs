@@ -1,6 +1,8 @@
 //! Values and gradients against the tables in reference/, whose lines name their source: Stan, or mpmath where Stan
 //! is inaccurate. See reference/generate.py.
 
+use std::ops::Range;
+
 use gpu_hmc::exec::{Device, Precision};
 use gpu_hmc::model::Model;
 
@@ -34,10 +36,10 @@ fn cases(table: &'static str) -> impl Iterator<Item = Case> {
     })
 }
 
-/// A case in which the first `known` literals are data and the rest are parameters.
+/// A case in which the `known` literals are data and the rest are parameters.
 struct Trial<'a> {
     case: &'a Case,
-    known: usize,
+    known: Range<usize>,
 }
 
 impl Trial<'_> {
@@ -49,7 +51,7 @@ impl Trial<'_> {
             let weight = point.len();
             let mut literals = case.point.iter().enumerate();
             let expression = replace_literals(case.expression, |_| match literals.next().unwrap() {
-                (at, value) if at < *known => format!("({value:e} * 1.0)"),
+                (at, value) if known.contains(&at) => format!("({value:e} * 1.0)"),
                 (_, &value) => {
                     point.push(value);
                     format!("p[{}]", point.len())
@@ -72,14 +74,16 @@ impl Trial<'_> {
             Precision::F32 => (1e-5, 2e-4, 1e-36),
             Precision::F64 => (2e-12, 1e-10, 1e-300),
         };
-        let slopes = (self.known..point.len()).map(|at| (at + 1, gradient[at], slope_tolerance / sizes[at]));
+        let slopes = (0..point.len())
+            .filter(|at| !self.known.contains(at))
+            .map(|at| (at + 1, gradient[at], slope_tolerance / sizes[at]));
         let wanted = [(0, *value, value_tolerance)].into_iter().chain(slopes).zip(found);
         let wrong = wanted.filter(|((_, wanted, tolerance), (found, rounding))| {
             let is_close = (found - wanted).abs() <= tolerance * scale + rounding + tiny;
             !is_close
         });
         let describe = |((at, wanted, _), (found, _))| {
-            format!("{expression}, {} known, {precision:?}: number {at} is {found:e}, not {wanted:e}", self.known)
+            format!("{expression}, {:?} known, {precision:?}: number {at} is {found:e}, not {wanted:e}", self.known)
         };
         wrong.map(describe).collect()
     }
@@ -98,13 +102,13 @@ fn faults(trials: &[Trial], device: &Device, precisions: &[Precision]) -> Vec<St
     faults
 }
 
-/// Tries each case with no data, with its first argument as data, and all on the host.
+/// Tries each case with no data, as a likelihood, as a prior, and all on the host.
 fn check_table(table: &'static str) {
     let mut found = Vec::new();
     for case in cases(table) {
-        let mut counts = vec![0, case.point.len().min(1), case.point.len()];
-        counts.dedup();
-        let trials: Vec<_> = counts.into_iter().map(|known| Trial { case: &case, known }).collect();
+        let count = case.point.len();
+        let ranges = if count > 1 { vec![0..0, 0..1, 1..count, 0..count] } else { vec![0..0, 0..count] };
+        let trials: Vec<_> = ranges.into_iter().map(|known| Trial { case: &case, known }).collect();
         found.extend(faults(&trials, &Device::cpu(), &[Precision::F64, Precision::F32]));
     }
     assert!(found.is_empty(), "{} faults:\n{}", found.len(), found.join("\n"));
@@ -142,7 +146,7 @@ fn special_functions_match_their_references_on_wgpu() {
         let is_named = |case: &Case| case.expression.split('(').next() == Some(name);
         let named: Vec<_> = TABLES[..2].iter().copied().flat_map(cases).filter(is_named).collect();
         assert!(!named.is_empty(), "no case for {name}");
-        let trials: Vec<_> = named.iter().map(|case| Trial { case, known: 0 }).collect();
+        let trials: Vec<_> = named.iter().map(|case| Trial { case, known: 0..0 }).collect();
         found.extend(faults(&trials, &device, precisions));
     }
     assert!(found.is_empty(), "{} faults:\n{}", found.len(), found.join("\n"));
