@@ -129,7 +129,7 @@ fn colour_momentum() {
 // The divided difference of the softened eigenvalues r and s, or its limit where they nearly coincide.
 fn divided_difference(r: u32, s: u32) -> real {
     let gap = work(CURVATURES + r) - work(CURVATURES + s);
-    let close = abs(gap) < 20.0 * sqrt(real(EPSILON)) * work(SOFTENED + r);
+    let close = abs(gap) < select(real(1e-6), real(1e-2), EPSILON > 1e-10) * work(SOFTENED + r);
     let quotient = (work(SOFTENED + r) - work(SOFTENED + s)) / select(gap, real(1.0), close);
     return select(quotient, 0.5 * (work(SLOPES + r) + work(SLOPES + s)), close);
 }
