@@ -1,11 +1,17 @@
-//! The Runge-Kutta pair of orders 5 and 4 of Dormand and Prince (1980), for systems that are not stiff.
+//! The solver for systems that are not stiff: the Runge-Kutta pair of orders 5 and 4 of Dormand and Prince (1980).
 //!
-//! The last stage could serve as the next step's first. We evaluate it again, because a slope in the loop's state
-//! would double the number of derivatives that the loop carries.
+//! It chooses its steps as Stan's `rk45` does, so the two agree even where the tolerances are too loose for the
+//! problem: the error control covers the sensitivities, steps run on past the output times, and the outputs are
+//! interpolated. Each output has a loop, which ends on the step that covers it. The next loop takes that step again,
+//! which costs less than carrying its stages.
 
-use super::{System, Trial, combine};
-use crate::graph::Real;
+use super::control::{self, DONE, FAILED};
+use super::sensitivity::Coupling;
+use super::{Problem, System, combine};
+use crate::graph::{self, Real, select};
 use crate::trace::Result;
+
+const FIRST_STEP: f64 = 0.1;
 
 /// For each stage after the first, its time as a share of the step, and the weights of the earlier stages.
 const STAGES: [(f64, &[f64]); 6] = [
@@ -21,12 +27,93 @@ const STAGES: [(f64, &[f64]); 6] = [
 const ERROR: [f64; 7] =
     [71.0 / 57600.0, 0.0, -71.0 / 16695.0, 71.0 / 1920.0, -17253.0 / 339200.0, 22.0 / 525.0, -1.0 / 40.0];
 
-pub(super) fn step(system: &mut System, time: Real, state: &[Real], length: Real) -> Result<Trial> {
-    let mut slopes = vec![system(time, state)?];
-    let mut point = Vec::new();
-    for (share, weights) in STAGES {
-        point = combine(state, length, weights, &slopes);
-        slopes.push(system(time + length.scale(share), &point)?);
+/// The weights of the quartic term that Shampine (1986) adds to the cubic through a step's ends.
+const QUARTIC: [f64; 7] = [
+    -12715105075.0 / 11282082432.0,
+    0.0,
+    87487479700.0 / 32700410799.0,
+    -10690763975.0 / 1880347072.0,
+    701980252875.0 / 199316789632.0,
+    -1453857185.0 / 822651844.0,
+    69997945.0 / 29380423.0,
+];
+
+/// A step that has been tried.
+struct Step<'a> {
+    from: &'a [Real],
+    to: Vec<Real>,
+    length: Real,
+    slopes: Vec<Vec<Real>>,
+}
+
+impl<'a> Step<'a> {
+    fn new(
+        mut slope: impl FnMut(Real, &[Real]) -> Result<Vec<Real>>,
+        time: Real,
+        from: &'a [Real],
+        length: Real,
+    ) -> Result<Self> {
+        let (mut to, mut slopes) = (Vec::new(), vec![slope(time, from)?]);
+        for (share, weights) in STAGES {
+            to = combine(from, length, weights, &slopes);
+            slopes.push(slope(time + length.scale(share), &to)?);
+        }
+        Ok(Self { from, to, length, slopes })
     }
-    Ok(Trial { state: point, error: combine(&vec![Real::ZERO; state.len()], length, &ERROR, &slopes) })
+
+    fn weighted(&self, weights: &[f64]) -> Vec<Real> {
+        combine(&vec![Real::ZERO; self.from.len()], self.length, weights, &self.slopes)
+    }
+
+    /// The state at this share of the way.
+    fn interpolate(&self, share: Real) -> Vec<Real> {
+        let (quartic, rest) = (self.weighted(&QUARTIC), 1.0 - share);
+        let element = |at: usize| {
+            let change = self.to[at] - self.from[at];
+            let early = self.length * self.slopes[0][at] - change;
+            let late = change - self.length * self.slopes[STAGES.len()][at] - early;
+            self.from[at] + share * (change + rest * (early + share * (late + rest * quartic[at])))
+        };
+        (0..self.from.len()).map(element).collect()
+    }
+}
+
+/// The state at each of the times.
+pub(super) fn integrate(system: &mut System, problem: &Problem) -> Result<Vec<Vec<Real>>> {
+    let Problem { start, times, ref tolerances, .. } = *problem;
+    let (coupling, first) = Coupling::new(system, problem)?;
+    let (size, last) = (first.len(), (times[times.len() - 1] - start).detach());
+    // The loop's state: its status, the time since the start, the length to try next, the coupled state, the output.
+    let mut carried = [&[control::first_status(), Real::ZERO, FIRST_STEP.into()][..], &first].concat();
+    let mut states = Vec::with_capacity(times.len());
+    for &time in times {
+        carried[0] = control::restart(carried[0]);
+        carried.resize(3 + 2 * size, Real::ZERO);
+        let wanted = time - start;
+        carried = graph::try_iterate(tolerances.passes(), &carried, |carried| {
+            let ([status, elapsed, proposed], state) =
+                ([0, 1, 2].map(|at| carried[at].detach()), &carried[3..3 + size]);
+            let shortest = control::shortest_step(elapsed);
+            let reached = (elapsed + proposed.max(shortest)).min(last);
+            let length = reached - elapsed;
+            let step = Step::new(|time, state| coupling.slope(system, time, state), start + elapsed, state, length)?;
+
+            let magnitudes = state.iter().zip(&step.slopes[0]).map(|(value, slope)| value.abs() + length * slope.abs());
+            let errors = coupling.elements().zip(magnitudes).zip(step.weighted(&ERROR));
+            let error = tolerances.measure(errors.map(|((element, magnitude), error)| (element, magnitude, error)));
+            let (accepted, failed) = control::judge(status, error, length, shortest);
+            let covers = reached.ge(wanted);
+            let (advances, done) = (accepted.and(!covers), accepted.and(covers));
+            let resizes = (!accepted).or(advances.and(error.lt(0.5)));
+            let proposed = select(resizes, length * control::factor(error, select(accepted, 5.0, 3.0)), proposed);
+
+            let status = select(failed, FAILED, select(done, DONE, 0.0));
+            let control = [status, select(advances, reached, elapsed), proposed].into_iter();
+            let output = step.interpolate((wanted - elapsed) / length);
+            Ok((control.chain(control::choose(advances, &step.to, state)).chain(output).collect(), status.lt(DONE)))
+        })?;
+        tolerances.require_done(carried[0], time)?;
+        states.push(coupling.finish(system, time, &carried.split_off(3 + size))?);
+    }
+    Ok(states)
 }

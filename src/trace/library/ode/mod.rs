@@ -1,29 +1,38 @@
 //! Stan's ODE solvers, under their old and new names.
 //!
-//! We keep their tolerances, not their methods: `bdf` is a Rosenbrock method and `adams` a Runge-Kutta one. One-step
-//! methods need no history, so a step is a small loop body and every chain runs the same code.
-//!
-//! The gradient is that of the computed solution with its step sizes held fixed. Unlike Stan's, the step sizes answer
-//! to the error in the state alone, not to that in its derivatives.
+//! `rk45` is Stan's own method. For the others we keep the tolerances, not the methods: `ckrk` and `adams` are `rk45`
+//! too, and `bdf` is a Rosenbrock method. One-step methods need no history, so a step is a small loop body and every
+//! chain runs the same code.
 
 mod control;
 mod explicit;
+mod rosenbrock;
+mod sensitivity;
 mod stiff;
 
-use control::{Method, Tolerances};
+use control::Tolerances;
 
 use super::{Call, Library, check};
 use crate::graph::Real;
 use crate::trace::{Failure, Result, Value};
 
-/// The right-hand side: the derivative of the state, at a time and a state.
-type System<'a> = dyn FnMut(Real, &[Real]) -> Result<Vec<Real>> + 'a;
+/// The right-hand side: the derivative of the state, given the time, the state and the parameters.
+type System<'a> = dyn FnMut(Real, &[Real], &[Real]) -> Result<Vec<Real>> + 'a;
 
-/// The outcome of trying a step.
-struct Trial {
-    state: Vec<Real>,
-    /// An estimate of each element's error, which shrinks as the fifth power of the step.
-    error: Vec<Real>,
+/// Gives the state at each of a problem's times.
+type Method = fn(&mut System, &Problem) -> Result<Vec<Vec<Real>>>;
+
+struct Problem<'a> {
+    /// The state at `start`.
+    state: &'a [Real],
+    start: Real,
+    /// When the state is wanted, in order.
+    times: &'a [Real],
+    /// The reals among the function's further arguments that are nodes.
+    parameters: &'a [Real],
+    /// Whether the solution's derivatives may be needed.
+    differentiated: bool,
+    tolerances: Tolerances<'a>,
 }
 
 /// The function, the first state, its time, and the times wanted.
@@ -33,10 +42,10 @@ pub(super) fn register(library: &mut Library) {
     let loose = [1e-6, 1e-6, 1e6];
     let tight = [1e-10, 1e-10, 1e8];
     let solvers: [(&str, Method, [f64; 3]); 4] = [
-        ("rk45", explicit::step, loose),
-        ("ckrk", explicit::step, loose),
-        ("adams", explicit::step, tight),
-        ("bdf", stiff::step, tight),
+        ("rk45", explicit::integrate, loose),
+        ("ckrk", explicit::integrate, loose),
+        ("adams", explicit::integrate, tight),
+        ("bdf", stiff::integrate, tight),
     ];
     for (name, method, defaults) in solvers {
         let with_defaults = move |call: &mut Call| {
@@ -67,8 +76,8 @@ fn adjoint(call: &mut Call) -> Result<Value> {
     let arguments = call.arguments;
     check::same_size("the absolute tolerance", arguments[5].size(), "the initial state", arguments[1].size())?;
     let method = match arguments[13].int()? {
-        1 => explicit::step,
-        2 => stiff::step,
+        1 => explicit::integrate,
+        2 => stiff::integrate,
         other => return Err(Failure::invalid(format!("the forward solver is {other}, but must be 1 or 2"))),
     };
     solve(call, method, [4, 5, 10].map(|at| &arguments[at]), &arguments[15..])
@@ -86,14 +95,36 @@ fn solve(call: &mut Call, method: Method, controls: [&Value; 3], further: &[Valu
     check::positive("the absolute tolerance", tolerances.absolute)?;
     check::positive("the most steps", &[controls[2].real()?])?;
 
-    let mut system = |time: Real, state: &[Real]| {
-        let leading = [time.into(), initial.with_reals(state.iter().copied())];
-        let slope = call.host.invoke(function, leading.into_iter().chain(further.iter().cloned()).collect())?;
+    let mut parameters = Vec::new();
+    for argument in further {
+        map_nodes(argument, &mut |node| {
+            parameters.push(node);
+            node
+        });
+    }
+    let differentiated = true;
+    let problem = Problem { state: &state, start, times: &times, parameters: &parameters, differentiated, tolerances };
+
+    let mut system = |time: Real, state: &[Real], given: &[Real]| {
+        let mut all = vec![time.into(), initial.with_reals(state.iter().copied())];
+        let mut given = given.iter().copied();
+        all.extend(further.iter().map(|argument| map_nodes(argument, &mut |node| given.next().unwrap_or(node))));
+        let slope = call.host.invoke(function, all)?;
         check::same_size("the derivative", slope.size(), "the state", state.len())?;
         Ok(slope.reals().into_owned())
     };
-    let states = control::integrate(method, &mut system, &tolerances, &state, start, &times)?;
+    let states = method(&mut system, &problem)?;
     Ok(Value::array(states.into_iter().map(|state| initial.with_reals(state))))
+}
+
+/// The value with each real that is a node replaced. Ints stay as they are.
+fn map_nodes(value: &Value, replace: &mut impl FnMut(Real) -> Real) -> Value {
+    match value {
+        _ if value.is_known() || value.is_int() => value.clone(),
+        Value::Array(elements) => Value::array(elements.iter().map(|element| map_nodes(element, replace))),
+        Value::Tuple(fields) => Value::tuple(fields.iter().map(|field| map_nodes(field, replace))),
+        _ => value.map(|real| if real.node().is_some() { replace(real) } else { real }),
+    }
 }
 
 fn check_problem(state: &[Real], start: Real, times: &[Real]) -> Result<()> {
