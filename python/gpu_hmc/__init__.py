@@ -1,0 +1,38 @@
+"""Sample Stan programs with thousands of HMC chains, on any GPU or on the CPU's vector units."""
+
+from ._core import VERSION as __version__
+from ._fit import Fit, Problem, combine, read
+from ._model import Model, Options, sample
+from ._progress import Progress
+from .errors import (
+    ConvergenceWarning,
+    DataError,
+    DeviceError,
+    Error,
+    Interrupted,
+    ProgramError,
+    SamplingError,
+    SettingsError,
+    StoreError,
+)
+
+__all__ = [
+    "ConvergenceWarning",
+    "DataError",
+    "DeviceError",
+    "Error",
+    "Fit",
+    "Interrupted",
+    "Model",
+    "Options",
+    "Problem",
+    "ProgramError",
+    "Progress",
+    "SamplingError",
+    "SettingsError",
+    "StoreError",
+    "__version__",
+    "combine",
+    "read",
+    "sample",
+]

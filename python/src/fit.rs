@@ -1,0 +1,105 @@
+//! The result of a run.
+
+use std::path::PathBuf;
+
+use gpu_hmc::fit;
+use gpu_hmc::output::{self, Kind};
+use gpu_hmc::run::Settings;
+use pyo3::prelude::*;
+use pyo3::types::PyByteArray;
+
+use crate::convert::memory;
+use crate::threads::detached;
+
+/// A shape, and elements with the last index running fastest.
+type Array<'py> = (Vec<usize>, Bound<'py, PyByteArray>);
+
+/// An array's group in ArviZ, its name, its dimensions' names, NumPy's name for its type, and its elements.
+type Grouped<'py> = (&'static str, String, Vec<String>, &'static str, Array<'py>);
+
+#[pyclass(frozen, module = "gpu_hmc._core")]
+pub struct Fit(pub fit::Fit);
+
+fn array(py: Python<'_>, array: fit::Array) -> Array<'_> {
+    (array.shape, memory(py, &array.values))
+}
+
+#[pymethods]
+impl Fit {
+    #[staticmethod]
+    fn read(py: Python, paths: Vec<PathBuf>) -> PyResult<Self> {
+        detached(py, 0, || output::read(&paths, Settings::default().memory)).map(Self)
+    }
+
+    #[staticmethod]
+    fn combine(py: Python, fits: Vec<Bound<Self>>) -> PyResult<Self> {
+        let fits: Vec<_> = fits.iter().map(|fit| &fit.get().0).collect();
+        detached(py, 0, || fit::Fit::combine(&fits)).map(Self)
+    }
+
+    #[staticmethod]
+    fn from_bytes(py: Python, bytes: &[u8]) -> PyResult<Self> {
+        detached(py, 0, || fit::Fit::from_bytes(bytes)).map(Self)
+    }
+
+    fn to_bytes(&self, py: Python) -> PyResult<Vec<u8>> {
+        detached(py, 0, || Ok(self.0.to_bytes()))
+    }
+
+    #[getter]
+    fn converged(&self) -> bool {
+        self.0.converged()
+    }
+
+    #[getter]
+    fn problems(&self) -> Vec<(&str, bool, &str)> {
+        self.0.problems.iter().map(|problem| (&*problem.kind, problem.fatal, &*problem.message)).collect()
+    }
+
+    #[getter]
+    fn variables(&self) -> Vec<String> {
+        self.0.variables().into_iter().map(|variable| variable.name).collect()
+    }
+
+    #[getter]
+    fn superchains(&self) -> Vec<usize> {
+        self.0.record.superchains.iter().map(|&superchain| superchain as usize).collect()
+    }
+
+    fn get<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Option<Array<'py>>> {
+        Ok(detached(py, 1, || Ok(self.0.get(name)))?.map(|found| array(py, found)))
+    }
+
+    /// Whether a variable or a column is declared `int`.
+    fn is_integer(&self, name: &str) -> bool {
+        let variable = self.0.variables().into_iter().find(|variable| variable.name == name);
+        let columns = &self.0.source.columns;
+        let column = variable
+            .map_or_else(|| columns.iter().find(|column| column.name == name), |found| columns.get(found.columns[0]));
+        column.is_some_and(|column| column.integer)
+    }
+
+    fn groups<'py>(&self, py: Python<'py>) -> PyResult<Vec<Grouped<'py>>> {
+        let convert = |grouped: output::Grouped| {
+            let kind = match grouped.kind {
+                Kind::Real => "float64",
+                Kind::Integer => "int64",
+                Kind::Boolean => "bool",
+            };
+            (grouped.group, grouped.name, grouped.dimensions, kind, array(py, grouped.array))
+        };
+        Ok(detached(py, 0, || Ok(output::groups(&self.0)))?.into_iter().map(convert).collect())
+    }
+
+    fn json(&self, py: Python) -> PyResult<String> {
+        detached(py, 0, || Ok(output::json(&self.0)))
+    }
+
+    fn report(&self, py: Python) -> PyResult<String> {
+        detached(py, 0, || Ok(output::report(&self.0)))
+    }
+
+    fn table(&self, py: Python) -> PyResult<String> {
+        detached(py, 0, || Ok(self.0.to_string()))
+    }
+}

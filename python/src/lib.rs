@@ -1,0 +1,27 @@
+//! `gpu_hmc._core`: the thin layer between the Rust library and the Python package, which holds the public interface.
+//!
+//! `gpu_hmc/_core.pyi` declares what is here.
+
+mod convert;
+mod fit;
+mod model;
+mod threads;
+
+#[pyo3::pymodule]
+mod _core {
+    use std::ffi::OsString;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{fit::Fit, model::Model};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Runs the command line, and returns its exit status.
+    #[pyfunction]
+    fn main(py: Python, arguments: Vec<OsString>) -> u8 {
+        py.detach(|| gpu_hmc::cli::main(arguments))
+    }
+}
