@@ -1,6 +1,6 @@
 // What a kernel may call, as the CPU executor provides it. gpu.wgsl has the same functions, and rows.wgsl and
-// math/elementary.wgsl have the rest. A function that returns `real()` or `u32()` or does nothing is only declared
-// here, for the parser: the executor knows it by name.
+// math/elementary.wgsl have the rest. A function that returns a bare `real()`, `u32()` or `bool()`, or sets nothing, is only
+// declared here, for the parser: the executor knows it by name.
 
 // Which chain this is, and which member of its team.
 fn chain() -> u32 { return u32(); }
@@ -28,6 +28,10 @@ fn add_work(i: u32, value: real) { set_work(i, work(i) + value); }
 // The sum over the team, and a barrier for `work` and `state`.
 fn team_sum(x: real) -> real { return x; }
 fn team_sync() {}
+
+// True if the condition holds for this chain, and perhaps if it holds for another. On the CPU all chains of a block
+// get one answer, so what it guards needs no mask. Results must not depend on it.
+fn any_chain(condition: bool) -> bool { return bool(); }
 
 fn infinity() -> real { return real(); }
 fn not_a_number() -> real { return real(); }

@@ -48,6 +48,8 @@ fn prelude_work_index(i: u32) -> u32 {
 
 fn add_work(i: u32, value: real) { set_work(i, work(i) + value); }
 
+fn any_chain(condition: bool) -> bool { return condition; }
+
 fn team_sync() {
     if TEAM > 1u {
         workgroupBarrier();

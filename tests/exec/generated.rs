@@ -7,8 +7,22 @@ use rand_pcg::Pcg64;
 use crate::{PRECISIONS, adapter, precisions, run};
 
 const CHAINS: usize = 70;
-/// The number of state slots, of words and of work slots, and of a function's variables of each type.
+/// The number of state slots, of words, and of a function's variables of each type.
 const SLOTS: usize = 8;
+
+/// Statements of a long loop, which read and write overlapping runs of work slots.
+const ROWS: [&str; 9] = [
+    "set_work(row + Du, small(work(row + Du) + R));\n",
+    "set_work(back + Du, small(work(back + Du) - work(row + Du)));\n",
+    "set_work(Du, small(work(Du) + work(table(8u + row))));\n",
+    "set_work(table(8u + row), small(work(row) + R));\n",
+    "add_work(table(9u + row), real(B));\n",
+    "add_work(Du, 1.0);\n",
+    "set_work(u0 % 64u + row + Du, small(work(u0 % 64u + row) + rD));\n",
+    "rD = small(rD + work(I) * data(row % 8u));\n",
+    "uD += U;\n",
+];
+const WORK: usize = 240;
 
 struct Generator {
     rng: Pcg64,
@@ -148,6 +162,15 @@ impl Generator {
                 let switch = "switch U % 5u { case 0u: { S } case 1u, 3u: { S } default: { S } }\n";
                 self.expand(&["if B { S }\n", "if B { S } else { S }\n", switch], depth)
             }
+            8 => {
+                // Long and straight, so that its passes are interleaved.
+                let (counter, end) = (self.loops, self.expand(&["150u", "min(U, 21u) + 140u", "157u - C % 4u"], 1));
+                self.loops += 1;
+                let body: String = (0..4).map(|_| self.expand(&ROWS, 1)).collect();
+                self.loops -= 1;
+                let rows = format!("let row = i{counter}; let back = 170u - row;\n{body}");
+                format!("for (var i{counter} = control(2u); i{counter} < {end}; i{counter}++) {{ {rows} }}\n")
+            }
             _ => {
                 let (counter, end) = (self.loops, self.expand(&["3u", "control(0u)", "uD % 4u", "control(3u)"], 0));
                 self.loops += 1;
@@ -190,18 +213,18 @@ fn case(seed: u64, precision: Precision, depth: usize) -> Case {
         fn step(value: ptr<function, u32>, by: u32) {{ if by % 3u == 0u {{ return; }} *value += by; }}
         {}{}
         fn run() {{
-            for (var i = 0u; i < 8u; i++) {{ set_work(i, state(i)); }}
+            for (var i = 0u; i < {WORK}u; i++) {{ set_work(i, state(i % 8u) + real(i % 7u)); }}
             let result = f1(word(0u), state(0u));
             set_word(0u, result ^ shared_count);
-            for (var i = 0u; i < 8u; i++) {{ set_state(i, state(i) + 100.0 * work(i) + shared_real); }}
+            for (var i = 0u; i < {WORK}u; i++) {{ set_word(1u, 3u * word(1u) + u32(i32(small(work(i) + shared_real)))); }}
         }}",
         generator.function(1),
         generator.function(depth)
     );
     let kernel = Kernel {
         data: vec![1.0, -2.0, 3.0, 0.0, 7.0, -5.0, 2.0, 4.0],
-        table: vec![3, 0, 9, 1, 4_000_000_000, 2, 6, 5],
-        work_slots: SLOTS,
+        table: [3, 0, 9, 1, 4_000_000_000, 2, 6, 5].into_iter().chain((0..200).map(|row| 8 + row * row % 13)).collect(),
+        work_slots: WORK,
         state_slots: SLOTS,
         state_words: SLOTS,
         ..Kernel::new(source, precision)
@@ -216,6 +239,11 @@ impl Case {
     }
 }
 
+/// More programs than usual, if `GPU_HMC_TEST_SCALE` asks.
+fn scaled(programs: u64) -> u64 {
+    programs * std::env::var("GPU_HMC_TEST_SCALE").ok().and_then(|scale| scale.parse().ok()).unwrap_or(1)
+}
+
 fn column<T: Copy>(values: &[T], chain: usize) -> Vec<T> {
     values.iter().skip(chain).step_by(CHAINS).copied().collect()
 }
@@ -224,7 +252,7 @@ fn column<T: Copy>(values: &[T], chain: usize) -> Vec<T> {
 #[test]
 fn chains_do_not_depend_on_their_neighbours_or_the_target() {
     let targets = Device::cpu_targets();
-    for seed in 0..300 {
+    for seed in 0..scaled(300) {
         let case = case(seed, PRECISIONS[seed as usize % 2], 4);
         let (results, chain) = (case.run(&targets[0]), seed as usize % CHAINS);
         let alone = run(&targets[0], &case.kernel, 1, &column(&case.state, chain), &column(&case.words, chain));
@@ -239,9 +267,8 @@ fn chains_do_not_depend_on_their_neighbours_or_the_target() {
     }
 }
 
-/// The interpreter's blocks are 64, 32 and 16 lanes wide with these thread counts.
 #[test]
-fn results_do_not_depend_on_threads_or_block_width() {
+fn results_do_not_depend_on_threads() {
     let pools = [1, 3, 7].map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
     for (seed, device) in (1000..1030).zip(Device::cpu_targets().iter().cycle()) {
         let case = case(seed, PRECISIONS[seed as usize % 2], 3);
@@ -255,7 +282,7 @@ fn results_do_not_depend_on_threads_or_block_width() {
 fn the_cpu_agrees_with_wgpu() {
     let adapter = adapter();
     let precisions: Vec<_> = precisions(&adapter).collect();
-    for seed in 2000..2030 {
+    for seed in 2000..2000 + scaled(30) {
         let case = case(seed, precisions[seed as usize % precisions.len()], 3);
         assert!(case.run(&adapter) == case.run(&Device::cpu()), "seed {seed}:\n{}", case.kernel.source);
     }

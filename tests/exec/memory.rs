@@ -1,10 +1,15 @@
 //! The prelude's memory functions, teams, and the host's view of a kernel's memory.
 
-use gpu_hmc::exec::{Device, ExecError, Fetch, Kernel, Precision, check_translations};
+use gpu_hmc::exec::{Device, DeviceKind, ExecError, Fetch, Kernel, Precision, check_translations};
 
 use crate::{PRECISIONS, adapter, on_both_executors, precisions, run};
 
-on_both_executors!(memory_persists_for_any_chain_count, row_helpers_match_their_definitions, bad_ranges_are_errors);
+on_both_executors!(
+    memory_persists_for_any_chain_count,
+    row_helpers_match_their_definitions,
+    bad_ranges_are_errors,
+    any_chain_sees_only_active_chains
+);
 
 fn memory_persists_for_any_chain_count(device: &Device) {
     let source = "fn run() {
@@ -72,6 +77,15 @@ fn row_helpers_match_their_definitions(device: &Device) {
     }
 }
 
+fn any_chain_sees_only_active_chains(device: &Device) {
+    let source = "fn run() {
+        set_word(0u, u32(any_chain(chain() == 1u)));
+        if chain() != 1u { set_word(1u, u32(any_chain(chain() == 1u))); }
+    }";
+    let words = run(device, &Kernel { state_words: 2, ..Kernel::new(source, Precision::F32) }, 2, &[], &[]).1;
+    assert_eq!(words, [u32::from(device.kind() == DeviceKind::Cpu), 1, 0, 0]);
+}
+
 fn bad_ranges_are_errors(device: &Device) {
     let kernel = Kernel { state_slots: 2, state_words: 1, ..Kernel::new("fn run() {}", Precision::F32) };
     assert!(matches!(device.load(&kernel, 0).err(), Some(ExecError::OutOfRange(_))));
@@ -88,23 +102,23 @@ fn bad_ranges_are_errors(device: &Device) {
     assert!(matches!(device.load(&huge, 3).err(), Some(ExecError::OutOfMemory(_))));
 }
 
+/// Machine code that left its memory would crash here, or spoil a neighbouring chain.
 #[test]
-fn an_index_past_the_end_reaches_the_last_element_on_the_cpu() {
-    for (device, index) in Device::cpu_targets().iter().flat_map(|device| {
-        ["4000000000u", "control(2u) - 1u", "100000u * control(1u) + 2u", "9u + 77777u * chain()"]
-            .map(|index| (device, index))
-    }) {
+fn an_index_out_of_range_harms_nothing_on_the_cpu() {
+    let indices =
+        ["4000000000u", "control(2u) - 1u", "100000u * control(1u) + 2u", "9u + 77777u * chain()", "3u - word(0u)"];
+    for (device, index) in Device::cpu_targets().iter().flat_map(|device| indices.map(|index| (device, index))) {
         let source = format!(
             "fn run() {{
                 let i = {index};
-                set_work(i, data(i) + tuning(i));
-                set_state(i, work(i));
-                set_word(i, table(i) + control(i));
+                let before = state(0u);
+                for (var k = 0u; k < 70u; k++) {{ set_work(i + k, data(i + k) + tuning(i - k) + work(i - k)); }}
+                set_state(max(i, 1u), real(table(i) + control(i) + word(i)));
+                set_state(0u, before + real(chain()));
             }}"
         );
-        let sized = Kernel { work_slots: 2, state_slots: 2, state_words: 2, ..Kernel::new(source, Precision::F32) };
-        let kernel = Kernel { data: vec![1.0, 10.0], table: vec![1, 20], ..sized };
-        assert_eq!(run(device, &kernel, 2, &[], &[]), (vec![0.0, 0.0, 14.0, 14.0], vec![0, 0, 25, 25]), "{index}");
+        let kernel = Kernel { work_slots: 2, state_slots: 2, state_words: 1, ..Kernel::new(source, Precision::F32) };
+        assert_eq!(run(device, &kernel, 3, &[1.0; 3], &[9; 3]).0[..3], [1.0, 2.0, 3.0], "{index}");
     }
 }
 

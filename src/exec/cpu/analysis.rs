@@ -1,7 +1,7 @@
 //! What is known about each value and block of a program before it becomes bytecode.
 
 use super::op::Op;
-use super::ssa::{Label, NONE, Node, Program, Space, Value};
+use super::ssa::{Label, NONE, Node, Program, Space, Type, Value};
 
 /// Which values differ between lanes, and which blocks lanes leave at different times.
 ///
@@ -110,38 +110,40 @@ impl Usage {
 
     fn fold(&mut self, program: &Program, divergence: &Divergence) {
         // How many jumps and labels, and how many stores, come before the place where each value is computed.
-        let mut places: Vec<(u32, u32)> = Vec::with_capacity(program.nodes.len());
+        let mut places = vec![(0u32, 0u32); program.nodes.len()];
         let (mut jumps, mut stores) = (0, 0);
-        for node in &program.nodes {
-            places.push((jumps, stores));
-            match node {
-                Node::Store(..) => stores += 1,
-                Node::Begin(_) | Node::End(_) | Node::Exit { .. } | Node::Loop(_) | Node::Repeat(_) => jumps += 1,
-                _ => {}
-            }
+        for &at in &program.order {
+            places[at as usize] = (jumps, stores);
+            jumps += u32::from(program.node(at).is_control());
+            stores += u32::from(matches!(program.node(at), Node::Store(..)));
         }
-        for (at, node) in program.nodes.iter().enumerate().rev() {
-            let (inputs, mut sums) = match *node {
-                Node::Apply(op, inputs) if self.uses[at] > 0 => (inputs, matches!(op, Op::Add | Op::Subtract)),
-                Node::Load(address) if address.space == Space::Shared && address.base == NONE => {
-                    self.folded[at] = true;
+        // The uses of each value that come before the next jump or label.
+        let mut near = vec![0; program.nodes.len()];
+        for &at in program.order.iter().rev() {
+            let (node, at) = (program.node(at), at as usize);
+            match node {
+                Node::Apply(..) if self.uses[at] == 0 => continue,
+                Node::Apply(..) | Node::Exit { .. } | Node::Store(..) => {}
+                // Reading a shared real again is cheaper than holding a register for it.
+                Node::Load(address) if address.space == Space::Shared && !divergence.varying[at] => {
+                    self.folded[at] |=
+                        address.base == NONE || (program.types[at] == Type::Real && near[at] == self.uses[at]);
                     continue;
                 }
-                Node::Exit { condition, .. } => ([condition, NONE, NONE], false),
                 _ => continue,
-            };
+            }
+            let mut sums = matches!(node, Node::Apply(Op::Add | Op::Subtract, _));
             // The later of two products joins a sum, as the earlier has had time to finish.
-            let mut inputs = inputs.map(|input| input as usize);
+            let mut inputs = node.inputs().map(|input| input as usize);
             inputs.sort_unstable_by(|a, b| b.cmp(a));
             for input in inputs {
-                if self.uses[input] != 1 || places[input].0 != places[at].0 {
+                near[input] += u32::from(places[input].0 == places[at].0);
+                if (self.uses[input], near[input]) != (1, 1) || matches!(node, Node::Store(..)) {
                     continue;
                 }
                 self.folded[input] = match program.nodes[input] {
                     Node::Apply(Op::Multiply, _) => std::mem::take(&mut sums),
-                    Node::Apply(Op::IntLess | Op::IntEqual, _) => {
-                        matches!(node, Node::Exit { .. }) && !divergence.varying[input]
-                    }
+                    Node::Apply(Op::IntLess | Op::IntEqual, _) => node.is_control() && !divergence.varying[input],
                     Node::Load(address) if divergence.varying[address.base as usize] => false,
                     Node::Load(address) => address.space == Space::Shared || places[input].1 == places[at].1,
                     _ => false,
@@ -162,22 +164,18 @@ fn count_uses(program: &Program) -> Vec<u32> {
     let mut uses = vec![0; program.nodes.len()];
     let mut pending = Vec::new();
     for node in &program.nodes {
-        match *node {
-            Node::Store(address, value) => pending.extend([address.base, value]),
-            Node::Exit { condition, .. } => pending.push(condition),
-            _ => {}
+        if matches!(node, Node::Store(..) | Node::Exit { .. }) {
+            pending.extend(node.inputs());
         }
         while let Some(value) = pending.pop() {
             uses[value as usize] += 1;
             match program.node(value) {
                 _ if uses[value as usize] > 1 => {}
-                Node::Apply(_, inputs) => pending.extend(inputs),
-                Node::Load(address) => pending.push(address.base),
                 Node::Phi => {
                     let (label, index) = owners[value as usize];
                     pending.extend(program.regions[label as usize].edges.iter().map(|edge| edge[index as usize]));
                 }
-                _ => {}
+                other => pending.extend(other.inputs().into_iter().filter(|&input| input != NONE)),
             }
         }
     }

@@ -61,7 +61,7 @@ pub(super) enum Test {
 pub(super) enum Action {
     /// Writes a register in every lane, active or not. A scalar result has only scalar inputs, and the reverse.
     Compute(Op),
-    /// Copies a scalar to all lanes, or the first lane to a scalar.
+    /// Copies a scalar to all lanes, a uniform vector to a scalar, or to a scalar whether any lane of a mask is set.
     Convert,
     /// Writes the first input to memory, in the lanes of the second if there is one.
     Store,

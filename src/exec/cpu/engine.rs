@@ -1,6 +1,6 @@
 //! Chooses how bytecode is run on this processor.
 
-use super::interpreter::{GROUP, Interpreter};
+use super::interpreter::{Interpreter, LANES};
 use super::layout::Layout;
 use super::op::Lane;
 #[cfg(target_arch = "x86_64")]
@@ -53,22 +53,16 @@ pub(super) enum Engine {
 }
 
 impl Engine {
-    pub(super) fn compile(
-        module: &naga::Module,
-        kernel: &Kernel,
-        chains: usize,
-        target: Target,
-    ) -> Result<(Self, Layout), ExecError> {
-        // Wider blocks spread the interpreter's cost for each instruction, if there are chains enough for all threads.
-        let interpreted = (chains / rayon::current_num_threads()).next_power_of_two().clamp(GROUP, 4 * GROUP);
+    pub(super) fn compile(module: &naga::Module, kernel: &Kernel, target: Target) -> Result<(Self, Layout), ExecError> {
         let lane_bytes = kernel.precision.bytes();
-        let mut layout = Layout::new(kernel, target.vector_bytes.map_or(interpreted, |bytes| bytes / lane_bytes))?;
-        let code = linear::linearize(&lower::lower(module, kernel, &mut layout, target.vector_bytes == Some(64))?);
+        let mut layout = Layout::new(kernel, target.vector_bytes.map_or(LANES, |bytes| bytes / lane_bytes))?;
+        let expanded = (target.vector_bytes != Some(64)).then_some(kernel.precision);
+        let code = linear::linearize(&lower::lower(module, kernel, &mut layout)?, expanded);
         #[cfg(target_arch = "x86_64")]
         if target.vector_bytes.is_some() {
             return match Native::new(&code, layout, lane_bytes) {
                 Some(native) => Ok((Self::Native(native), layout)),
-                None => Self::compile(module, kernel, chains, Target::PORTABLE),
+                None => Self::compile(module, kernel, Target::PORTABLE),
             };
         }
         Ok((Self::Interpreter(Interpreter::new(&code, &layout)), layout))

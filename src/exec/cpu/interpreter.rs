@@ -1,6 +1,6 @@
-//! Runs bytecode on any processor, one instruction at a time over a block of 16, 32 or 64 lanes.
+//! Runs bytecode on any processor, one instruction at a time.
 //!
-//! Each operation is a loop over groups of 16 lanes that the Rust compiler turns into vector instructions.
+//! Each operation is a loop over the lanes that the Rust compiler turns into vector instructions.
 
 use rustc_hash::FxHashMap;
 
@@ -10,18 +10,20 @@ use super::layout::Layout;
 use super::op::{Lane, Op, with_ops};
 use super::ssa::Space;
 
-/// Lanes come in groups of this many.
-pub(super) const GROUP: usize = 16;
+/// On 128-bit vectors, moving this many lanes to and from memory already takes longer than decoding an instruction.
+pub(super) const LANES: usize = 16;
 
-type Group<L> = [L; GROUP];
+type Slot<L> = [L; LANES];
 
 #[derive(Clone, Copy)]
 enum Kind {
     Vector(Op),
     Scalar(Op),
+    /// `a + b * shared[c + offset]`, the step of every dot product with data.
+    AddShared(u32),
     /// Of an integer, or of a bool, which fills the lane.
     Spread(Class),
-    First,
+    Collapse,
     /// These take a base and an offset as their last two operands.
     ScalarLoad,
     Load(Space),
@@ -33,7 +35,7 @@ enum Kind {
     Branch(Test, bool),
 }
 
-/// A vector operand is the index of its first group in the thread's memory, which holds the work slots and then the
+/// A vector operand is the index of a slot in the thread's memory, which holds the work slots and then the
 /// frame. A scalar operand is an index into a separate array.
 #[derive(Clone, Copy)]
 struct Step {
@@ -66,7 +68,7 @@ impl Decoder<'_> {
     }
 
     fn place(&self, slot: usize, scalar: bool) -> u32 {
-        (if scalar { slot - self.layout.work } else { slot * self.layout.lanes / GROUP }) as u32
+        (if scalar { slot - self.layout.scratch() } else { slot }) as u32
     }
 
     /// Where an operand is, after loading it into temporary number `temporary` if need be.
@@ -74,7 +76,7 @@ impl Decoder<'_> {
         let slot = match operand {
             Operand::None => return self.operand(Operand::Constant(0), scalar, 0),
             Operand::Register(register) => match self.homes[register as usize] {
-                Home::Slot(slot) => self.layout.work + TEMPORARIES + slot as usize,
+                Home::Slot(slot) => self.layout.scratch() + TEMPORARIES + slot as usize,
                 Home::Machine(_) => unreachable!("the interpreter offers no machine registers"),
             },
             Operand::Constant(bits) => {
@@ -87,7 +89,7 @@ impl Decoder<'_> {
             }
             Operand::Memory { space: Space::Work, base: None, offset } => offset as usize / self.layout.lanes,
             Operand::Memory { .. } => {
-                let place = self.place(self.layout.work + temporary, scalar);
+                let place = self.place(self.layout.scratch() + temporary, scalar);
                 self.load(place, operand, scalar);
                 return place;
             }
@@ -105,6 +107,14 @@ impl Decoder<'_> {
         self.push(if scalar { Kind::ScalarLoad } else { Kind::Load(space) }, output, inputs);
     }
 
+    fn add_shared(&mut self, [a, b, sum]: [Operand; 3]) -> Option<(Kind, [u32; 3])> {
+        let is_shared = |operand| matches!(operand, Operand::Memory { space: Space::Shared, .. });
+        let (factor, memory) = [(a, b), (b, a)].into_iter().find(|pair| is_shared(pair.1))?;
+        let (sum, factor) = (self.operand(sum, false, 0), self.operand(factor, false, 1));
+        let [_, base, offset] = self.address(memory, 0, true).1;
+        Some((Kind::AddShared(offset), [sum, factor, base]))
+    }
+
     fn operands(&mut self, inputs: [Operand; 3], scalar: bool) -> [u32; 3] {
         [0, 1, 2].map(|index| self.operand(inputs[index], scalar, index))
     }
@@ -113,7 +123,7 @@ impl Decoder<'_> {
 impl Interpreter {
     pub(super) fn new(code: &Bytecode, layout: &Layout) -> Self {
         let allocation = allocate(code, |_| (0, 0));
-        let slots = layout.work + TEMPORARIES + allocation.slots;
+        let slots = layout.scratch() + TEMPORARIES + allocation.slots;
         let interpreter = Self { steps: Vec::new(), layout: *layout, slots, constants: Vec::new() };
         let mut decoder = Decoder { interpreter, homes: &allocation.homes, layout, constants: FxHashMap::default() };
         let mut labels = vec![0; code.labels as usize];
@@ -131,12 +141,17 @@ impl Interpreter {
                     decoder.load(place, inputs[0], scalar);
                     continue;
                 }
+                Action::Compute(Op::MultiplyAdd) if let Some(step) = decoder.add_shared(inputs) => {
+                    (step.0, place, step.1)
+                }
                 Action::Compute(op) => {
                     (if scalar { Kind::Scalar(op) } else { Kind::Vector(op) }, place, decoder.operands(inputs, scalar))
                 }
-                Action::Convert => {
-                    (if scalar { Kind::First } else { Kind::Spread(class) }, place, decoder.operands(inputs, !scalar))
-                }
+                Action::Convert => (
+                    if scalar { Kind::Collapse } else { Kind::Spread(class) },
+                    place,
+                    decoder.operands(inputs, !scalar),
+                ),
                 Action::Gather => {
                     let (space, inputs) = decoder.address(inputs[0], 0, false);
                     (Kind::Gather(space), place, inputs)
@@ -171,9 +186,9 @@ impl Interpreter {
 
     pub(super) fn run<L: Lane>(&self, shared: &[L], state: &mut [L], memory: &mut [L]) {
         let layout = self.layout;
-        let mut scalars = vec![0; self.slots() - layout.work];
+        let mut scalars = vec![0; self.slots() - layout.scratch()];
         for (index, &bits) in self.constants.iter().enumerate() {
-            scalars[self.slots - layout.work + index] = bits as u32;
+            scalars[self.slots - layout.scratch() + index] = bits as u32;
             memory[(self.slots + index) * layout.lanes..][..layout.lanes].fill(L::truncate(bits));
         }
         let (state, memory) = (state.as_chunks_mut().0, memory.as_chunks_mut().0);
@@ -190,92 +205,85 @@ impl Interpreter {
     }
 
     #[inline(always)]
-    fn execute<L: Lane>(&self, shared: &[L], state: &mut [Group<L>], memory: &mut [Group<L>], scalars: &mut [u32]) {
-        let (groups, mut next) = (self.layout.lanes / GROUP, 0);
+    fn execute<L: Lane>(&self, shared: &[L], state: &mut [Slot<L>], memory: &mut [Slot<L>], scalars: &mut [u32]) {
+        let mut next = 0;
         while let Some(step) = self.steps.get(next) {
             next += 1;
             let (output, [a, b, c]) = (step.output as usize, step.inputs.map(|input| input as usize));
-            let op = if let Kind::Vector(op) = step.kind { op } else { Op::Copy };
             macro_rules! compute {
                 ($($(#[$doc:meta])* $name:ident,)*) => {
-                    match op {
-                        $(Op::$name => for group in 0..groups {
-                            let (x, y, z) = (memory[a + group], memory[b + group], memory[c + group]);
-                            let result = &mut memory[output + group];
-                            for lane in 0..GROUP {
-                                result[lane] = Op::$name.apply(x[lane], y[lane], z[lane]);
-                            }
-                        },)*
+                    match step.kind {
+                        $(Kind::Vector(Op::$name) => memory[output] = each(Op::$name, &memory[a], &memory[b], &memory[c]),)*
+                        _ => {}
                     }
                 };
             }
             match step.kind {
                 Kind::Vector(_) => with_ops!(compute),
                 Kind::Scalar(op) => scalars[output] = op.apply(scalars[a], scalars[b], scalars[c]),
-                Kind::Spread(class) => {
-                    let lane = if class == Class::Mask && scalars[a] != 0 { !L::default() } else { scalars[a].into() };
-                    memory[output..][..groups].fill([lane; GROUP]);
+                Kind::AddShared(offset) => {
+                    let factor = [shared[scalars[c] as usize + offset as usize]; LANES];
+                    memory[output] = each(Op::MultiplyAdd, &memory[b], &factor, &memory[a]);
                 }
-                Kind::First => scalars[output] = memory[a][0].int(),
+                Kind::Spread(Class::Mask) if scalars[a] != 0 => memory[output] = [!L::default(); LANES],
+                Kind::Spread(_) => memory[output] = [scalars[a].into(); LANES],
+                Kind::Collapse => scalars[output] = union(&memory[a]),
                 Kind::ScalarLoad => scalars[output] = shared[scalars[b] as usize + c].int(),
-                Kind::Load(Space::Shared) => memory[output..][..groups].fill([shared[scalars[b] as usize + c]; GROUP]),
-                Kind::Load(space) => {
-                    let first = (scalars[b] as usize + c) / GROUP;
-                    for group in 0..groups {
-                        memory[output + group] =
-                            if space == Space::Work { memory[first + group] } else { state[first + group] };
-                    }
-                }
+                Kind::Load(Space::Shared) => memory[output] = [shared[scalars[b] as usize + c]; LANES],
+                Kind::Load(Space::Work) => memory[output] = memory[(scalars[b] as usize + c) / LANES],
+                Kind::Load(Space::State) => memory[output] = state[(scalars[b] as usize + c) / LANES],
                 Kind::Store(space, masked) => {
-                    let first = (scalars[b] as usize + c) / GROUP;
-                    for group in 0..groups {
-                        let (value, mask) = (memory[a + group], memory[output + group]);
-                        let target =
-                            if space == Space::Work { &mut memory[first + group] } else { &mut state[first + group] };
-                        if masked {
-                            (0..GROUP).for_each(|lane| {
-                                target[lane] = Op::Select.apply(mask[lane], value[lane], target[lane])
-                            });
-                        } else {
-                            *target = value;
-                        }
-                    }
+                    let (value, mask, at) = (memory[a], memory[output], (scalars[b] as usize + c) / LANES);
+                    let target = if space == Space::Work { &mut memory[at] } else { &mut state[at] };
+                    *target = if masked { each(Op::Select, &mask, &value, target) } else { value };
                 }
-                Kind::Gather(_) | Kind::Scatter(_) => {
-                    self.each_lane(step, shared, state.as_flattened_mut(), memory.as_flattened_mut());
-                }
+                Kind::Gather(_) | Kind::Scatter(_) => each_lane(step, shared, state.as_flattened_mut(), memory),
                 Kind::Branch(test, when) => {
                     let holds = match test {
-                        Test::Any => {
-                            memory[a..][..groups].as_flattened().iter().fold(0, |any, lane| any | lane.int()) != 0
-                        }
+                        Test::Any => union(&memory[a]) != 0,
                         Test::Less => scalars[a] < scalars[b],
                         Test::Equal => scalars[a] == scalars[b],
                     };
-                    next = if holds == when { output } else { next };
+                    if holds == when {
+                        next = output;
+                    }
                 }
             }
         }
     }
+}
 
-    fn each_lane<L: Lane>(&self, step: &Step, shared: &[L], state: &mut [L], memory: &mut [L]) {
-        let [output, value, index] = [step.output, step.inputs[0], step.inputs[1]].map(|group| group as usize * GROUP);
-        for lane in 0..self.layout.lanes {
-            let at = memory[index + lane].int() as usize + step.inputs[2] as usize;
-            match step.kind {
-                // An inactive lane may hold any index.
-                Kind::Gather(space) => {
-                    let found = match space {
-                        Space::Shared => shared.get(at),
-                        Space::Work => memory.get(at + lane),
-                        Space::State => state.get(at + lane),
-                    };
-                    memory[output + lane] = found.copied().unwrap_or_default();
-                }
-                _ if memory[output + lane] == L::default() => {}
-                Kind::Scatter(Space::Work) => memory[at + lane] = memory[value + lane],
-                _ => state[at + lane] = memory[value + lane],
+#[inline(always)]
+fn each<L: Lane>(op: Op, a: &Slot<L>, b: &Slot<L>, c: &Slot<L>) -> Slot<L> {
+    let mut result = *a;
+    for lane in 0..LANES {
+        result[lane] = op.apply(a[lane], b[lane], c[lane]);
+    }
+    result
+}
+
+#[inline(always)]
+fn union<L: Lane>(lanes: &Slot<L>) -> u32 {
+    lanes.iter().fold(0, |bits, lane| bits | lane.int())
+}
+
+fn each_lane<L: Lane>(step: &Step, shared: &[L], state: &mut [L], memory: &mut [Slot<L>]) {
+    let [mask, values, indices] = [step.output, step.inputs[0], step.inputs[1]].map(|slot| memory[slot as usize]);
+    for lane in 0..LANES {
+        let (at, work) = (indices[lane].int() as usize + step.inputs[2] as usize, memory.as_flattened_mut());
+        match step.kind {
+            // An inactive lane may hold any index.
+            Kind::Gather(space) => {
+                let found = match space {
+                    Space::Shared => shared.get(at),
+                    Space::Work => work.get(at + lane),
+                    Space::State => state.get(at + lane),
+                };
+                memory[step.output as usize][lane] = found.copied().unwrap_or_default();
             }
+            _ if mask[lane] == L::default() => {}
+            Kind::Scatter(Space::Work) => work[at + lane] = values[lane],
+            _ => state[at + lane] = values[lane],
         }
     }
 }

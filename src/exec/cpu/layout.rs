@@ -2,23 +2,29 @@
 //!
 //! | Space | Contents |
 //! |---|---|
-//! | shared | a header, `data`, `table`, `tuning`, `control` |
+//! | shared | a header, the first words of `control`, `data`, `table`, `tuning`, all of `control` |
 //! | work | `[slot][lane]`, one copy for each thread |
 //! | state | `[slot][lane]`, one copy for each block: the state slots, the words, then the chain's number |
 //!
-//! An index past the end reads or writes the last element, as WGSL allows. Machine code relies on that for safety.
+//! An index that is out of range reaches some other element of its space, as WGSL allows, and never leaves the space.
+//! Machine code relies on that for safety.
 
 use super::builder::Builder;
-use super::op::Op;
+use super::op::{Lane, Op};
 use super::ssa::{Address, NONE, Space, Type, Value};
 use crate::exec::{ExecError, Kernel};
 
-/// The header holds what is known only at a dispatch: the last index of `tuning`, and the start and last index of
-/// `control`.
-pub(super) const HEADER: usize = 3;
+/// The header starts with what is known only at a dispatch: the length of `tuning` plus [`SLACK`], and the start and
+/// last index of `control`.
+const LENGTHS: usize = 3;
+const HEADER: usize = 64;
+
+/// Indices that differ by a constant below this share one clamp, so `data`, `tuning` and `work` have this much room
+/// on each side.
+const SLACK: usize = 32;
 
 /// A `tuning` index that is proved smaller than this is not clamped: the array is padded to hold it.
-const PADDED_TUNING: u32 = 1 << 20;
+const PADDED_TUNING: usize = 1 << 20;
 
 /// An array that a kernel can index.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,13 +43,13 @@ pub(super) enum Array {
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
     pub lanes: usize,
-    pub data: usize,
-    pub table: usize,
+    data: usize,
+    table: usize,
     /// The least length to which `tuning` must be padded.
-    pub tuning: usize,
-    pub work: usize,
+    tuning: usize,
+    work: usize,
     pub state: usize,
-    pub words: usize,
+    words: usize,
 }
 
 impl Layout {
@@ -63,7 +69,7 @@ impl Layout {
     }
 
     /// Byte offsets into a space must fit an `i32`, with room to spare for the frame.
-    pub(super) fn check_size(elements: usize) -> Result<(), ExecError> {
+    fn check_size(elements: usize) -> Result<(), ExecError> {
         const MOST: usize = 200_000_000;
         if elements <= MOST {
             return Ok(());
@@ -71,16 +77,14 @@ impl Layout {
         Err(ExecError::OutOfMemory(format!("an array of {elements} values is over the CPU executor's limit of {MOST}")))
     }
 
-    /// The elements of the shared space that never change.
-    pub(super) fn fixed(&self) -> usize {
+    /// The elements of the shared space before `tuning`.
+    fn fixed(&self) -> usize {
         HEADER + self.data + self.table
     }
 
-    /// Whether every index that the layout and the header allow lies within `shared`.
-    #[cfg(target_arch = "x86_64")]
-    pub(super) fn describes(&self, shared: &[impl super::op::Lane]) -> bool {
-        let [last_tuning, control, last_control] = [0, 1, 2].map(|entry| shared[entry].int() as usize);
-        (self.fixed() + self.tuning.max(last_tuning + 1)).max(control + last_control + 1) <= shared.len()
+    /// The slots of a thread's work space.
+    pub(super) fn scratch(&self) -> usize {
+        self.work + 2 * SLACK + 1
     }
 
     /// The slots of a block's state space.
@@ -88,17 +92,52 @@ impl Layout {
         self.state + self.words + 1
     }
 
+    /// The shared space, as far as it is known before a dispatch.
+    pub(super) fn shared<L: Lane>(&self, kernel: &Kernel) -> Vec<L> {
+        let mut shared = vec![L::default(); HEADER];
+        shared.extend(kernel.data.iter().map(|&value| L::from_f64(value)));
+        shared.resize(HEADER + self.data, L::default());
+        shared.extend(kernel.table.iter().map(|&entry| L::from(entry)));
+        shared.resize(self.fixed(), L::default());
+        shared
+    }
+
+    /// Completes the shared space for a dispatch.
+    pub(super) fn set_inputs<L: Lane>(
+        &self,
+        shared: &mut Vec<L>,
+        tuning: &[f64],
+        control: &[u32],
+    ) -> Result<(), ExecError> {
+        let start = self.fixed() + self.tuning.max(tuning.len() + SLACK + 1);
+        Self::check_size(start + control.len() + 1)?;
+        shared.truncate(self.fixed());
+        shared.extend(tuning.iter().map(|&value| L::from_f64(value)));
+        shared.resize(start, L::default());
+        shared.extend(control.iter().chain(&[0]).map(|&word| L::from(word)));
+        let lengths: [u32; LENGTHS] = [tuning.len() + SLACK, start, control.len()].map(|length| length as u32);
+        shared[..HEADER].iter_mut().zip(lengths.iter().chain(control)).for_each(|(entry, &word)| *entry = word.into());
+        Ok(())
+    }
+
+    /// Whether every index that the layout and the header allow lies within `shared`.
+    #[cfg(target_arch = "x86_64")]
+    pub(super) fn describes(&self, shared: &[impl Lane]) -> bool {
+        let [tuning, control, last_control] = [0, 1, 2].map(|entry| shared[entry].int() as usize);
+        (self.fixed() + self.tuning.max(tuning.max(SLACK) + 1)).max(control + last_control + 1) <= shared.len()
+    }
+
     pub(super) fn load(&mut self, builder: &mut Builder, array: Array, index: Value, table: &[u32]) -> Value {
         let address = self.address(builder, array, index);
         match array {
-            Array::Data | Array::Tuning | Array::Work | Array::State => builder.load(address, Type::Real, u32::MAX),
+            Array::Data | Array::Tuning | Array::Work | Array::State => builder.load(address, Type::Real),
+            Array::Control | Array::Word | Array::Chain => builder.load(address, Type::Int),
             Array::Table => {
                 let first = address.offset as usize - HEADER - self.data;
-                let reach = table.iter().skip(first).take(builder.bound(address.base) as usize + 1);
-                let largest = reach.copied().max().unwrap_or(0);
-                if address.base == NONE { builder.int(largest) } else { builder.load(address, Type::Int, largest) }
+                let reach = table.iter().skip(first).take(builder.bound(address.base) as usize + 1).copied();
+                let (least, greatest) = (reach.clone().min().unwrap_or(0), reach.max().unwrap_or(0));
+                if least == greatest { builder.int(least) } else { builder.load_between(address, least, greatest) }
             }
-            _ => builder.load(address, Type::Int, u32::MAX),
         }
     }
 
@@ -106,35 +145,43 @@ impl Layout {
         let (space, start, length) = match array {
             Array::Data => (Space::Shared, HEADER, self.data),
             Array::Table => (Space::Shared, HEADER + self.data, self.table),
-            Array::Tuning => (Space::Shared, self.fixed(), PADDED_TUNING as usize),
-            Array::Control => {
-                let (start, last) = (header(builder, 1), header(builder, 2));
-                let index = builder.binary(Op::IntMinimum, index, last);
-                return Address { space: Space::Shared, base: builder.binary(Op::IntAdd, start, index), offset: 0 };
-            }
-            Array::Work => (Space::Work, 0, self.work),
+            Array::Tuning => (Space::Shared, self.fixed(), PADDED_TUNING),
+            Array::Control => (Space::Shared, LENGTHS, HEADER - LENGTHS),
+            Array::Work => (Space::Work, SLACK, self.work),
             Array::State => (Space::State, 0, self.state),
             Array::Word => (Space::State, self.state, self.words),
             Array::Chain => (Space::State, self.state + self.words, 1),
         };
-        let (mut base, mut offset) = builder.affine(index);
+        let (base, offset) = builder.affine(index);
         let reach = builder.bound(base) as usize + offset as usize + 1;
-        if reach > length {
-            let last = if array == Array::Tuning { header(builder, 0) } else { builder.int(length as u32 - 1) };
-            base = builder.binary(Op::IntMinimum, index, last);
-            (base, offset) = builder.program.constant(base).map_or((base, 0), |known| (NONE, known as u32));
-        } else if array == Array::Tuning {
-            self.tuning = self.tuning.max(reach);
-        }
+        let (base, offset) = match array {
+            _ if reach <= length => {
+                self.tuning = self.tuning.max(if array == Array::Tuning { reach } else { 0 });
+                (base, start + offset as usize)
+            }
+            Array::Control => {
+                let (start, last) = (header(builder, 1), header(builder, 2));
+                let index = builder.binary(Op::IntMinimum, index, last);
+                (builder.binary(Op::IntAdd, start, index), 0)
+            }
+            Array::Data | Array::Tuning | Array::Work => {
+                let rounded = offset | (SLACK as u32 - 1);
+                let most =
+                    if array == Array::Tuning { header(builder, 0) } else { builder.int((length + SLACK) as u32) };
+                let raised = builder.with_int(Op::IntAdd, base, rounded);
+                (builder.binary(Op::IntMinimum, raised, most), start - (rounded - offset) as usize)
+            }
+            _ => (builder.with_int(Op::IntMinimum, index, length as u32 - 1), start),
+        };
         let stride = if space == Space::Shared { 1 } else { self.lanes as u32 };
-        Address {
-            space,
-            base: builder.with_int(Op::IntMultiply, base, stride),
-            offset: (start as u32 + offset) * stride,
-        }
+        let (base, offset) = match builder.program.constant(base) {
+            Some(known) => (NONE, offset as u32 + known as u32),
+            None => (builder.with_int(Op::IntMultiply, base, stride), offset as u32),
+        };
+        Address { space, base, offset: offset * stride }
     }
 }
 
 fn header(builder: &mut Builder, offset: u32) -> Value {
-    builder.load(Address { space: Space::Shared, base: NONE, offset }, Type::Int, u32::MAX)
+    builder.load(Address { space: Space::Shared, base: NONE, offset }, Type::Int)
 }

@@ -17,6 +17,7 @@ mod linear;
 mod lower;
 mod op;
 mod ssa;
+mod threads;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
@@ -37,7 +38,7 @@ pub(super) fn load(kernel: &Kernel, chains: usize, target: Target) -> Result<Box
         return Err(unsupported("teams"));
     }
     let module = source::parse(&source::assemble(kernel, &[PRELUDE], "run"))?;
-    let (engine, layout) = Engine::compile(&module, kernel, chains, target)?;
+    let (engine, layout) = Engine::compile(&module, kernel, target)?;
     Ok(match kernel.precision {
         Precision::F32 => Box::new(CpuExecutor::<u32>::new(kernel, chains, layout, engine)?),
         Precision::F64 => Box::new(CpuExecutor::<u64>::new(kernel, chains, layout, engine)?),

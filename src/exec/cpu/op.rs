@@ -6,6 +6,8 @@
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Shl, Shr, Sub};
 
+use crate::exec::Precision;
+
 /// The bits of one lane: `u32` for an f32 kernel and `u64` for an f64 one.
 pub(super) trait Lane:
     bytemuck::Pod
@@ -89,6 +91,14 @@ macro_rules! lane {
 lane!(u32, f32);
 lane!(u64, f64);
 
+/// The lane that holds `value`, widened if need be.
+pub(super) fn real_bits(value: f64, precision: Precision) -> u64 {
+    match precision {
+        Precision::F32 => u32::from_f64(value).into(),
+        Precision::F64 => value.to_bits(),
+    }
+}
+
 /// Hands the list of operations to another macro, so that the interpreter can have one loop for each.
 macro_rules! with_ops {
     ($then:ident) => {
@@ -105,9 +115,9 @@ macro_rules! with_ops {
             /// `c - a * b`.
             SubtractProduct,
             SquareRoot, Round, Floor, Ceiling, Truncate,
-            /// `a * 2^b`, on targets that have the instruction.
+            /// `a * 2^b`.
             Scale,
-            /// `floor(log2(|a|))`, likewise.
+            /// `floor(log2(|a|))`.
             Exponent,
             Equal, NotEqual, Less, LessEqual,
             And, Or, Xor,

@@ -45,6 +45,8 @@ pub(super) enum Node {
     Apply(Op, [Value; 3]),
     Load(Address),
     Store(Address, Value),
+    /// Whether a bool holds in any active lane.
+    Any(Value),
     Phi,
     Begin(Label),
     End(Label),
@@ -61,6 +63,23 @@ pub(super) enum Node {
     Nothing,
 }
 
+impl Node {
+    /// The values that it reads, padded with [`NONE`].
+    pub(super) fn inputs(self) -> [Value; 3] {
+        match self {
+            Node::Apply(_, inputs) => inputs,
+            Node::Load(address) => [address.base, NONE, NONE],
+            Node::Store(address, value) => [address.base, value, NONE],
+            Node::Exit { condition, .. } | Node::Any(condition) => [condition, NONE, NONE],
+            _ => [NONE; 3],
+        }
+    }
+
+    pub(super) fn is_control(self) -> bool {
+        matches!(self, Node::Begin(_) | Node::End(_) | Node::Exit { .. } | Node::Loop(_) | Node::Repeat(_))
+    }
+}
+
 /// The phis of a block or loop.
 #[derive(Default)]
 pub(super) struct Region {
@@ -74,6 +93,8 @@ pub(super) struct Program {
     pub nodes: Vec<Node>,
     pub types: Vec<Type>,
     pub regions: Vec<Region>,
+    /// The order in which nodes run. It differs from theirs only within straight-line code.
+    pub order: Vec<Value>,
 }
 
 impl Program {
@@ -83,6 +104,13 @@ impl Program {
 
     pub(super) fn constant(&self, value: Value) -> Option<u64> {
         if let Node::Constant(bits) = self.node(value) { Some(bits) } else { None }
+    }
+
+    /// The number of operations from node `start` on, if they are straight-line code.
+    pub(super) fn straight_length(&self, start: Value) -> Option<usize> {
+        let nodes = &self.nodes[start as usize..];
+        let operations = nodes.iter().filter(|node| !matches!(node, Node::Nothing | Node::Constant(_)));
+        (!nodes.iter().any(|node| node.is_control())).then(|| operations.count())
     }
 
     /// Each phi of `label` with its value along `edge`.

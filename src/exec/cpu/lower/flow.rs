@@ -87,6 +87,9 @@ impl Flow {
         self.builder.effect(Node::Exit { label: block.label, edge: block.exits.len() as u32, condition, when });
         block.exits.push(self.variables[..block.height].to_vec());
         self.builder.assume(condition, !when);
+        if taken.is_none() {
+            self.builder.expose_stores();
+        }
         self.reachable = taken.is_none();
     }
 
@@ -141,7 +144,7 @@ impl Flow {
         let nodes = &mut self.builder.program.nodes[*begin as usize..];
         let pure = |node: &Node| match *node {
             Node::Exit { label: target, .. } => target >= *label,
-            Node::Load(_) | Node::Store(..) | Node::Phi | Node::Loop(_) => false,
+            Node::Load(_) | Node::Store(..) | Node::Any(_) | Node::Phi | Node::Loop(_) => false,
             _ => true,
         };
         if !self.reachable || exits.len() != 1 || nodes.len() > FLATTENED_NODES || !nodes.iter().all(pure) {

@@ -2,11 +2,9 @@
 
 use super::Lowering;
 use super::expression::{Item, Kind};
-use crate::exec::Precision;
-use crate::exec::cpu::builder::Builder;
 use crate::exec::cpu::layout::Array;
 use crate::exec::cpu::op::Op;
-use crate::exec::cpu::ssa::{NONE, Type, Value};
+use crate::exec::cpu::ssa::{NONE, Node, Type};
 
 impl Lowering<'_> {
     /// The result of the call, if `name` is one of them.
@@ -33,47 +31,16 @@ impl Lowering<'_> {
                 builder.store(address, b);
                 return Some(Item::Unknown);
             }
+            ("any_chain", _) if builder.program.constant(a).is_some() => return Some(Item::Scalar(a, Kind::Bool)),
+            ("any_chain", _) => {
+                return Some(Item::Scalar(builder.push(Node::Any(a), Type::Bool, u32::MAX), Kind::Bool));
+            }
             ("infinity", _) => builder.real(f64::INFINITY),
             ("not_a_number", _) => builder.real(f64::NAN),
-            ("scale_by_two", _) if self.scales => builder.binary(Op::Scale, a, b),
-            ("scale_by_two", _) => scale(builder, a, b),
-            ("binary_exponent", _) if self.scales => builder.unary(Op::Exponent, a),
-            ("binary_exponent", _) => exponent(builder, a),
+            ("scale_by_two", _) => builder.binary(Op::Scale, a, b),
+            ("binary_exponent", _) => builder.unary(Op::Exponent, a),
             _ => return None,
         };
         Some(Item::Scalar(value, if builder.ty(value) == Type::Real { Kind::Real } else { Kind::Unsigned }))
     }
-}
-
-/// The length of the mantissa, and the bias of the exponent.
-fn format(precision: Precision) -> (i32, i32) {
-    match precision {
-        Precision::F32 => (23, 127),
-        Precision::F64 => (52, 1023),
-    }
-}
-
-/// Multiplies by two halves of the power, each of which is a normal number.
-fn scale(builder: &mut Builder, x: Value, n: Value) -> Value {
-    let (mantissa, bias) = format(builder.precision);
-    let half = builder.with_real(Op::Multiply, n, 0.5);
-    let first = builder.unary(Op::Floor, half);
-    [first, builder.binary(Op::Subtract, n, first)].iter().fold(x, |product, &part| {
-        let biased = builder.with_real(Op::Add, part, 2f64.powi(mantissa) + f64::from(bias));
-        let power = builder.unary(Op::IntoExponent, biased);
-        builder.binary(Op::Multiply, product, power)
-    })
-}
-
-fn exponent(builder: &mut Builder, x: Value) -> Value {
-    let (mantissa, bias) = format(builder.precision);
-    let magic = 2f64.powi(mantissa);
-    let subnormal = builder.with_real(Op::Less, x, 2f64.powi(1 - bias));
-    let raised = builder.with_real(Op::Multiply, x, magic);
-    let normal = builder.select(subnormal, raised, x);
-    let field = builder.unary(Op::FromExponent, normal);
-    let biased = builder.with_real(Op::Or, field, magic);
-    let [large, small] = [bias + mantissa, bias].map(|offset| builder.real(magic + f64::from(offset)));
-    let offset = builder.select(subnormal, large, small);
-    builder.binary(Op::Subtract, biased, offset)
 }

@@ -4,6 +4,7 @@ mod arithmetic;
 mod expression;
 mod flow;
 mod intrinsic;
+mod loops;
 
 use std::rc::Rc;
 
@@ -14,14 +15,11 @@ use self::flow::{Depth, Flow};
 use super::builder::Builder;
 use super::layout::Layout;
 use super::op::Op;
-use super::ssa::{Node, Program, Value};
+use super::ssa::{Program, Value};
 use super::unsupported;
 use crate::exec::{ExecError, Kernel};
 
 type Result<T> = std::result::Result<T, ExecError>;
-
-/// A loop with constant bounds is unrolled if its passes hold no more than this many of naga's expressions.
-const UNROLLED_WEIGHT: u64 = 400;
 
 /// Inlining stops here, long before memory runs out.
 const MOST_NODES: usize = 8_000_000;
@@ -69,8 +67,8 @@ struct Lowering<'a> {
     module: &'a Module,
     table: &'a [u32],
     layout: &'a mut Layout,
-    /// Whether the target has [`Op::Scale`] and [`Op::Exponent`].
-    scales: bool,
+    /// How often the statement being lowered is thought to run, for each pass of the loops of unknown length.
+    heat: u64,
     flow: Flow,
     frame: Frame<'a>,
     /// The module's constant expressions, and pointers to its private variables.
@@ -80,12 +78,12 @@ struct Lowering<'a> {
 }
 
 /// The program that `run()` of `module` stands for.
-pub(super) fn lower(module: &Module, kernel: &Kernel, layout: &mut Layout, scales: bool) -> Result<Program> {
+pub(super) fn lower(module: &Module, kernel: &Kernel, layout: &mut Layout) -> Result<Program> {
     let mut lowering = Lowering {
         module,
         table: &kernel.table,
         layout,
-        scales,
+        heat: 1,
         flow: Flow::new(Builder::new(kernel.precision)),
         frame: Frame::new(&module.global_expressions, Vec::new()),
         constants: vec![Item::Unknown; module.global_expressions.len()],
@@ -210,6 +208,7 @@ impl<'a> Lowering<'a> {
             if !self.flow.reachable {
                 break;
             }
+            self.flow.builder.clock = self.flow.builder.clock.wrapping_add(1);
             self.statement(statement)?;
         }
         Ok(())
@@ -333,65 +332,6 @@ impl<'a> Lowering<'a> {
         self.block(default)?;
         self.flow.end();
         self.frame.breaks = outer;
-        Ok(())
-    }
-
-    /// How many passes a `for` loop seems to have left, if its condition compares two constants.
-    fn passes_left(&mut self, body: &[Statement]) -> Result<Option<u64>> {
-        let (test, rest) = body.split_at(body.iter().take_while(|first| matches!(first, Statement::Emit(_))).count());
-        let Some(Statement::If { condition, .. }) = rest.first() else { return Ok(None) };
-        let Expression::Binary { left, right, .. } = self.frame.expressions[*condition] else { return Ok(None) };
-        self.block(test)?;
-        let mut known = |handle| match self.item(handle) {
-            Ok(Item::Scalar(value, Kind::Unsigned | Kind::Signed)) => match self.flow.builder.program.node(value) {
-                Node::Constant(bits) => Some(bits as i32),
-                _ => None,
-            },
-            _ => None,
-        };
-        Ok(known(left).zip(known(right)).map(|(left, right)| left.abs_diff(right).into()))
-    }
-
-    fn repeat(&mut self, body: &Block, continuing: &Block, break_if: Option<Handle<Expression>>) -> Result<()> {
-        let mut summary = Summary::default();
-        [body, continuing].iter().for_each(|part| self.summarise(part, &mut summary));
-        let outer = (self.frame.breaks, self.frame.continues);
-        self.frame.breaks = self.flow.begin();
-        // Peeling passes off a loop is right whatever the loop does, so the count need only be a good guess.
-        if let Some(passes) = self.passes_left(body)?.filter(|&n| n <= 1 || n * summary.weight <= UNROLLED_WEIGHT) {
-            for _ in 0..=passes {
-                if self.flow.reachable && self.passes_left(body)?.is_some() {
-                    self.pass(body, continuing, break_if)?;
-                }
-            }
-        }
-        if self.flow.reachable {
-            let mut pointers: Vec<Item> =
-                summary.privates.iter().map(|global| self.privates[global.index()].clone()).collect();
-            for &pointer in &summary.pointers {
-                pointers.push(self.item(root(self.frame.expressions, pointer))?);
-            }
-            let mut carried: Vec<usize> = pointers.iter().flat_map(|pointer| self.slots(pointer)).collect();
-            carried.sort_unstable();
-            carried.dedup();
-            self.flow.begin_loop(carried);
-            self.pass(body, continuing, break_if)?;
-            self.flow.end_loop();
-        }
-        self.flow.end();
-        (self.frame.breaks, self.frame.continues) = outer;
-        Ok(())
-    }
-
-    fn pass(&mut self, body: &Block, continuing: &Block, break_if: Option<Handle<Expression>>) -> Result<()> {
-        self.frame.continues = self.flow.begin();
-        self.block(body)?;
-        self.flow.end();
-        self.block(continuing)?;
-        if let Some(condition) = break_if.filter(|_| self.flow.reachable) {
-            let condition = self.condition(condition)?;
-            self.flow.exit_if(self.frame.breaks, condition, true);
-        }
         Ok(())
     }
 }

@@ -127,8 +127,8 @@ impl Emitter<'_> {
         }
     }
 
-    /// Copies the first lane of a uniform vector or mask to a scalar.
-    pub(super) fn first(&mut self, output: Operand, input: Operand) {
+    /// Makes a scalar of a uniform vector, or of whether any lane of a mask is set.
+    pub(super) fn collapse(&mut self, output: Operand, input: Operand) {
         if input.register().is_some_and(|register| self.code.class(register) == Class::Mask) {
             self.test_mask(input);
             return self.truth(output, NOT_EQUAL);

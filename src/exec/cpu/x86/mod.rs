@@ -74,7 +74,7 @@ impl Native {
 
     /// The slots of memory that a thread needs.
     pub(super) fn slots(&self) -> usize {
-        self.frame + self.layout.work
+        self.frame + self.layout.scratch()
     }
 
     #[expect(unsafe_code, reason = "it calls generated code")]
@@ -99,7 +99,7 @@ impl Emitter<'_> {
             Action::Compute(op) if class == Class::Scalar => self.scalar(op, output, inputs),
             Action::Compute(op) if class == Class::Mask && self.assembler.evex => self.mask(op, output, inputs),
             Action::Compute(op) => self.compute(op, output, inputs),
-            Action::Convert if class == Class::Scalar => self.first(output, inputs[0]),
+            Action::Convert if class == Class::Scalar => self.collapse(output, inputs[0]),
             Action::Convert => self.spread(class, output, inputs[0]),
             Action::Store => self.store(output, inputs[0], inputs[1]),
             Action::Gather => self.gather(output, inputs[0], inputs[1]),

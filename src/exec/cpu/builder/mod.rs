@@ -3,14 +3,15 @@
 //! It folds constants, reuses values, brings integer expressions to the form `base + constant`, and tracks an upper
 //! bound for every integer, so that an index needs clamping only where the bound does not prove it in range.
 
+mod memory;
+mod simplify;
+
 use rustc_hash::FxHashMap;
 
-use super::op::{Lane, Op};
-use super::ssa::{Address, NONE, Node, Program, Space, Type, Value};
+use self::memory::Memory;
+use super::op::{Op, real_bits};
+use super::ssa::{NONE, Node, Program, Type, Value};
 use crate::exec::Precision;
-
-/// How many loads and stores are remembered for reuse. More would only keep values alive to be spilled.
-const REMEMBERED: usize = 24;
 
 /// Something learnt that holds only until the end of the block in which it was learnt.
 enum Fact {
@@ -26,7 +27,10 @@ pub(super) struct Builder {
     /// For each integer, a value that it cannot exceed in an active lane.
     bounds: Vec<u32>,
     facts: Vec<Fact>,
-    remembered: Vec<(Address, Value)>,
+    memory: Memory,
+    /// Counts the statements lowered, and gives the count at which each node was made.
+    pub clock: u32,
+    times: Vec<u32>,
 }
 
 impl Builder {
@@ -37,7 +41,9 @@ impl Builder {
             available: FxHashMap::with_capacity_and_hasher(512, Default::default()),
             bounds: Vec::new(),
             facts: Vec::new(),
-            remembered: Vec::new(),
+            memory: Memory::default(),
+            clock: 0,
+            times: Vec::new(),
         };
         builder.int(0);
         builder
@@ -47,6 +53,8 @@ impl Builder {
         self.program.nodes.push(node);
         self.program.types.push(ty);
         self.bounds.push(bound);
+        self.times.push(self.clock);
+        self.program.order.push(self.program.order.len() as Value);
         self.program.nodes.len() as Value - 1
     }
 
@@ -78,18 +86,11 @@ impl Builder {
     }
 
     pub(super) fn real(&mut self, value: f64) -> Value {
-        self.bits(self.real_bits(value), Type::Real)
+        self.bits(real_bits(value, self.precision), Type::Real)
     }
 
     pub(super) fn bool(&mut self, value: bool) -> Value {
         self.bits(if value { self.sign_bit() | (self.sign_bit() - 1) } else { 0 }, Type::Bool)
-    }
-
-    fn real_bits(&self, value: f64) -> u64 {
-        match self.precision {
-            Precision::F32 => u32::from_f64(value).into(),
-            Precision::F64 => value.to_bits(),
-        }
     }
 
     pub(super) fn sign_bit(&self) -> u64 {
@@ -120,6 +121,17 @@ impl Builder {
         }
     }
 
+    /// Notes that `counter + k < end` for each `k` below `count`, without overflow.
+    pub(super) fn assume_room(&mut self, counter: Value, count: u32, end: Value) {
+        self.limit(counter, self.bound(end).saturating_sub(count));
+        let holds = self.bool(true);
+        for k in 0..count {
+            let test = Node::Apply(Op::IntLess, [self.with_int(Op::IntAdd, counter, k), end, NONE]);
+            self.available.insert((test, Type::Bool), holds);
+            self.facts.push(Fact::Available(test, Type::Bool));
+        }
+    }
+
     /// A mark for [`Builder::forget`].
     pub(super) fn knowledge(&self) -> usize {
         self.facts.len()
@@ -127,38 +139,13 @@ impl Builder {
 
     /// Forgets what was learnt since `mark`, and all of memory, because control may come here another way.
     pub(super) fn forget(&mut self, mark: usize) {
-        self.remembered.clear();
+        self.memory.forget();
         for fact in self.facts.drain(mark.min(self.facts.len())..).rev() {
             match fact {
                 Fact::Available(node, ty) => drop(self.available.remove(&(node, ty))),
                 Fact::Bounded(value, bound) => self.bounds[value as usize] = bound,
             }
         }
-    }
-
-    pub(super) fn load(&mut self, address: Address, ty: Type, bound: u32) -> Value {
-        if address.space == Space::Shared {
-            return self.intern(Node::Load(address), ty, bound);
-        }
-        if let Some(&(_, value)) = self.remembered.iter().find(|&&(at, value)| at == address && self.ty(value) == ty) {
-            return value;
-        }
-        let value = self.push(Node::Load(address), ty, bound);
-        self.remember(address, value);
-        value
-    }
-
-    pub(super) fn store(&mut self, address: Address, value: Value) {
-        self.remembered.retain(|(at, _)| at.space != address.space || (at.base == address.base && *at != address));
-        self.remember(address, value);
-        self.effect(Node::Store(address, value));
-    }
-
-    fn remember(&mut self, address: Address, value: Value) {
-        if self.remembered.len() == REMEMBERED {
-            self.remembered.remove(0);
-        }
-        self.remembered.push((address, value));
     }
 
     /// An integer as `base + constant`, modulo 2^32.
@@ -248,86 +235,5 @@ impl Builder {
             Type::Bool => self.simplify_bool(op, inputs[0], inputs[1]),
         };
         simpler.unwrap_or_else(|| self.intern(Node::Apply(op, inputs), ty, self.bound_of(op, inputs)))
-    }
-
-    /// These are exact, but for the sign of a zero, which WGSL leaves open.
-    fn simplify_real(&mut self, op: Op, [a, b, c]: [Value; 3]) -> Option<Value> {
-        let is = |number: f64| self.program.constant(b) == Some(self.real_bits(number));
-        Some(match (op, self.negated(a), self.negated(b)) {
-            (Op::Add | Op::Subtract, ..) if is(0.0) => a,
-            (Op::Multiply | Op::Divide, ..) if is(1.0) => a,
-            (Op::Multiply, ..) if is(-1.0) => self.negate(a),
-            (Op::Add, _, Some(b)) => self.binary(Op::Subtract, a, b),
-            (Op::Add, Some(a), _) => self.binary(Op::Subtract, b, a),
-            (Op::Subtract, _, Some(b)) => self.binary(Op::Add, a, b),
-            (Op::Multiply, Some(a), Some(b)) => self.binary(Op::Multiply, a, b),
-            (Op::Multiply, Some(a), _) if self.program.constant(b).is_some() => {
-                let b = self.negate(b);
-                self.binary(Op::Multiply, a, b)
-            }
-            (Op::MultiplyAdd, ..) if self.negated(c).is_some() => {
-                self.apply(Op::MultiplySubtract, [a, b, self.negated(c)?], Type::Real)
-            }
-            _ => return None,
-        })
-    }
-
-    fn simplify_bool(&mut self, op: Op, a: Value, b: Value) -> Option<Value> {
-        let known = |value| self.program.constant(value).map(|bits| bits != 0);
-        Some(match (op, known(a), known(b)) {
-            (Op::And, _, Some(true)) | (Op::Or | Op::Xor, _, Some(false)) => a,
-            (Op::And | Op::AndNot, _, Some(false)) | (Op::Or, _, Some(true)) | (Op::AndNot, Some(false), _) => b,
-            (Op::AndNot, _, Some(true)) => self.negate(a),
-            (Op::And, ..) if self.negated(a).is_some() => self.binary(Op::AndNot, self.negated(a)?, b),
-            (Op::And, ..) if self.negated(b).is_some() => self.binary(Op::AndNot, self.negated(b)?, a),
-            _ => return None,
-        })
-    }
-
-    fn simplify_int(&mut self, op: Op, a: Value, b: Value) -> Option<Value> {
-        let ((x, i), (y, j)) = (self.affine(a), self.affine(b));
-        if y != NONE {
-            if !matches!(op, Op::IntAdd | Op::IntSubtract) || x == NONE || (i, j) == (0, 0) {
-                return None;
-            }
-            let base = self.binary(op, x, y);
-            return Some(self.with_int(Op::IntAdd, base, op.apply(i, j, 0)));
-        }
-        Some(match op {
-            Op::IntAdd | Op::Or | Op::Xor | Op::ShiftLeft | Op::ShiftRight if j == 0 => a,
-            Op::IntMultiply | Op::And if j == 0 => b,
-            Op::IntMultiply if j == 1 => a,
-            Op::IntMinimum if self.bound(a) <= j => a,
-            Op::And if self.bound(a) <= j && j.wrapping_add(1).is_power_of_two() => a,
-            Op::IntLess if j == 0 || self.bound(a) < j => self.bool(j != 0),
-            Op::IntAdd if i != 0 => self.with_int(Op::IntAdd, x, i.wrapping_add(j)),
-            Op::IntSubtract => self.with_int(Op::IntAdd, a, j.wrapping_neg()),
-            Op::IntDivide if j.is_power_of_two() => self.with_int(Op::ShiftRight, a, j.trailing_zeros()),
-            Op::IntMultiply if i != 0 => {
-                let base = self.binary(op, x, b);
-                self.with_int(Op::IntAdd, base, i.wrapping_mul(j))
-            }
-            Op::IntMultiply => {
-                let Node::Apply(Op::IntMultiply, [factor, scale, _]) = self.program.node(a) else { return None };
-                self.with_int(op, factor, (self.program.constant(scale)? as u32).wrapping_mul(j))
-            }
-            _ => return None,
-        })
-    }
-
-    fn bound_of(&self, op: Op, inputs: [Value; 3]) -> u32 {
-        // A real's bits may be reinterpreted, and its bound says nothing about them.
-        let [a, b, c] = inputs.map(|input| if self.ty(input) == Type::Int { self.bound(input) } else { u32::MAX });
-        match (op, self.program.constant(inputs[1])) {
-            (Op::IntAdd, _) => a.saturating_add(b),
-            (Op::IntMultiply, _) => a.saturating_mul(b),
-            (Op::And | Op::IntMinimum, _) => a.min(b),
-            (Op::IntMaximum, _) => a.max(b),
-            (Op::Select, _) => b.max(c),
-            (Op::Or | Op::Xor, _) => u32::MAX >> (a | b | 1).leading_zeros(),
-            (Op::ShiftRight, shift) => a >> (shift.unwrap_or(0) % 32),
-            (Op::IntDivide, divisor) => a / (divisor.unwrap_or(1) as u32).max(1),
-            _ => u32::MAX,
-        }
     }
 }

@@ -1,12 +1,13 @@
 //! Turns a program into bytecode: phis become copies, and exits become jumps or, where lanes disagree, masks.
 
+mod exponents;
+mod jumps;
+
 use super::analysis::{Divergence, Usage};
-use super::bytecode::{ACTIVE, Action, Bytecode, Class, Instruction, Operand, Register, Test};
+use super::bytecode::{ACTIVE, Action, Bytecode, Class, Instruction, Operand, Register};
 use super::op::Op;
 use super::ssa::{Address, Label, NONE, Node, Program, Type, Value};
-
-/// With more phis than this, an exit that no lane takes jumps over their copies.
-const UNGUARDED_COPIES: usize = 6;
+use crate::exec::Precision;
 
 const NO_INPUT: Operand = Operand::None;
 const ALL_ACTIVE: Operand = Operand::Register(ACTIVE);
@@ -43,26 +44,31 @@ struct Linearizer<'a> {
     /// The start of the innermost open loop.
     innermost: Option<usize>,
     at: Value,
+    expanded: Option<Precision>,
 }
 
-pub(super) fn linearize(program: &Program) -> Bytecode {
+/// With `expanded`, [`Op::Scale`] and [`Op::Exponent`] are spelled out for that precision.
+pub(super) fn linearize(program: &Program, expanded: Option<Precision>) -> Bytecode {
     let divergence = Divergence::new(program);
     let mut linearizer = Linearizer {
         program,
         divergence: &divergence,
         usage: &Usage::new(program, &divergence),
         code: Bytecode { labels: program.regions.len() as u32, ..Bytecode::default() },
-        operands: vec![Operand::None; program.nodes.len()],
+        operands: (0..program.nodes.len() as Value)
+            .map(|at| program.constant(at).map_or(Operand::None, Operand::Constant))
+            .collect(),
         histories: Vec::new(),
         open: Vec::new(),
         innermost: None,
         at: 0,
+        expanded,
     };
     linearizer.register(Class::Mask);
     linearizer.copy(ACTIVE, Operand::Constant(u64::MAX));
-    for (at, node) in (0..).zip(&program.nodes) {
+    for &at in &program.order {
         linearizer.at = at;
-        linearizer.node(*node);
+        linearizer.node(program.node(at));
     }
     let Linearizer { mut code, histories, .. } = linearizer;
     for instruction in &mut code.instructions {
@@ -179,7 +185,6 @@ impl Linearizer<'_> {
     fn node(&mut self, node: Node) {
         let at = self.at as usize;
         match node {
-            Node::Constant(bits) => self.operands[at] = Operand::Constant(bits),
             Node::Apply(op, inputs) if self.usage.stands_alone(self.at) => self.operands[at] = self.apply(op, inputs),
             Node::Load(address) if self.usage.is_live(self.at) => {
                 let memory = self.memory(address);
@@ -200,6 +205,11 @@ impl Linearizer<'_> {
                     let mask = if self.waiting(0).is_some() { ALL_ACTIVE } else { NO_INPUT };
                     self.emit(Action::Store, memory, [value, mask, NO_INPUT]);
                 }
+            }
+            Node::Any(condition) if self.usage.is_live(self.at) => {
+                let condition = self.operand(condition, false);
+                let lanes = self.mask(Op::And, condition, ALL_ACTIVE);
+                self.operands[at] = self.fresh(Action::Convert, Class::Scalar, [lanes, NO_INPUT, NO_INPUT]);
             }
             Node::Begin(label) => self.begin(label),
             Node::Exit { label, edge, condition, when } => self.exit(label, edge, condition, when),
@@ -231,163 +241,10 @@ impl Linearizer<'_> {
         let scalar =
             self.program.types[self.at as usize] != Type::Real && inputs.iter().all(|&input| self.is_scalar(input));
         let inputs = inputs.map(|input| self.operand(input, scalar));
-        self.fresh(Action::Compute(op), self.class(self.at, scalar), inputs)
-    }
-
-    /// The innermost block, from `depth` inwards, at whose end lanes may be parked.
-    fn waiting(&self, depth: usize) -> Option<Label> {
-        self.open[depth..].iter().rev().map(|open| open.label).find(|&label| self.divergence.has_parked(label, self.at))
-    }
-
-    fn live_moves(&self, label: Label, edge: u32) -> Vec<(Value, Value)> {
-        self.program.moves(label, edge).filter(|&(phi, _)| self.usage.is_live(phi)).collect()
-    }
-
-    fn make_phis(&mut self, label: Label) {
-        for (phi, _) in self.live_moves(label, 0) {
-            self.operands[phi as usize] = Operand::Register(self.register(self.class(phi, !self.is_varying(phi))));
+        match (op, self.expanded) {
+            (Op::Scale, Some(precision)) => self.scale(precision, inputs[0], inputs[1]),
+            (Op::Exponent, Some(precision)) => self.exponent(precision, inputs[0]),
+            _ => self.fresh(Action::Compute(op), self.class(self.at, scalar), inputs),
         }
-    }
-
-    /// A phi's register, and its value along an edge.
-    fn phi_move(&mut self, (phi, value): (Value, Value)) -> (Register, Operand) {
-        (self.operands[phi as usize].register().unwrap_or(ACTIVE), self.operand(value, self.is_scalar(phi)))
-    }
-
-    fn copy_phis(&mut self, label: Label, edge: u32, lanes: Option<Operand>) {
-        for pair in self.live_moves(label, edge) {
-            let (phi, value) = self.phi_move(pair);
-            let old = Operand::Register(phi);
-            match lanes {
-                None => self.copy(phi, value),
-                Some(lanes) if self.code.class(phi) == Class::Mask => {
-                    let (set, kept) = (self.mask(Op::And, lanes, value), self.mask(Op::AndNot, lanes, old));
-                    self.assign(phi, Op::Or, set, kept);
-                }
-                Some(lanes) => self.emit(Action::Compute(Op::Select), old, [lanes, value, old]),
-            }
-        }
-    }
-
-    /// Whether a block has one exit, which all lanes take together. Its phis then need no registers.
-    fn is_plain(&self, label: Label) -> bool {
-        !self.divergence.is_divergent(label) && self.program.regions[label as usize].edges.len() == 1
-    }
-
-    fn begin(&mut self, label: Label) {
-        let resuming = self.divergence.is_divergent(label).then(|| self.register(Class::Mask));
-        if let Some(resuming) = resuming {
-            self.copy(
-                resuming,
-                if self.divergence.escaped[label as usize] { Operand::Constant(0) } else { ALL_ACTIVE },
-            );
-        }
-        if !self.is_plain(label) {
-            self.make_phis(label);
-        }
-        self.open.push(Open { label, resuming, start: None });
-    }
-
-    fn end(&mut self, label: Label) {
-        self.control(Action::Label(label));
-        if let Some(resuming) = self.open.pop().and_then(|open| open.resuming) {
-            self.copy(ACTIVE, Operand::Register(resuming));
-            if let Some(outer) = self.waiting(0).filter(|_| self.divergence.escaped[label as usize]) {
-                self.jump_if_empty(ALL_ACTIVE, outer);
-            }
-        }
-    }
-
-    fn jump_if_empty(&mut self, lanes: Operand, label: u32) {
-        self.emit(Action::Branch { test: Test::Any, when: false, label }, Operand::None, [lanes, NO_INPUT, NO_INPUT]);
-    }
-
-    /// Jumps if the uniform `condition == when`.
-    fn branch(&mut self, condition: Value, when: bool, label: u32) {
-        let (test, when, a, b) = match self.program.node(condition) {
-            Node::Constant(bits) if (bits != 0) == when => return self.control(Action::Jump(label)),
-            Node::Constant(_) => return,
-            Node::Apply(op, [a, b, _]) if self.usage.folded[condition as usize] => (
-                if op == Op::IntLess { Test::Less } else { Test::Equal },
-                when,
-                self.operand(a, true),
-                self.operand(b, true),
-            ),
-            _ if self.is_scalar(condition) => (Test::Equal, !when, self.operand(condition, true), Operand::Constant(0)),
-            _ => (Test::Any, when, self.operand(condition, false), NO_INPUT),
-        };
-        self.emit(Action::Branch { test, when, label }, Operand::None, [a, b, NO_INPUT]);
-    }
-
-    fn exit(&mut self, label: Label, edge: u32, condition: Value, when: bool) {
-        let depth = self.open.iter().rposition(|open| open.label == label).unwrap_or(0);
-        let (resuming, moves) = (self.open[depth].resuming, self.live_moves(label, edge));
-        if self.is_plain(label) || (resuming.is_none() && moves.is_empty()) {
-            for (phi, value) in moves {
-                self.operands[phi as usize] = self.operands[value as usize];
-                self.note_read(self.operands[value as usize]);
-            }
-            return self.branch(condition, when, label);
-        }
-        let (skip, next) = (self.label(), self.waiting(depth).unwrap_or(label));
-        let varying = self.is_varying(condition);
-        let mut leaving = ALL_ACTIVE;
-        if varying {
-            let (condition, [leave, stay]) =
-                (self.operand(condition, false), if when { [Op::And, Op::AndNot] } else { [Op::AndNot, Op::And] });
-            leaving = self.mask(leave, condition, ALL_ACTIVE);
-            self.assign(ACTIVE, stay, condition, ALL_ACTIVE);
-            if moves.len() > UNGUARDED_COPIES {
-                self.jump_if_empty(leaving, skip);
-            }
-        } else {
-            self.branch(condition, !when, skip);
-        }
-        // No lane is parked before the first exit, unless a loop comes back to it.
-        let alone = edge == 0 && self.open[depth..].iter().all(|open| open.start.is_none());
-        self.copy_phis(label, edge, Some(leaving).filter(|_| resuming.is_some() && !alone));
-        if let Some(resuming) = resuming.filter(|_| self.divergence.escaped[label as usize]) {
-            self.assign(resuming, Op::Or, Operand::Register(resuming), leaving);
-        }
-        if varying {
-            self.jump_if_empty(ALL_ACTIVE, next);
-        } else {
-            self.control(Action::Jump(next));
-        }
-        if self.program.constant(condition).is_none() {
-            self.control(Action::Label(skip));
-        }
-    }
-
-    fn repeat(&mut self, label: Label) {
-        let mut moves: Vec<_> = self.live_moves(label, 1).into_iter().map(|pair| self.phi_move(pair)).collect();
-        moves.retain(|&(phi, value)| value != Operand::Register(phi));
-        // The copies happen at once, so a phi that feeds another is saved first.
-        for index in 0..moves.len() {
-            if let Some(&(phi, _)) = moves.iter().find(|&&(phi, _)| moves[index].1 == Operand::Register(phi)) {
-                moves[index].1 =
-                    self.fresh(Action::Compute(Op::Copy), self.code.class(phi), [moves[index].1, NO_INPUT, NO_INPUT]);
-            }
-        }
-        for (phi, value) in moves {
-            // The next value is computed straight into the phi if the old one is not read afterwards.
-            let read_at = self.histories[phi as usize].read_at;
-            if let Operand::Register(register) = value
-                && let history = &mut self.histories[register as usize]
-                && history.writes == 1
-                && history.written_in == self.innermost
-                && history.written_at >= read_at
-                && history.renamed.is_none()
-            {
-                history.renamed = Some(phi);
-                self.histories[phi as usize].writes += 1;
-            } else {
-                self.copy(phi, value);
-            }
-        }
-        self.code.loops.extend(self.innermost.map(|start| (start, self.code.instructions.len())));
-        self.control(Action::Jump(label));
-        self.open.pop();
-        self.innermost = self.open.iter().rev().find_map(|open| open.start);
     }
 }

@@ -1,0 +1,128 @@
+//! Shares the blocks of a dispatch between the calling thread and rayon's pool.
+//!
+//! Warm-up makes hundreds of dispatches that are shorter than it takes to wake a thread. So the caller works too, and
+//! waits only for blocks that a helper has begun, never for a helper to turn up.
+
+use std::ops::{Deref, DerefMut, Range};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockWriteGuard, TryLockError};
+use std::time::{Duration, Instant};
+
+use super::engine::Engine;
+use super::op::Lane;
+use crate::exec::ExecError;
+
+/// How long the caller polls for a helper's last block before it sleeps, which costs about as much.
+const POLLING: Duration = Duration::from_micros(200);
+
+/// Zeroed lanes that start on a cache line. The system provides their pages only when they are first touched.
+pub(super) struct Aligned<L> {
+    lanes: Vec<L>,
+    start: usize,
+}
+
+impl<L: Lane> Aligned<L> {
+    fn new(length: usize) -> Result<Self, ExecError> {
+        const LINE: usize = 64;
+        let mut lanes: Vec<L> = bytemuck::allocation::try_zeroed_vec(length + LINE)
+            .map_err(|()| ExecError::OutOfMemory(format!("{length} more values do not fit in the host's memory")))?;
+        let start = lanes.as_ptr().align_offset(LINE).min(LINE);
+        lanes.truncate(start + length);
+        Ok(Self { lanes, start })
+    }
+}
+
+impl<L> Deref for Aligned<L> {
+    type Target = [L];
+
+    fn deref(&self) -> &[L] {
+        &self.lanes[self.start..]
+    }
+}
+
+impl<L> DerefMut for Aligned<L> {
+    fn deref_mut(&mut self) -> &mut [L] {
+        &mut self.lanes[self.start..]
+    }
+}
+
+pub(super) struct Workers<L> {
+    engine: Engine,
+    shared: RwLock<Vec<L>>,
+    blocks: Vec<Mutex<Aligned<L>>>,
+    /// The work slots and frame of the caller, then of each helper.
+    scratch: Vec<Mutex<Aligned<L>>>,
+    /// The blocks of this dispatch that nobody has begun.
+    waiting: Mutex<Range<usize>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl<L: Lane> Workers<L> {
+    pub(super) fn new(
+        engine: Engine,
+        shared: Vec<L>,
+        blocks: usize,
+        state: usize,
+        scratch: usize,
+    ) -> Result<Self, ExecError> {
+        let allocate =
+            |count, length| (0..count).map(|_| Aligned::new(length).map(Mutex::new)).collect::<Result<_, _>>();
+        // Asking for the number of threads starts them, which one block does not need.
+        let threads = if blocks > 1 { blocks.min(rayon::current_num_threads()) } else { 1 };
+        let (blocks, scratch) = (allocate(blocks, state)?, allocate(threads, scratch)?);
+        Ok(Self { engine, shared: shared.into(), blocks, scratch, waiting: Mutex::new(0..0) })
+    }
+
+    /// The state of each block, once the dispatch in flight has finished with it.
+    pub(super) fn blocks(&self) -> impl Iterator<Item = MutexGuard<'_, Aligned<L>>> {
+        self.work(0);
+        let mut since = None;
+        self.blocks.iter().map(move |block| {
+            loop {
+                match block.try_lock() {
+                    Ok(state) => return state,
+                    Err(TryLockError::WouldBlock) if since.get_or_insert_with(Instant::now).elapsed() < POLLING => {
+                        std::thread::yield_now();
+                    }
+                    Err(_) => return lock(block),
+                }
+            }
+        })
+    }
+
+    pub(super) fn finish(&self) {
+        self.blocks().for_each(drop);
+    }
+
+    pub(super) fn shared(&self) -> RwLockWriteGuard<'_, Vec<L>> {
+        self.shared.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn start(self: &Arc<Self>) {
+        *lock(&self.waiting) = 0..self.blocks.len();
+        for helper in 1..self.scratch.len() {
+            let workers = Arc::clone(self);
+            rayon::spawn(move || workers.work(helper));
+        }
+    }
+
+    pub(super) fn cancel(&self) {
+        *lock(&self.waiting) = 0..0;
+    }
+
+    /// Runs blocks until none is waiting. A helper that comes late joins whichever dispatch is then in flight.
+    fn work(&self, worker: usize) {
+        let mut scratch = lock(&self.scratch[worker]);
+        loop {
+            let mut waiting = lock(&self.waiting);
+            // From opposite ends, so that a block tends to stay in one core's cache.
+            let Some(block) = (if worker == 0 { waiting.next() } else { waiting.next_back() }) else { return };
+            // The block is locked before it leaves the queue, so it is never seen as neither waiting nor running.
+            let mut state = lock(&self.blocks[block]);
+            drop(waiting);
+            self.engine.run(&self.shared.read().unwrap_or_else(PoisonError::into_inner), &mut state, &mut scratch);
+        }
+    }
+}
