@@ -65,7 +65,7 @@ impl Checkpoint {
     pub fn describes(&self, chains: usize, draws: usize) -> bool {
         let labels = &self.tuning.superchains;
         let labelled = labels.is_empty() || (labels.len() == chains && labels.iter().all(|&k| (k as usize) < chains));
-        self.chains == chains && self.tally.draws == draws && labelled
+        self.chains == chains && self.tuning.thin > 0 && self.tally.draws == draws && labelled
     }
 }
 
@@ -154,7 +154,7 @@ impl<'a> Run<'a> {
     }
 
     fn thin(&self) -> usize {
-        self.chains.settings.thin.unwrap_or(1)
+        self.state.tuning.thin
     }
 
     /// Draws until the goal, a cancellation, or the end of the time or the budget.

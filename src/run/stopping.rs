@@ -47,10 +47,10 @@ pub(super) fn wanted_ess(chains: &Chains, room: usize) -> f64 {
 
 /// The draws of each chain before the first look.
 pub(super) fn first_goal(chains: &Chains, tuning: &Tuning, wanted: f64) -> usize {
-    let time = (tuning.mixing_time / chains.settings.thin.unwrap_or(1) as f64).max(1.0);
+    let time = (tuning.mixing_time / tuning.thin as f64).max(1.0);
     let effective = (super::warmup::knob("OVER", 1.25) * wanted / chains.count() as f64).max(FEWEST_EFFECTIVE);
     // A long run is first looked at early, in case it is going wrong.
-    let early = (8 * tuning.iterations).max(STAN_DRAWS);
+    let early = (8 * tuning.iterations).max(STAN_DRAWS) / tuning.thin;
     let least = if chains.count() <= 4 { STAN_DRAWS } else { FEWEST_DRAWS };
     chains.settings.draws.unwrap_or(((effective * time) as usize).min(early).max(least).next_multiple_of(2))
 }
@@ -85,18 +85,19 @@ impl Attempts {
                 self.looks_faulty += 1;
                 if self.looks_faulty < 2 { extend(2.0) } else { Next::Stop }
             }
-        } else if verdict.is_fatal(Kind::Drift) {
-            if fresh { Next::Retune(Retune::Longer) } else { extend(2.0) }
-        } else if fresh && shortfall > 5.0 && shortfall * draws as f64 > 20.0 * tuning.iterations as f64 {
+        } else if (verdict.is_fatal(Kind::Drift) || verdict.remembers) && fresh && shortfall < 5.0 {
+            Next::Retune(if self.retunes.is_multiple_of(2) { Retune::Nothing } else { Retune::Longer })
+        } else if fresh && shortfall > 5.0 && shortfall * (draws * tuning.thin) as f64 > 20.0 * tuning.iterations as f64
+        {
             Next::Retune(Retune::Longer)
         } else if shortfall > 1.0 {
-            extend(1.15 * shortfall)
+            extend((1.15 * shortfall).min(super::warmup::knob("GROW", 4.0)))
         } else if !verdict.rhat_is_low || verdict.problems.iter().any(|problem| problem.fatal) {
             extend(1.5)
         } else {
             Next::Stop
         };
-        self.retunes += usize::from(next == Next::Retune(Retune::Longer));
+        self.retunes += usize::from(matches!(next, Next::Retune(Retune::Longer | Retune::Nothing)));
         next
     }
 }

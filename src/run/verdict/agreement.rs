@@ -11,7 +11,7 @@ const FEW_CHAINS: usize = 8;
 /// A change of the mean, in standard deviations, that is too small to matter however sure it is.
 const IMMATERIAL_DRIFT: f64 = 0.01;
 
-/// The problem with the R-hat that decides, and whether that R-hat is within its limit for every column.
+/// The problem with the R-hat that decides, and whether any nested R-hat is significant, however small.
 pub(super) fn rhat(evidence: &Evidence) -> (Option<Problem>, bool) {
     let (chains, labels) = (evidence.draws.chains, &evidence.record.superchains);
     let nested = evidence.quantities.iter().any(|quantity| !quantity.summary.rhat_nested.is_nan());
@@ -42,8 +42,7 @@ pub(super) fn rhat(evidence: &Evidence) -> (Option<Problem>, bool) {
         let message = format!("`{name}` has a {kind} R-hat of {value:.3}, over {RHAT_LIMIT}{others}. {meaning}");
         Kind::Rhat.problem(fatal, Some(quantity), message)
     });
-    let is_low = problem.is_none();
-    (problem, is_low)
+    (problem, nested && evidence.quantities.iter().any(|quantity| significant(&quantity)))
 }
 
 /// Compares each chain's first quarter with its second half. A bias that all starts share is invisible to nested R-hat,

@@ -17,17 +17,28 @@ const FEWEST_AT_EDGE: usize = 20;
 const EDGE_ACCEPTANCE: f64 = 0.4;
 
 /// What to try about a parameter, whose trouble is at small values if it may be a `scale`.
-pub(super) fn advice(quantity: &Quantity, scale: bool) -> String {
-    let name = quantity.name;
+pub(super) fn advice(name: &str, scale: bool) -> String {
     match scale {
         true => format!(
-            "If `{name}` sets the scale of other parameters, as in theta ~ normal(mu, tau), use the non-centred form: \
+            " If `{name}` sets the scale of other parameters, as in theta ~ normal(mu, tau), use the non-centred form: \
              z ~ std_normal(), theta = mu + tau * z."
         ),
         false => format!(
-            "Try a tighter prior on `{name}`. If it scales other parameters, try the other of the centred and \
+            " Try a tighter prior on `{name}`. If it scales other parameters, try the other of the centred and \
              non-centred forms."
         ),
+    }
+}
+
+/// Leaves each piece of [`advice`] only in the first problem that gives it.
+pub(super) fn advise_once(problems: &mut [Problem]) {
+    let mut given = Vec::new();
+    for Problem { message, column, .. } in problems {
+        let candidates = column.iter().flat_map(|name| [advice(name, true), advice(name, false)]);
+        match candidates.into_iter().find(|advice| message.ends_with(advice)) {
+            Some(advice) if given.contains(&advice) => message.truncate(message.len() - advice.len()),
+            advice => given.extend(advice),
+        }
     }
 }
 
@@ -55,12 +66,12 @@ pub(super) fn funnel(evidence: &Evidence) -> Option<Problem> {
     (-score < EDGE_ACCEPTANCE * usual).then(|| {
         let message = format!(
             "the chains cannot pass the {} values of `{}`: {:.0}% of proposals are accepted there, against {:.0}% \
-             overall, so the draws probably miss the neck of a funnel. {}",
+             overall, so the draws probably miss the neck of a funnel.{}",
             if sign < 0.0 { "lowest" } else { "highest" },
             quantity.name,
             -100.0 * score,
             100.0 * usual,
-            advice(quantity, sign < 0.0)
+            advice(quantity.name, sign < 0.0)
         );
         Kind::Funnel.problem(true, Some(quantity), message)
     })
@@ -91,7 +102,7 @@ pub(super) fn divergences(evidence: &Evidence) -> Option<Problem> {
     let advice = match culprit {
         Some(((quantity, low), _)) => {
             let side = if low { "low" } else { "high" };
-            format!(", mostly at {side} values of `{}`. {}", quantity.name, advice(quantity, low))
+            format!(", mostly at {side} values of `{}`.{}", quantity.name, advice(quantity.name, low))
         }
         None if rate > FATAL_RATE => ". Try a higher --target-accept, or tighter priors.".into(),
         None => ", in no one place. A higher --target-accept would make them rarer.".into(),

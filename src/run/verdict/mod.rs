@@ -63,6 +63,8 @@ pub(super) struct Verdict {
     pub least_ess: f64,
     /// Whether the R-hat that decides is within its limit for every column, significantly or not.
     pub rhat_is_low: bool,
+    /// Whether superchains differ by more than chance, materially or not.
+    pub remembers: bool,
     /// The draws judged, over all chains.
     pub draws: usize,
 }
@@ -124,7 +126,8 @@ pub(super) fn examine(columns: &[Column], draws: &Draws, summary: &[Summary], re
         !constant || summary.non_finite > 0
     };
     let evidence = Evidence { draws, record, quantities: all.filter(varies).collect() };
-    let (rhat, rhat_is_low) = agreement::rhat(&evidence);
+    let (rhat, remembers) = agreement::rhat(&evidence);
+    let rhat_is_low = rhat.is_none();
     let (ess, least_ess) = ess(&evidence);
     let found = [
         not_finite(&evidence),
@@ -140,7 +143,8 @@ pub(super) fn examine(columns: &[Column], draws: &Draws, summary: &[Summary], re
     ];
     let mut problems: Vec<Problem> = found.into_iter().flatten().collect();
     problems.sort_by_key(|problem| !problem.fatal);
-    Verdict { problems, least_ess, rhat_is_low, draws: draws.len() * draws.chains }
+    edges::advise_once(&mut problems);
+    Verdict { problems, least_ess, rhat_is_low, remembers, draws: draws.len() * draws.chains }
 }
 
 fn not_finite(evidence: &Evidence) -> Option<Problem> {
@@ -198,7 +202,11 @@ fn energy(evidence: &Evidence) -> Option<Problem> {
         let culprit = greatest(evidence.parameters().map(|quantity| (quantity, covariance(quantity))));
         let culprit = culprit.map(|(quantity, _)| quantity);
         let advice = culprit.map(|quantity| {
-            format!(" It moves most with `{}`. {}", quantity.name, edges::advice(quantity, quantity.summary.min > 0.0))
+            format!(
+                " It moves most with `{}`.{}",
+                quantity.name,
+                edges::advice(quantity.name, quantity.summary.min > 0.0)
+            )
         });
         let advice = advice.unwrap_or_default();
         let message = format!("E-BFMI is {fraction:.2}, under {LEAST_E_BFMI}: the energy is explored slowly.{advice}");

@@ -26,6 +26,8 @@ const SCALE_RANGE: (f64, f64) = (1e-18, 1e18);
 pub(super) struct Cloud {
     pub positions: Mat<f64>,
     pub gradients: Option<Mat<f64>>,
+    /// How many of the draws differ: a rejection repeats one.
+    pub distinct: usize,
 }
 
 /// What an estimate may be and may cost.
@@ -37,27 +39,20 @@ pub(super) struct Limits<'a> {
     pub budget: f64,
 }
 
-/// A fitted metric.
-pub(super) struct Fitted {
-    pub metric: Metric,
-    /// The operations that it adds to a step.
-    pub cost: f64,
-}
-
 /// Fits a metric. Coordinates in which the cloud has no spread keep their `previous` scale.
-pub(super) fn fit(mut cloud: Cloud, previous: &[f64], limits: &Limits) -> Fitted {
+pub(super) fn fit(mut cloud: Cloud, previous: &[f64], limits: &Limits) -> Metric {
     let dimension = cloud.positions.ncols();
     let scales: Vec<f64> = (0..dimension).map(|index| cloud.standardize(index, previous[index])).collect();
     let directions = match limits.choice {
         MetricChoice::Diag => None,
         _ => cloud.directions(limits),
     };
-    let Some((vectors, values)) = directions else { return Fitted { metric: Metric::Diagonal(scales), cost: 0.0 } };
+    let Some((vectors, values)) = directions else { return Metric::Diagonal(scales) };
 
-    let kept = worthwhile(&values, dimension, cloud.positions.nrows(), limits);
-    let (low_rank_cost, dense_cost) = ((4 * dimension * kept.len()) as f64, (dimension * dimension) as f64);
+    let kept = worthwhile(&values, dimension, cloud.distinct, limits);
+
     let dense = match limits.choice {
-        MetricChoice::Auto => dense_cost < low_rank_cost,
+        MetricChoice::Auto => dimension < 4 * kept.len(),
         choice => *choice == MetricChoice::Dense,
     };
     let basis = Mat::from_fn(dimension, kept.len(), |row, column| vectors[(row, kept[column])]);
@@ -65,12 +60,12 @@ pub(super) fn fit(mut cloud: Cloud, previous: &[f64], limits: &Limits) -> Fitted
         let weighted = Mat::from_fn(dimension, kept.len(), |row, k| basis[(row, k)] * (values[kept[k]] - 1.0));
         let whole = &weighted * basis.transpose() + Mat::<f64>::identity(dimension, dimension);
         if let Some(metric) = dense_factor(whole.as_ref(), &scales) {
-            return Fitted { metric, cost: dense_cost };
+            return metric;
         }
     }
     let directions = (0..kept.len()).flat_map(|column| basis.col_as_slice(column).iter().copied()).collect();
     let stretches = kept.iter().map(|&index| values[index].sqrt()).collect();
-    Fitted { metric: Metric::LowRank { scales, directions, stretches }, cost: low_rank_cost }
+    Metric::LowRank { scales, directions, stretches }
 }
 
 impl Cloud {
@@ -95,14 +90,15 @@ impl Cloud {
         let (size, samples) = (dimension as f64, count as f64);
         let affordable = size * size * (2.0 * samples + 30.0 * size) < limits.budget;
         let wanted = dimension <= ALWAYS_FULL || affordable || *limits.choice == MetricChoice::Dense;
-        if dimension < 2 || count < 8 {
+        if dimension < 2 || self.distinct < 8 {
             return None;
         }
-        if wanted && count >= 2 * dimension {
+        if wanted && 2 * self.distinct >= 3 * dimension {
             return solve(x, g);
         }
         // The widest directions show in the draws, and the narrowest in the gradients.
-        let rank = ((limits.budget / (12.0 * samples * size)) as usize).clamp(4, 32).min(count / 8).min(dimension / 2);
+        let rank =
+            ((limits.budget / (12.0 * samples * size)) as usize).clamp(4, 32).min(self.distinct / 8).min(dimension / 2);
         let leading: Vec<Mat<f64>> = [Some(x), g].into_iter().flatten().map(|m| leading_directions(m, rank)).collect();
         let joined = Mat::from_fn(dimension, rank * leading.len(), |row, k| leading[k / rank][(row, k % rank)]);
         let basis = joined.qr().compute_thin_Q();
@@ -152,14 +148,14 @@ fn worthwhile(values: &[f64], dimension: usize, samples: usize, limits: &Limits)
     }
     // Eigenvalues this near 1 are as likely to be noise.
     let noise = 2.0 * (dimension as f64 / samples as f64).sqrt();
-    order.retain(|&index| values[index].ln().abs() > noise.min(0.7));
+    order.retain(|&index| values[index].ln().abs() > noise.min(super::knob("NOISE", 0.7)));
     order.sort_by(|&a, &b| values[b].ln().abs().total_cmp(&values[a].ln().abs()));
     let crossing = |rank: usize| {
         let rest = || order[rank..].iter().map(|&index| values[index]);
         // Leapfrog's energy error goes as the sum of (step / width)⁴, and a trajectory must span the widest direction.
         let stiffness = (dimension as f64 + rest().map(|value| value.powi(-2) - 1.0).sum::<f64>()).powf(0.25);
         let steps = stiffness * rest().fold(1.0, f64::max).sqrt();
-        steps * (limits.step_cost + (dimension * dimension.min(4 * rank)) as f64)
+        steps * (limits.step_cost + super::knob("RANKCOST", 1.0) * (dimension * dimension.min(4 * rank)) as f64)
     };
     let best = (0..=order.len()).map(|rank| (rank, crossing(rank))).min_by(|a, b| a.1.total_cmp(&b.1));
     order.truncate(best.map_or(0, |(rank, _)| rank));

@@ -5,6 +5,7 @@
 mod geometry;
 mod pooled;
 mod stan;
+mod tune;
 mod window;
 
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,8 @@ use window::Window;
 
 /// The target acceptance probabilities of the gradient samplers, each tried when the one before leaves divergences.
 const TARGETS: [f64; 4] = [0.8, 0.9, 0.97, 0.99];
+/// A quarter turn of a standard normal, less a little so that its square mixes too.
+const QUARTER_TURN: f64 = 1.45;
 /// Warm-up iterations when their number is neither given nor found by watching the chains, as in Stan.
 const FIXED_WARMUP: usize = 1000;
 /// The most bytes of draws that a window records.
@@ -43,8 +46,8 @@ pub(super) struct Tuning {
     pub mixing_time: f64,
     /// The mean steps of a transition.
     pub mean_steps: f64,
-    /// Operations that the metric adds to a step.
-    metric_cost: f64,
+    /// Iterations for each kept draw.
+    pub thin: usize,
     /// The iterations of the last window.
     window: usize,
     /// Each chain's superchain; empty if there are none.
@@ -63,6 +66,8 @@ pub(super) enum Retune {
     Smaller,
     /// The chains had not converged, or mix worse than it seemed.
     Longer,
+    /// They had not quite forgotten their starts, and the draws so far are warm-up enough.
+    Nothing,
 }
 
 /// The sampler to start with.
@@ -96,7 +101,7 @@ impl Tuning {
             caution: 0,
             mixing_time: 2.0,
             mean_steps: 1.0,
-            metric_cost: 0.0,
+            thin: settings.thin.unwrap_or(1),
             window: 0,
             superchains: Vec::new(),
             iterations: 0,
@@ -112,7 +117,13 @@ impl Tuning {
         let steps = |iteration: u64| {
             // Multiples of the golden ratio spread evenly over (0, 1), however few are taken.
             let spread = (iteration as f64 * 0.618_033_988_749_895).fract();
-            (usual * (0.4 + 1.2 * spread)).round().clamp(1.0, most) as u32
+            let width = knob("SPREAD", 0.6);
+            let steps = usual * (1.0 - width + 2.0 * width * spread);
+            if knob("TWO", 0.0) > 0.0 {
+                (2.0 * (steps / 2.0).round()).clamp(2.0, most) as u32
+            } else {
+                steps.round().clamp(1.0, most) as u32
+            }
         };
         let numbers = chains.iteration()..chains.iteration() + iterations as u64;
         numbers.map(|iteration| chains.settings.steps.map_or_else(|| steps(iteration), |given| given as u32)).collect()
@@ -120,14 +131,22 @@ impl Tuning {
 
     /// The frozen transition.
     pub fn advance<'a>(&self, steps: &'a [u32]) -> Advance<'a> {
-        Advance { jitter: self.jitter, integrator: Integrator::Leapfrog, ..Advance::new(steps) }
+        Advance {
+            jitter: self.jitter,
+            integrator: if knob("TWO", 0.0) > 0.0 {
+                Integrator::TwoStage(knob("TWO", 0.0))
+            } else {
+                Integrator::Leapfrog
+            },
+            ..Advance::new(steps)
+        }
     }
 
     /// Whether going back to warm-up for this reason could change anything.
     pub fn can(&self, retune: Retune, chains: &Chains) -> bool {
         let settings = chains.settings;
         let adapts = settings.warmup.is_none() && schedule(settings, chains.count()) != Adapt::None;
-        adapts && chains.dimension() > 0 && (retune == Retune::Longer || self.can_be_more_cautious(chains))
+        adapts && chains.dimension() > 0 && (retune != Retune::Smaller || self.can_be_more_cautious(chains))
     }
 
     fn can_be_more_cautious(&self, chains: &Chains) -> bool {
@@ -141,6 +160,7 @@ impl Tuning {
     pub fn target(&self, chains: &Chains) -> f64 {
         chains.settings.target_accept.unwrap_or(match chains.config().sampler {
             Sampler::Rwmh => 0.234 + 0.206 / chains.dimension().max(1) as f64,
+            _ if self.caution == 0 => knob("TARGET", 0.8),
             _ => TARGETS[self.caution],
         })
     }
@@ -154,10 +174,15 @@ pub(super) fn run(chains: &mut Chains, tuning: &mut Tuning, retune: Option<Retun
     let schedule = if chains.dimension() == 0 { Adapt::None } else { schedule(chains.settings, chains.count()) };
     let mut warmup = Warmup { chains, tuning, given };
     let outcome = match schedule {
+        _ if retune == Some(Retune::Nothing) => Ok(()),
         Adapt::None => warmup.unadapted(),
         Adapt::Stan => warmup.stan(retune),
         Adapt::Auto | Adapt::Ensemble => warmup.pooled(retune),
     };
+    if chains.settings.thin.is_none() && chains.settings.draws.is_none() {
+        // Draws this close together add almost nothing to one another, and each costs its columns and their summaries.
+        tuning.thin = ((tuning.mixing_time / knob("THIN", 4.0)) as usize).clamp(1, 64);
+    }
     match outcome {
         Err(Error::Interrupted) if !chains.watch.cancelled() => {
             chains

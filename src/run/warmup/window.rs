@@ -4,14 +4,16 @@ use faer::Mat;
 
 use super::geometry::Cloud;
 use crate::kernel::{Block, Draw, Ending};
-use crate::run::numbers::{greatest, mean, moments, quantile, sum_pairs};
+use crate::run::numbers::{mean, moments, quantile, sum_pairs};
 
 /// The most chains that go into the estimate of mixing.
 const MIXING_CHAINS: usize = 256;
 /// The most that one coordinate's flatness may add to a chain's log volume.
 const MOST_VOLUME: f64 = 7.0;
-/// Chains whose means lie this many within-chain deviations apart in some coordinate may be in different modes.
-const APART: f64 = 6.0;
+/// A gap of this many within-chain deviations between chains' means may divide two modes.
+const APART: f64 = 3.0;
+/// A chain is on a slope when its mean gradient is this many of that gradient's deviations from 0.
+const STEEP: f64 = 2.0;
 
 /// A block with its recorded draws.
 pub(super) struct Window {
@@ -68,7 +70,7 @@ impl Window {
         mean(self.block.totals.steps.iter().map(|&steps| steps as f64)) / self.block.iterations as f64
     }
 
-    /// The chains that have little mass around them, from the worst, and then the others, from the best.
+    /// The chains that have little mass around them, from the worst, and then the others, in order.
     ///
     /// A chain is compared with the one at `fraction` of the way up the log densities. A low density alone proves
     /// nothing, as in a wide mode or a funnel's mouth, so it is forgiven where the gradients show room to make up for it.
@@ -80,7 +82,7 @@ impl Window {
         let half = self.dimension as f64 / 2.0;
         let floor = levels[order[rank]] - (10.0 + half + 5.0 * half.sqrt());
         if levels[order[self.chains - 1]] >= floor {
-            return (Vec::new(), order);
+            return (Vec::new(), (0..self.chains).collect());
         }
         let log_width = |chain: usize, index: usize| {
             let slopes = draws.iter().rev().take(4).map(|draw| draw.gradients().get(index * self.chains + chain));
@@ -93,8 +95,9 @@ impl Window {
             usual.iter().enumerate().map(|(index, usual)| (log_width(chain, index) - usual).min(MOST_VOLUME)).sum()
         };
         let sound = |&chain: &usize| levels[chain] >= floor || levels[chain] + volume(chain) >= floor;
-        let (sound, mut lagging): (Vec<usize>, Vec<usize>) = order.iter().copied().partition(sound);
+        let (mut sound, mut lagging): (Vec<usize>, Vec<usize>) = order.iter().copied().partition(sound);
         lagging.reverse();
+        sound.sort_unstable();
         (lagging, sound)
     }
 
@@ -116,7 +119,11 @@ impl Window {
             }
             matrix
         };
-        Cloud { positions: gather(false), gradients: gradients.then(|| gather(true)) }
+        let mut firsts: Vec<u64> =
+            draws.iter().flat_map(|draw| chains.iter().map(|&chain| draw.positions()[chain].to_bits())).collect();
+        firsts.sort_unstable();
+        firsts.dedup();
+        Cloud { positions: gather(false), gradients: gradients.then(|| gather(true)), distinct: firsts.len() }
     }
 
     /// The mixing of the slowest among the coordinates, their distances from the mean, and the log density.
@@ -161,40 +168,65 @@ impl Window {
         Mixing { jump: least, elasticity }
     }
 
-    /// `count` chains to start the superchains from, with one from every place that some chain is confined to.
-    pub fn founders(&self, candidates: &[usize], count: usize) -> Vec<usize> {
-        let draws = self.draws();
-        // The mean of each coordinate of each chain, in units of the usual deviation within a chain.
-        let places: Vec<Vec<f64>> = (0..self.dimension)
-            .map(|index| {
-                let mut series = Vec::new();
-                let (means, variances): (Vec<f64>, Vec<f64>) = (candidates.iter())
-                    .map(|&chain| {
-                        series.clear();
-                        series.extend(draws.iter().map(|draw| draw.positions()[index * self.chains + chain]));
-                        moments(&series)
-                    })
-                    .unzip();
-                let deviation = quantile(&variances, 0.75).sqrt().max(f64::MIN_POSITIVE);
-                means.into_iter().map(|mean| mean / deviation).collect()
-            })
-            .collect();
-        let mut founders = vec![0];
-        let mut distances = vec![f64::INFINITY; candidates.len()];
-        while founders.len() < count {
-            let latest = founders[founders.len() - 1];
-            let mut apart = vec![0.0_f64; candidates.len()];
-            for row in &places {
-                apart.iter_mut().zip(row).for_each(|(apart, place)| *apart = apart.max((place - row[latest]).abs()));
-            }
-            distances.iter_mut().zip(apart).for_each(|(distance, apart)| *distance = distance.min(apart));
-            match greatest(distances.iter().copied().enumerate()) {
-                Some((farthest, distance)) if distance > APART => founders.push(farthest),
-                _ => break,
+    /// Each chain's mean and variance of one coordinate of a recorded vector.
+    fn chain_moments<'a>(&'a self, vector: fn(Draw<'a>) -> &'a [f64], index: usize) -> (Vec<f64>, Vec<f64>) {
+        let rows = self.block.draws().map(|draw| &vector(draw)[index * self.chains..][..self.chains]);
+        let (mut means, mut variances) = (vec![0.0; self.chains], vec![0.0; self.chains]);
+        let weight = 1.0 / rows.len() as f64;
+        rows.clone().for_each(|row| means.iter_mut().zip(row).for_each(|(mean, x)| *mean += weight * x));
+        for row in rows {
+            variances.iter_mut().zip(row).zip(&means).for_each(|((sum, x), mean)| *sum += weight * (x - mean).powi(2));
+        }
+        (means, variances)
+    }
+
+    /// Those of the chains, at most a quarter, that kept moving on a slope which rises by over `height` to the ensemble's
+    /// centre. They are far down a tail, as of a log scale, and not in another mode, where the gradient would turn.
+    pub fn climbers(&self, chains: &[usize], height: f64) -> Vec<usize> {
+        if self.block.draws().all(|draw| draw.gradients().is_empty()) {
+            return Vec::new();
+        }
+        let moving = |chain: usize| self.block.totals.acceptance[chain] > 0.5 * self.block.iterations as f64;
+        let mut found = Vec::new();
+        for index in 0..self.dimension {
+            let (slopes, noises) = self.chain_moments(Draw::gradients, index);
+            let steep = |&&chain: &&usize| slopes[chain].powi(2) > STEEP * STEEP * noises[chain] && moving(chain);
+            let mut steep = chains.iter().filter(steep).peekable();
+            if steep.peek().is_some() {
+                let places = self.chain_moments(Draw::positions, index).0;
+                let centre = quantile(&places, 0.5);
+                found.extend(steep.filter(|&&chain| slopes[chain] * (centre - places[chain]) > height));
             }
         }
-        let others = (0..candidates.len()).filter(|index| !founders.contains(index));
-        founders.iter().copied().chain(others).cycle().take(count).map(|index| candidates[index]).collect()
+        found.sort_unstable();
+        found.dedup();
+        found.truncate(chains.len() / 4);
+        found
+    }
+
+    /// `count` of the chains to start the superchains from, with one from every place that some chain is confined to.
+    pub fn founders(&self, chains: &[usize], count: usize) -> Vec<usize> {
+        let climbers = self.climbers(chains, 2.0);
+        let mut level: Vec<usize> =
+            chains.iter().copied().filter(|chain| climbers.binary_search(chain).is_err()).collect();
+        let mut founders: Vec<usize> = Vec::new();
+        for index in 0..self.dimension {
+            let (means, variances) = self.chain_moments(Draw::positions, index);
+            let gap = APART * quantile(&variances, 0.75).sqrt();
+            let (least, most) = means.iter().fold((f64::MAX, f64::MIN), |(low, high), &x| (low.min(x), high.max(x)));
+            // Means that spread no more than the draws of one chain do leave no gap.
+            if most - least < 1.5 * gap || founders.len() >= count {
+                continue;
+            }
+            level.sort_unstable_by(|&a, &b| means[a].total_cmp(&means[b]));
+            for group in level.chunk_by(|&a, &b| means[b] - means[a] <= gap).filter(|group| group.len() < level.len()) {
+                if !founders.iter().any(|founder| group.contains(founder)) {
+                    founders.extend(group.iter().min());
+                }
+            }
+        }
+        let others = chains.iter().filter(|chain| !founders.contains(chain));
+        founders.iter().chain(others).copied().cycle().take(count).collect()
     }
 }
 
