@@ -50,7 +50,9 @@ pub fn constrain(structure: Structure, shape: &Value, free: &[Real], jacobian: &
         SumToZeroVector => return Ok(sum_to_zero(free)),
         SumToZeroMatrix => {
             let tall = map_columns(&matrix(rows - 1, columns - 1), rows, sum_to_zero);
-            map_columns(&tall.transpose(), columns, sum_to_zero).transpose()
+            let both = map_columns(&tall.transpose(), columns, sum_to_zero);
+            // Stan puts last the row and the column that its vector puts first.
+            Matrix::from_fn(rows, columns, |i, j| both[((j + 1) % columns, (i + 1) % rows)])
         }
         Simplex | ColumnStochastic => map_columns(&matrix(rows - 1, columns), rows, |free| simplex(free, jacobian)),
         RowStochastic => {
@@ -91,7 +93,9 @@ pub fn unconstrain(structure: Structure, value: &Value) -> Result<Vec<Real>> {
         UnitVector => x.to_vec(),
         SumToZeroVector => contrasts(x),
         SumToZeroMatrix => {
-            let short = map_columns(&matrix, rows - 1, contrasts);
+            let turned =
+                Matrix::from_fn(rows, columns, |i, j| matrix[((i + rows - 1) % rows, (j + columns - 1) % columns)]);
+            let short = map_columns(&turned, rows - 1, contrasts);
             map_columns(&short.transpose(), columns - 1, contrasts).transpose().into_values()
         }
         Simplex | ColumnStochastic => map_columns(&matrix.map(Real::ln), rows - 1, contrasts).into_values(),

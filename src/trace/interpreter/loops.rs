@@ -68,11 +68,6 @@ impl Interpreter<'_> {
 
     pub(super) fn for_each(&mut self, slot: Slot, container: &Expr, body: &[Statement]) -> Result<Flow> {
         match self.evaluate(container)? {
-            Value::Array(rows) if container.ty == Type::ComplexMatrix => {
-                let column =
-                    |j: usize| rows.iter().filter_map(move |row| Some((row.elements().get(j)?.clone(), Real::ONE)));
-                self.visit(slot, (0..rows.first().map_or(0, Value::size)).flat_map(column), body)
-            }
             Value::Array(elements) => {
                 self.visit(slot, elements.iter().map(|element| (element.clone(), Real::ONE)), body)
             }
