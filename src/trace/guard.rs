@@ -84,6 +84,9 @@ impl Guards {
         if own.known().is_some() || !matches!(failure.kind(), FailureKind::Rejected | FailureKind::Invalid) {
             return Err(failure);
         }
+        if failure.kind() == FailureKind::Invalid {
+            check::defer();
+        }
         graph::require(!all);
         Ok(Err(failure))
     }

@@ -40,7 +40,10 @@ fn position(index: Real, size: usize) -> Result<Real> {
         Some(index) if index >= 1.0 && index <= size as f64 => Ok(Real::from(index - 1.0)),
         Some(index) => Err(out_of_range(index, size)),
         None if size == 0 => Err(Failure::invalid("an index is out of range: the container is empty")),
-        None => check::require(index.ge(1.0).and(index.le(size as f64)), String::new).map(|()| index - 1.0),
+        None => {
+            check::defer();
+            check::require(index.ge(1.0).and(index.le(size as f64)), String::new).map(|()| index - 1.0)
+        }
     }
 }
 

@@ -16,7 +16,7 @@ use crate::graph::{self, Graph, Real};
 use crate::stan::ast::{Declaration, Statement, declarations};
 use crate::stan::{Diagnostic, Program};
 
-/// At how many points equalities on nodes are tried.
+/// At how many random points a program is tried for what its graph does not check.
 const PROBES: u64 = 4;
 
 /// How a program is bound.
@@ -233,7 +233,7 @@ impl Instance {
         let purpose = Purpose::Density { discrete: self.discrete() > 0 };
         on_own_thread(|| {
             let graph = Graph::record(|| Ok(vec![self.run_density(&mut self.interpreter(purpose), graph::input)?]))?;
-            self.probe_equalities(|interpreter, point| self.run_density(interpreter, |at| point[at]).map(drop))?;
+            self.probe(|interpreter, point| self.run_density(interpreter, |at| point[at]).map(drop))?;
             Ok(graph)
         })
         .map_err(|failure| self.program_error(failure))
@@ -248,7 +248,7 @@ impl Instance {
         };
         let outcome = on_own_thread(|| {
             let graph = Graph::record(|| run(&mut self.interpreter(Purpose::Outputs), &graph::input))?;
-            self.probe_equalities(|interpreter, point| run(interpreter, &|at| point[at]).map(drop))?;
+            self.probe(|interpreter, point| run(interpreter, &|at| point[at]).map(drop))?;
             Ok(graph)
         });
         match outcome {
@@ -258,29 +258,33 @@ impl Instance {
         }
     }
 
-    /// If the last recording left equalities unchecked, fails if they are what keeps `run` from ever succeeding.
-    fn probe_equalities(&self, run: impl Fn(&mut Interpreter, &[Real]) -> Result<()>) -> Result<()> {
-        if !check::take_equalities().skipped {
+    /// Tries `run` at random points, if the last recording could not settle everything. It fails if the program is in
+    /// error at any of them, or if an equality keeps it from succeeding at all.
+    fn probe(&self, run: impl Fn(&mut Interpreter, &[Real]) -> Result<()>) -> Result<()> {
+        if !check::take_deferred().needs_probing {
             return Ok(());
         }
-        let mut unequal = None;
+        let (mut unequal, mut succeeded) = (None, false);
         for probe in 0..PROBES {
             graph::seed(probe);
             let point: Vec<_> = self.coordinates.iter().enumerate().map(|(at, c)| self.draw(at, c)).collect();
             match run(&mut self.interpreter(Purpose::Evaluate), &point) {
-                Ok(()) => return Ok(()),
-                Err(failure) if check::take_equalities().failed => unequal = Some(failure),
+                Ok(()) => succeeded = true,
+                Err(failure) if failure.kind() == FailureKind::Invalid => return Err(failure),
+                Err(failure) if check::take_deferred().unequal => unequal = Some(failure),
                 Err(_) => {}
             }
         }
-        unequal.map_or(Ok(()), Err)
+        unequal.filter(|_| !succeeded).map_or(Ok(()), Err)
     }
 
-    /// A random value of a coordinate, within its bounds and as near to the origin as they allow.
+    /// A random value of a coordinate, within its bounds. A continuous one is as near to the origin as they allow.
     fn draw(&self, at: usize, &Coordinate { lower, upper, .. }: &Coordinate) -> Real {
+        if at >= self.dimension {
+            return (graph::uniform() * (upper - lower + 1.0) + lower).floor();
+        }
         let low = lower.max((upper - 2.0).min(-1.0));
-        let value = graph::uniform() * (upper.min(low + 2.0) - low) + low;
-        if at < self.dimension { value } else { (value + 0.5).floor() }
+        graph::uniform() * (upper.min(low + 2.0) - low) + low
     }
 
     /// Runs the model at a point on known values.

@@ -1,13 +1,15 @@
 //! Visits every part of a syntax tree, for the few questions that are asked without running it.
 
-use crate::stan::Span;
 use crate::stan::ast::*;
+use crate::stan::{Span, Type};
 
 /// A part of a program.
 #[derive(Clone, Copy)]
 pub enum Part<'a> {
     Statement(&'a Statement),
     Expr(&'a Expr),
+    /// An expression that serves as an index. It is visited as an expression too.
+    Index(&'a Expr),
     /// A place that is assigned to.
     Place(&'a Place),
     /// A function that is called with this many arguments, or passed to another.
@@ -104,7 +106,10 @@ impl<'a, F: FnMut(Part<'a>)> Walk<F> {
     fn indices(&mut self, indices: &'a [Index]) {
         for index in indices {
             match index {
-                Index::Single(index) | Index::Multiple(index) => self.expression(index),
+                Index::Single(index) | Index::Multiple(index) => {
+                    self.0(Part::Index(index));
+                    self.expression(index);
+                }
                 Index::Range(from, to) => self.expressions(from.iter().chain(to)),
             }
         }
@@ -143,4 +148,16 @@ impl<'a, F: FnMut(Part<'a>)> Walk<F> {
             SizedType::Tuple(fields) => fields.iter().for_each(|field| self.sized(field)),
         }
     }
+}
+
+/// Whether an expression reads a variable for which `test`, given its slot and type, holds.
+pub fn reads(expr: &Expr, test: impl Fn(Slot, &Type) -> bool) -> bool {
+    let mut found = false;
+    let visit = |part| {
+        if let Part::Expr(Expr { kind: ExprKind::Variable(slot), ty, .. }) = part {
+            found |= test(*slot, ty);
+        }
+    };
+    Walk(visit).expression(expr);
+    found
 }

@@ -76,6 +76,35 @@ fn exits_from_nested_loops_agree_with_the_interpreter_everywhere() {
 }
 
 #[test]
+fn an_iteration_to_convergence_is_not_unrolled_to_its_cap() {
+    let program = |head: &str, extra: &str| {
+        format!(
+            "functions {{ real cube_root(real a) {{
+               real x = 1;
+               int i = 1;
+               {head} {{
+                 real step = (x ^ 3 - a) / (3 * x ^ 2);
+                 x -= step;
+                 i += 1;
+                 {extra}
+                 if (abs(step) < 1e-12) return x;
+               }}
+               reject(\"too slow\");
+             }} }}
+             parameters {{ real a; }} model {{ target += cube_root(a); }}"
+        )
+    };
+    for head in ["for (pass in 1:50000)", "while (i < 50000)"] {
+        assert!(bind(&program(head, "")).density().unwrap().nodes.len() < 200);
+        assert!((densities(&program(head, ""), &[[27.0]])[0] - 3.0).abs() < 1e-12);
+    }
+    // A size that changes needs the loop unrolled after all.
+    for extra in ["", "vector[i] growing;"] {
+        assert_eq!(densities(&program("for (pass in 1:30)", extra), &[[1.0], [1e12]]), [1.0, f64::NEG_INFINITY]);
+    }
+}
+
+#[test]
 fn int_parameters_follow_the_reals_and_keep_their_constants() {
     let program = "
         parameters { array[2] int<lower=1, upper={2, 3}> z; vector[3] mu; }

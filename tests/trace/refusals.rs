@@ -57,6 +57,8 @@ fn mistakes_that_need_the_data_are_found_before_sampling() {
         ("parameters { vector[2] v; } model { target += v + [1, 2, 3]'; }", "must match"),
         ("parameters { matrix[2, 3] m; } model { target += m * m; }", "must match"),
         ("parameters { vector[2] v; } generated quantities { real x = v[3]; }", "index 3"),
+        ("parameters { vector[9] v; } model { for (x in v) if (x > 0) target += v[10]; }", "index 10"),
+        ("parameters { vector[9] v; } model { for (x in v) target += v[x > 0]; }", "index 0"),
         ("parameters { real<lower=1, upper=0> x; }", "lower bound"),
         ("parameters { simplex[0] x; }", "size 0"),
         ("parameters { vector[-1] x; }", "must not be negative"),
@@ -126,6 +128,6 @@ fn the_manual_lists_exactly_the_missing_functions() {
     let section = manual.split("\n## ").find(|section| section.starts_with("Missing functions")).unwrap();
     let rows = section.lines().filter(|line| line.starts_with('|'));
     let listed: BTreeSet<_> = rows.flat_map(|row| row.split('`').skip(1).step_by(2)).map(String::from).collect();
-    let names = gpu_hmc::stan::library_names().into_iter().map(|name| name.to_string());
+    let names = gpu_hmc::stan::library_names().map(String::from);
     assert_eq!(names.filter(|name| !Library::has(name)).collect::<BTreeSet<_>>(), listed);
 }

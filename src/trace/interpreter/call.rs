@@ -3,11 +3,10 @@
 use super::expression::promote;
 use super::{Frame, Interpreter, Purpose, UNDECLARED, Variable};
 use crate::graph::{self, Real};
-use crate::stan::ast::{self, Callee, Expr, ExprKind, declarations};
+use crate::stan::ast::{self, Callee, Expr, declarations};
 use crate::stan::{Span, Type};
 use crate::trace::library::{Call, Host, Library};
-use crate::trace::walk::{Part, Walk};
-use crate::trace::{Failure, Result, Value};
+use crate::trace::{Failure, Result, Value, walk};
 
 impl Interpreter<'_> {
     /// Evaluates a call's arguments and makes it.
@@ -70,14 +69,7 @@ impl Interpreter<'_> {
             Some((index, _)) => slot < program.functions[index].arguments.len(),
             None => declarations(&program.data).chain(declarations(&program.transformed_data)).any(|d| d.slot == slot),
         };
-        let mut varies = false;
-        Walk(|part| {
-            if let Part::Expr(Expr { kind: ExprKind::Variable(slot), ty, .. }) = part {
-                varies |= !ty.is_discrete() && !is_given(*slot);
-            }
-        })
-        .expression(expr);
-        varies
+        walk::reads(expr, |slot, ty| !ty.is_discrete() && !is_given(slot))
     }
 
     /// Calls a function at the current site. See [`Call::keeps`] for `kept`.

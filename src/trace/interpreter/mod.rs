@@ -5,6 +5,7 @@ pub mod complex;
 mod declare;
 mod expression;
 mod loops;
+mod shader_loop;
 mod statement;
 mod truncation;
 

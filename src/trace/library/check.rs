@@ -12,18 +12,18 @@ use crate::trace::{Failure, Matrix, Result, Value};
 /// Stan's tolerance for equality constraints.
 const TOLERANCE: f64 = 1e-8;
 
-/// What has become of the equalities checked on this thread.
+/// What the runs on this thread have left for evaluations on known values to find, and what those found.
 #[derive(Clone, Copy, Default)]
-pub(in crate::trace) struct Equalities {
-    /// One was left unchecked because it involved nodes.
-    pub skipped: bool,
-    /// One failed.
-    pub failed: bool,
+pub(in crate::trace) struct Deferred {
+    /// An equality on nodes went unchecked, or an error in the program became a mere rejection.
+    pub needs_probing: bool,
+    /// An equality failed.
+    pub unequal: bool,
 }
 
 thread_local! {
     static GUARD: Cell<Real> = const { Cell::new(Real::ONE) };
-    static EQUALITIES: Cell<Equalities> = Cell::default();
+    static DEFERRED: Cell<Deferred> = Cell::default();
 }
 
 /// The condition under which the program reaches the current statement. A costly loop may stop where it is false.
@@ -35,9 +35,14 @@ pub(in crate::trace) fn set_guard(guard: Real) {
     GUARD.set(guard);
 }
 
-/// What has become of equalities since the last call.
-pub(in crate::trace) fn take_equalities() -> Equalities {
-    EQUALITIES.take()
+/// What has been deferred or found since the last call.
+pub(in crate::trace) fn take_deferred() -> Deferred {
+    DEFERRED.take()
+}
+
+/// Asks for the program to be tried on known values once it has been recorded.
+pub(in crate::trace) fn defer() {
+    DEFERRED.set(Deferred { needs_probing: true, ..DEFERRED.get() });
 }
 
 /// Rejects the point wherever the current statement is reached and `holds` is false.
@@ -78,12 +83,12 @@ fn equality(
     message: impl FnOnce(Value) -> String,
 ) -> Result<()> {
     if operands.iter().any(|x| x.node().is_some()) {
-        EQUALITIES.set(Equalities { skipped: true, ..EQUALITIES.get() });
+        defer();
         return Ok(());
     }
     let value = value();
     require((value - wanted).abs().le(TOLERANCE), || {
-        EQUALITIES.set(Equalities { failed: value.is_finite().is(1.0), ..EQUALITIES.get() });
+        DEFERRED.set(Deferred { unequal: value.is_finite().is(1.0), ..DEFERRED.get() });
         message(value.into())
     })
 }
