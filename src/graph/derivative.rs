@@ -100,6 +100,14 @@ pub fn pullback(seeds: &[Seed], nodes: &[Real]) -> Vec<Real> {
                 }
             }
             _ => {
+                // An adjoint that two operands share is computed once, and not left for each to scale.
+                let fans_out =
+                    op == Op::Binary(Binary::Mul) && operands.iter().all(|&operand| sweep.is_active(operand));
+                let is_scaled = matches!(entry.adjoint.definition(), Some((Op::Binary(Binary::Mul), [_, by])) if by.known().is_some());
+                let entry = match fans_out && is_scaled {
+                    true => Entry { adjoint: entry.adjoint.unary(Unary::Copy), ..entry },
+                    false => entry,
+                };
                 for (at, &operand) in operands.iter().enumerate() {
                     if op.flow(at) != Flow::None && sweep.is_active(operand) {
                         let share = entry.share(op, at, &operands, Real::of_node(node));

@@ -72,6 +72,7 @@ pub(super) fn unary(op: Unary, x: Real) -> Real {
         (Detach, Some((Detach, _))) => x,
         (Square, Some((Neg, u))) => u.square(),
         (Log, Some((InvLogit, u))) => -(-u).log1p_exp(),
+        (Recip, Some((Exp, u))) if optimising() => (-u).exp(),
         (Log1p, Some((Exp, u))) => u.log1p_exp(),
         (Log1p, Some((Neg, p))) if let Some((InvLogit, u)) = inner(p) => -u.log1p_exp(),
         (Neg, _) if optimising() && scaled(x).1 != 1.0 => x * -1.0,

@@ -4,6 +4,7 @@
 //! place, gathers in a variable and is dealt with after the loop.
 
 use super::rows::{Sink, Template, Token};
+use super::schedule::Loop;
 use crate::graph::{self, Binary, Flow, Graph, Op, Real, Seed, Unary};
 
 /// What one pass over a template's rows does.
@@ -60,33 +61,53 @@ pub enum Time {
 
 pub struct Body {
     pub graph: Graph,
+    /// A node that can be read instead of computed.
+    pub stored: Option<(usize, Place)>,
     pub leaves: Vec<Leaf>,
     pub times: Vec<Time>,
     pub effects: Vec<(Time, Effect, Real)>,
 }
 
-/// For each cell of a template, the first cell whose column is the same, and whether that column varies.
-pub struct Columns(Vec<(usize, bool)>);
+/// How often a column changes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Change {
+    Never,
+    BetweenRuns,
+    BetweenRows,
+}
+
+/// For each cell of a template, the first cell whose column is the same, and how often that column changes.
+pub struct Columns(Vec<(usize, Change)>);
 
 impl Columns {
-    pub fn new(template: &Template) -> Self {
+    pub fn new(rows: &Loop) -> Self {
+        let template = &rows.template;
         let bits = |cell| template.column(cell).map(f64::to_bits);
         let mut twins: rustc_hash::FxHashMap<_, Vec<usize>> = Default::default();
-        let mut classify = |cell| {
+        let classify = |cell: usize| {
             let alike = twins.entry(bits(cell).take(8).collect::<Vec<_>>()).or_default();
             let twin = alike.iter().copied().find(|&other| bits(other).eq(bits(cell))).unwrap_or(cell);
             alike.extend((twin == cell).then_some(cell));
-            (twin, bits(cell).any(|entry| entry != template.cells[cell].to_bits()))
+            let entry = |row| template.row(row)[cell].to_bits();
+            let change = if rows.runs().any(|run| run.clone().any(|row| entry(row) != entry(run.start))) {
+                Change::BetweenRows
+            } else if rows.runs().any(|run| entry(run.start) != entry(0)) {
+                Change::BetweenRuns
+            } else {
+                Change::Never
+            };
+            (twin, change)
         };
-        Self((0..template.width).map(&mut classify).collect())
+        Self((0..template.width).map(classify).collect())
     }
 
     fn direct(&self, cell: usize) -> Place {
         Place { cell: self.0[cell].0, offset: 0, access: Access::Direct }
     }
 
+    /// Whether it differs between the rows of a run.
     fn varies(&self, place: Place) -> bool {
-        place.access != Access::Direct || self.0[place.cell].1
+        place.access != Access::Direct || self.0[place.cell].1 == Change::BetweenRows
     }
 }
 
@@ -98,6 +119,7 @@ impl Place {
 
 struct Tracer<'a> {
     template: &'a Template,
+    is_single: bool,
     columns: &'a Columns,
     leaves: Vec<Leaf>,
     inputs: Vec<Real>,
@@ -107,10 +129,11 @@ struct Tracer<'a> {
 
 impl Body {
     /// `outer` is the graph that the template came from.
-    pub fn new(outer: &Graph, template: &Template, columns: &Columns, pass: Pass) -> Self {
+    pub fn new(outer: &Graph, rows: &Loop, columns: &Columns, pass: Pass) -> Self {
         let (leaves, inputs, times, effects) = Default::default();
-        let mut tracer = Tracer { template, columns, leaves, inputs, times, effects };
-        let (graph, ()) = Graph::optimised(|| {
+        let mut tracer =
+            Tracer { template: &rows.template, is_single: rows.is_single(), columns, leaves, inputs, times, effects };
+        let (graph, stored) = Graph::optimised(|| {
             let (results, checks) = tracer.evaluate(outer);
             checks.into_iter().filter(|_| pass.checks).for_each(|check| tracer.effect(Effect::Check, check));
             if pass.value {
@@ -120,8 +143,13 @@ impl Body {
                 tracer.reverse(&results, adjoints);
             }
             tracer.time_new_nodes();
+            // On the way back, a row's own value is already in its slot.
+            let is_stored = !pass.value && rows.template.sink == Sink::Store && results.len() == 1;
+            results[0].node().filter(|_| is_stored).map(|node| (node, columns.direct(0)))
         });
-        Self { graph, leaves: tracer.leaves, times: tracer.times, effects: tracer.effects }
+        let stored =
+            stored.filter(|&(node, _)| graph.sources(node).next().is_some() && tracer.times[node] == tracer.row_time());
+        Self { graph, stored, leaves: tracer.leaves, times: tracer.times, effects: tracer.effects }
     }
 }
 
@@ -146,8 +174,8 @@ impl Tracer<'_> {
                 Token::Gather(length) => read(Access::Gather(length)),
                 Token::Slot => vec![self.leaf(Leaf::Read(self.columns.direct(cell)))],
                 Token::Constant => match self.columns.0[cell] {
-                    (twin, true) => vec![self.leaf(Leaf::Cell(twin))],
-                    (_, false) => vec![self.template.cells[cell].into()],
+                    (_, Change::Never) => vec![self.template.cells[cell].into()],
+                    (twin, _) => vec![self.leaf(Leaf::Cell(twin))],
                 },
                 Token::Again(at) => Vec::clone(&values[at as usize]),
                 Token::Check => {
@@ -159,6 +187,7 @@ impl Tracer<'_> {
                     match op {
                         Op::Result(at) => vec![operands[at as usize]],
                         Op::Loop(body) => outer.bodies[body as usize].run(&operands),
+                        Op::Sum => vec![self.sum(&operands)],
                         _ => vec![graph::perform(op, &operands)],
                     }
                 }
@@ -169,6 +198,14 @@ impl Tracer<'_> {
             stack.push(value);
         }
         (stack.concat(), checks)
+    }
+
+    /// Adds the fixed terms first, so that their sum leaves the loop.
+    fn sum(&mut self, operands: &[Real]) -> Real {
+        self.time_new_nodes();
+        let mut pairs: Vec<_> = operands.chunks(2).collect();
+        pairs.sort_by_key(|pair| self.time(pair[0]).max(self.time(pair[1])));
+        pairs.into_iter().fold(Real::ZERO, |total, pair| total + pair[0] * pair[1])
     }
 
     fn deliver(&mut self, results: &[Real]) {
@@ -203,7 +240,7 @@ impl Tracer<'_> {
             };
             seeds.push(Seed { output, adjoint, flow });
         }
-        if self.template.rows() > 1 {
+        if !self.is_single {
             let shares = graph::pullback(&seeds, &frontier);
             for (&(place, _), &share) in varying.iter().zip(&shares) {
                 self.effect(Effect::Add(place.past(adjoints)), share);
@@ -240,7 +277,7 @@ impl Tracer<'_> {
 
     /// The sum of a value over the rows, with fixed factors taken outside.
     fn total(&mut self, value: Real) -> Real {
-        if self.template.rows() == 1 {
+        if self.is_single {
             return value;
         }
         self.time_new_nodes();
@@ -249,6 +286,10 @@ impl Tracer<'_> {
             Some((Op::Binary(Binary::Mul), [x, y])) if y.known().is_some_and(f64::is_finite) => self.total(x) * y,
             _ => self.leaf(Leaf::Total(value)),
         }
+    }
+
+    fn row_time(&self) -> Time {
+        if self.is_single { Time::Before } else { Time::EachRow }
     }
 
     fn time(&self, real: Real) -> Time {
@@ -261,8 +302,9 @@ impl Tracer<'_> {
                 let time = match graph.nodes[node].op {
                     Op::Input(leaf) => match self.leaves[leaf as usize] {
                         Leaf::Total(_) => Time::After,
-                        Leaf::Read(place) if self.template.rows() == 1 || !self.columns.varies(place) => Time::Before,
-                        Leaf::Read(_) | Leaf::Cell(_) => Time::EachRow,
+                        Leaf::Read(place) if self.columns.varies(place) => self.row_time(),
+                        Leaf::Cell(cell) if self.columns.varies(self.columns.direct(cell)) => Time::EachRow,
+                        Leaf::Read(_) | Leaf::Cell(_) => Time::Before,
                     },
                     _ => graph.sources(node).map(|source| self.times[source]).max().unwrap_or(Time::Before),
                 };

@@ -194,7 +194,7 @@ impl<'g> Cuts<'g> {
         changed
     }
 
-    /// Cuts, in each row that is too large, the latest of its commonest sites. Returns whether there was one.
+    /// Cuts, in each row that is too large, the latest of its repeated sites. Returns whether there was one.
     fn split_large_rows(&mut self) -> bool {
         let inside = || (0..self.rows.len()).filter(|&node| self.live[node] && self.rows[node] != node as u32);
         // Nodes of a row are mostly neighbours, so this touches the map once for each stretch of them.
@@ -222,8 +222,11 @@ impl<'g> Cuts<'g> {
                 let entry = counts.entry(self.sites.of(node)).or_default();
                 *entry = (entry.0 + 1, node);
             }
-            match counts.into_values().max() {
-                Some((3.., latest)) => self.cut(latest),
+            // The latest is what a recurrence carries from one step to the next.
+            let most = counts.values().map(|entry| entry.0).max().unwrap_or(0);
+            let repeated = counts.into_values().filter(|&(count, _)| count >= 3 && count * 64 >= most);
+            match repeated.map(|(_, latest)| latest).max() {
+                Some(latest) => self.cut(latest),
                 _ if nodes.len() > LARGEST_ROW as usize => self.cut(nodes[nodes.len() / 2]),
                 _ => continue,
             }

@@ -24,16 +24,12 @@ pub struct Combination {
 
 impl Linear {
     pub fn new(graph: &Graph) -> Self {
-        let mut uses = vec![0u32; graph.nodes.len()];
-        graph.outputs.iter().chain(&graph.checks).filter_map(|root| root.node()).for_each(|root| uses[root] += 1);
+        let uses = count_uses(graph, graph.outputs.iter().chain(&graph.checks).filter_map(|root| root.node()));
         let sites = Sites::new(graph);
         let mut tallies = vec![(0u32, 0u32); sites.count];
-        for node in (0..uses.len()).rev() {
-            if uses[node] > 0 {
-                graph.sources(node).for_each(|source| uses[source] += 1);
-                let (all, shared) = &mut tallies[sites.of(node)];
-                (*all, *shared) = (*all + 1, *shared + u32::from(uses[node] > 1));
-            }
+        for node in (0..uses.len()).filter(|&node| uses[node] > 0) {
+            let (all, shared) = &mut tallies[sites.of(node)];
+            (*all, *shared) = (*all + 1, *shared + u32::from(uses[node] > 1));
         }
         let rarely_shared = |(all, shared)| shared * 4 <= all;
         let private = (0..uses.len()).map(|node| uses[node] == 1 && rarely_shared(tallies[sites.of(node)])).collect();
@@ -61,6 +57,18 @@ impl Linear {
             }
         }
     }
+}
+
+/// How often each node is used on the way to the roots.
+pub fn count_uses(graph: &Graph, roots: impl Iterator<Item = usize>) -> Vec<u32> {
+    let mut uses = vec![0; graph.nodes.len()];
+    roots.for_each(|root| uses[root] += 1);
+    for node in (0..uses.len()).rev() {
+        if uses[node] > 0 {
+            graph.sources(node).for_each(|source| uses[source] += 1);
+        }
+    }
+    uses
 }
 
 /// If the node is linear, visits its weighted operands from last to first.

@@ -1,7 +1,7 @@
 //! Folds a scalar graph back into loops, differentiates them, and writes WGSL. The graph grows with the data; the shader
 //! does not.
 //!
-//! 1. `linear` and `squares` rewrite the graph to do less work.
+//! 1. `linear`, `squares` and `siblings` rewrite the graph to do less work.
 //! 2. `cut` divides it into *rows*, and `slots` gives the values that pass between rows a place in per-chain memory.
 //! 3. `rows` groups rows of one shape into *templates*, with a table of what differs. `schedule` orders them into runs.
 //! 4. `body` differentiates each template, `pass` prints it as a loop, and `writer` joins the loops.
@@ -20,6 +20,7 @@ mod print;
 mod rows;
 mod scatter;
 mod schedule;
+mod siblings;
 mod sites;
 mod slots;
 mod squares;
@@ -99,6 +100,7 @@ impl Density {
             graph.checks.push(impossible);
             offset = 0.0;
         }
+        let terms = siblings::join(&mut graph, terms);
         set_root(&mut graph, Op::Sum, &linear::sum_operands(&terms, None));
         Self { graph, dimension, discrete, offset }
     }

@@ -36,7 +36,7 @@ impl PassWriter<'_> {
         if let Some(&Token::Apply(Op::Routine(routine), _)) = rows.template.tokens.last() {
             return self.call(rows, &self.graph.routines[routine as usize], pass);
         }
-        let body = Body::new(self.graph, &rows.template, columns, pass);
+        let body = Body::new(self.graph, rows, columns, pass);
         if body.effects.is_empty() { Text::default() } else { self.compute(rows, &body, pass) }
     }
 
@@ -49,12 +49,12 @@ impl PassWriter<'_> {
         arguments.extend(routine.sizes.iter().map(|size| format!("{size}u")));
         let suffix = if pass.adjoints.is_some() { "_reverse" } else { "" };
         let call = format!("{}{suffix}({});\n", routine.name, arguments.join(", "));
-        let calls = self.each_row(rows, &call, true, pass);
+        let calls = self.run_start(rows) + &each_row(rows, &call, true, pass);
         Text { statements: self.by_one_member(calls), row_cost: routine.cost }
     }
 
     fn compute(&mut self, rows: &Loop, body: &Body, pass: Pass) -> Text {
-        let (graph, is_single) = (&body.graph, rows.template.rows() == 1);
+        let (graph, is_single) = (&body.graph, rows.is_single());
         let gathers =
             |(_, effect, _): &(_, Effect, _)| matches!(effect, Effect::Add(at) if at.access != Access::Direct);
         let is_serial = self.team == 1 || is_single || body.effects.iter().any(gathers);
@@ -64,9 +64,9 @@ impl PassWriter<'_> {
             (0..needed.len()).filter(|&node| needed[node]).filter_map(total).collect()
         };
         let roots = || body.effects.iter().filter_map(|effect| effect.2.node());
-        let totals = totals(&needed(graph, roots(), |node| from_data[node]));
-        let needed =
-            needed(graph, roots().chain(totals.iter().filter_map(|total| total.1.node())), |node| from_data[node]);
+        let is_given = |node: usize| from_data[node] || body.leaf(node).is_some();
+        let totals = totals(&needed(graph, roots(), is_given));
+        let needed = needed(graph, roots().chain(totals.iter().filter_map(|total| total.1.node())), is_given);
 
         let mut printer = Printer::new(graph, &needed);
         let mut parts = [const { String::new() }; 3];
@@ -98,7 +98,7 @@ impl PassWriter<'_> {
         row_cost += (totals.len() + body.effects.len()) as u64;
 
         let [before, each_row, after] = parts;
-        let each_row = self.each_row(rows, &each_row, is_serial, pass);
+        let (before, each_row) = (self.run_start(rows) + &before, self::each_row(rows, &each_row, is_serial, pass));
         let statements = match is_serial {
             true => self.by_one_member(before + &each_row + &after),
             false if after.is_empty() => format!("{before}{each_row}team_sync();\n{collect}"),
@@ -142,18 +142,16 @@ impl PassWriter<'_> {
         scatter.collect
     }
 
-    fn each_row(&mut self, rows: &Loop, statements: &str, is_serial: bool, pass: Pass) -> String {
-        if rows.template.rows() == 1 {
-            return format!("let row = 0u;\n{statements}");
-        }
+    /// Outside the loop, `row` is the run's first, which serves for whatever its rows have in common.
+    fn run_start(&mut self, rows: &Loop) -> String {
         let first = self.tables.index_at(&rows.bounds[..rows.bounds.len() - 1], "run");
-        let end = self.tables.index_at(&rows.bounds[1..], "run");
-        let head = match is_serial {
-            false => "for (var row = first + member(); row < end; row += TEAM) {",
-            true if rows.is_recurrent && !pass.value => "for (var at = first; at < end; at++) {\nlet row = last - at;",
-            true => "for (var row = first; row < end; row++) {",
-        };
-        format!("let first = {first};\nlet end = {end};\nlet last = first + end - 1u;\n{head}\n{statements}}}\n")
+        match rows.is_single() {
+            true => format!("let row = {first};\n"),
+            false => format!(
+                "let row = {first};\nlet first = row;\nlet end = {};\n",
+                self.tables.index_at(&rows.bounds[1..], "run")
+            ),
+        }
     }
 
     fn by_one_member(&self, statements: String) -> String {
@@ -184,8 +182,24 @@ impl PassWriter<'_> {
 
 impl Body {
     fn leaf(&self, node: usize) -> Option<Leaf> {
-        if let Op::Input(leaf) = self.graph.nodes[node].op { Some(self.leaves[leaf as usize]) } else { None }
+        match (self.graph.nodes[node].op, self.stored) {
+            (Op::Input(leaf), _) => Some(self.leaves[leaf as usize]),
+            (_, Some((stored, place))) if stored == node => Some(Leaf::Read(place)),
+            _ => None,
+        }
     }
+}
+
+fn each_row(rows: &Loop, statements: &str, is_serial: bool, pass: Pass) -> String {
+    let head = match is_serial {
+        _ if rows.is_single() => return statements.into(),
+        false => "for (var row = first + member(); row < end; row += TEAM) {",
+        true if rows.is_recurrent && !pass.value => {
+            "let last = first + end - 1u;\nfor (var at = first; at < end; at++) {\nlet row = last - at;"
+        }
+        true => "for (var row = first; row < end; row++) {",
+    };
+    format!("{head}\n{statements}}}\n")
 }
 
 fn slots(rows: &Loop, place: Place) -> Vec<usize> {
@@ -198,7 +212,7 @@ fn depends_on_data_alone(body: &Body) -> Vec<bool> {
     for node in 0..body.graph.nodes.len() {
         from_data.push(match body.graph.nodes[node].op {
             Op::Unary(_) | Op::Binary(_) | Op::Select => {
-                body.times[node] == Time::EachRow && body.graph.sources(node).all(|source| from_data[source])
+                body.leaf(node).is_none() && body.graph.sources(node).all(|source| from_data[source])
             }
             _ => matches!(body.leaf(node), Some(Leaf::Cell(_))),
         });

@@ -82,6 +82,9 @@ impl Template {
 
     /// Replaces identical terms of the target by one of their total weight, if that saves a tenth of them.
     pub fn merge_rows(&mut self) {
+        if self.rows() == 1 {
+            return;
+        }
         let bits = |at| bytemuck::cast_slice::<f64, u64>(&self.row(at)[2..]);
         // Continuous data show themselves early, which saves hashing the rest.
         const TRIAL: usize = 20_000;
@@ -180,7 +183,8 @@ impl Reader<'_> {
                 }
             }
             Op::Sum if self.cuts.is_wide(node) => {
-                for pair in graph.operands(node).chunks(2) {
+                let is_zero = |pair: &[Operand]| pair[1] == Operand::ONE && graph.known(pair[0]) == Some(0.0);
+                for pair in graph.operands(node).chunks(2).filter(|pair| !is_zero(pair)) {
                     self.cells.push(slot as f64);
                     pair.iter().for_each(|&operand| self.operand(operand));
                     self.tokens.push(Token::Apply(Op::Binary(Binary::Mul), 2));

@@ -13,6 +13,9 @@ use super::slots::Slots;
 /// Long sums are taken in blocks of this many rows for each invocation, which keeps their rounding error small.
 const SUMMATION_BLOCK: usize = 512;
 
+/// A run is worth its overhead with this many rows for each invocation.
+const SHORTEST_RUN: usize = 8;
+
 /// A template whose rows are in running order.
 pub struct Loop {
     pub template: Template,
@@ -23,6 +26,11 @@ pub struct Loop {
 }
 
 impl Loop {
+    /// Whether every run is one row, and needs no loop.
+    pub fn is_single(&self) -> bool {
+        self.bounds.len() == self.template.rows() + 1
+    }
+
     pub fn runs(&self) -> impl Iterator<Item = Range<usize>> {
         self.bounds.windows(2).map(|pair| pair[0]..pair[1])
     }
@@ -46,31 +54,33 @@ impl Schedule {
         let stage_of = stages_of_sites(cuts, slots, &rows.templates);
         let levels = levels(cuts, slots, &rows, &stage_of);
         let mut schedule = Self { loops: Vec::new(), stages: Vec::new(), target: Vec::new(), level_widths: Vec::new() };
-        let mut pieces = Vec::new();
+        let (mut pieces, target_stage) = (Vec::new(), stage_of.len());
         for (index, (mut template, mut levels)) in rows.templates.into_iter().zip(levels).enumerate() {
-            let mut bounds = vec![0];
             if template.sink == Sink::Target {
                 template.merge_rows();
-                let blocks = (template.rows() / (SUMMATION_BLOCK * team)).max(1);
-                bounds.extend((1..=blocks).map(|block| template.rows() * block / blocks));
-                schedule.target.push((0..blocks).map(|block| (index, block)).collect());
-                schedule.level_widths.push(vec![template.rows()]);
-            } else {
-                sort_rows(&mut template, &mut levels);
-                let at_one_level = || levels.chunk_by(|a, b| a == b);
-                pieces.extend(at_one_level().map(|rows| (stage_of[template.site], rows[0], index, rows.len())));
-                schedule.level_widths.push(at_one_level().map(<[_]>::len).collect());
+                levels = vec![0; template.rows()];
             }
-            schedule.loops.push(Loop { template, bounds, is_recurrent: false });
+            let keys = sort_rows(&mut template, &levels, slots.end(), team);
+            schedule.level_widths.push(keys.chunk_by(|a, b| a.0 == b.0).map(<[_]>::len).collect());
+            let stage = if template.sink == Sink::Target { target_stage + index } else { stage_of[template.site] };
+            for rows in keys.chunk_by(|a, b| a == b) {
+                let blocks =
+                    if template.sink == Sink::Store { 1 } else { (rows.len() / (SUMMATION_BLOCK * team)).max(1) };
+                let size = |block| rows.len() * (block + 1) / blocks - rows.len() * block / blocks;
+                pieces.extend((0..blocks).map(|block| ((stage, rows[0].0, index), size(block))));
+            }
+            schedule.loops.push(Loop { template, bounds: vec![0], is_recurrent: false });
         }
-        pieces.sort_unstable();
-        for stage in pieces.chunk_by(|a, b| a.0 == b.0) {
+        pieces.sort_by_key(|piece| piece.0);
+        for stage in pieces.chunk_by(|a, b| a.0.0 == b.0.0) {
             let mut runs: Vec<Run> = Vec::new();
-            for &(_, _, index, count) in stage {
-                let Loop { bounds, is_recurrent, .. } = &mut schedule.loops[index];
+            for &((_, _, index), count) in stage {
+                let Loop { template, bounds, is_recurrent } = &mut schedule.loops[index];
                 let end = bounds[bounds.len() - 1] + count;
-                // One invocation takes a run's rows in order, so its levels need not be told apart.
-                if team == 1 && runs.last().is_some_and(|run| run.0 == index) {
+                // One invocation takes a run's rows in order, so narrow levels need not be told apart.
+                let widths = &schedule.level_widths[index];
+                let is_narrow = widths.len() > 1 && widths.len() * SHORTEST_RUN > template.rows();
+                if team == 1 && is_narrow && runs.last().is_some_and(|run| run.0 == index) {
                     bounds.pop();
                     *is_recurrent = true;
                 } else {
@@ -78,7 +88,7 @@ impl Schedule {
                 }
                 bounds.push(end);
             }
-            schedule.stages.push(runs);
+            if stage[0].0.0 < target_stage { &mut schedule.stages } else { &mut schedule.target }.push(runs);
         }
         schedule
     }
@@ -165,11 +175,29 @@ fn levels(cuts: &Cuts, slots: &Slots, rows: &Rows, stage_of: &[usize]) -> Vec<Ve
     levels
 }
 
-fn sort_rows(template: &mut Template, levels: &mut [u32]) {
-    if !levels.is_sorted() {
-        let mut order: Vec<_> = (0..levels.len()).collect();
-        order.sort_by_key(|&row| levels[row]);
+/// Sorts rows by level, and then by the slot that many of them share, if there is one. That slot and its adjoint can then
+/// stay in registers through a run. Returns each row's level and slot.
+fn sort_rows(template: &mut Template, levels: &[u32], slots: usize, team: usize) -> Vec<(u32, u32)> {
+    let mut order: Vec<_> = (0..levels.len()).collect();
+    order.sort_by_key(|&row| levels[row]);
+    let level_count = order.chunk_by(|&a, &b| levels[a] == levels[b]).count();
+    let most_runs = levels.len() / (SHORTEST_RUN * team);
+    let runs = |cell: usize| {
+        let mut seen_at = vec![u32::MAX; slots];
+        let is_new = |&&row: &&usize| {
+            std::mem::replace(&mut seen_at[template.row(row)[cell] as usize], levels[row]) != levels[row]
+        };
+        order.iter().filter(is_new).take(most_runs + 1).count()
+    };
+    let cells = template.steps().filter(|step| step.0 == Token::Slot).map(|step| step.1);
+    let cells = cells.chain((template.sink == Sink::Add).then_some(0)).filter(|_| most_runs > level_count);
+    let best = cells.map(|cell| (runs(cell), cell)).filter(|&(runs, _)| level_count < runs && runs <= most_runs).min();
+
+    let key = |row: usize| (levels[row], best.map_or(0, |(_, cell)| template.row(row)[cell] as u32));
+    order.sort_by_key(|&row| key(row));
+    let keys = order.iter().map(|&row| key(row)).collect();
+    if !order.is_sorted() {
         template.cells = order.into_iter().flat_map(|row| template.row(row)).copied().collect();
-        levels.sort_unstable();
     }
+    keys
 }

@@ -48,7 +48,12 @@ impl Tables {
         let first = column[0];
         let stride = column.get(1).map_or(0, |&second| second as i64 - first as i64);
         if column.windows(2).any(|pair| pair[1] as i64 - pair[0] as i64 != stride) {
-            return format!("table({}u + {position})", self.indices(column.iter().copied()));
+            // Slots and their adjoints differ by a constant, so they share a column.
+            let least = column.iter().copied().min().unwrap_or(0);
+            return format!(
+                "{least}u + table({}u + {position})",
+                self.indices(column.iter().map(|index| index - least))
+            );
         }
         let sign = if stride < 0 { '-' } else { '+' };
         match stride.abs() {

@@ -121,7 +121,7 @@ impl Writer {
             let rows = Rows::read(&cuts, &slots);
             if !cut_irregular_sites(&mut cuts, &rows) {
                 let schedule = Schedule::new(&cuts, &slots, rows, self.team);
-                let columns = schedule.loops.iter().map(|rows| Columns::new(&rows.template)).collect();
+                let columns = schedule.loops.iter().map(Columns::new).collect();
                 return Folded { slots, schedule, columns };
             }
         }

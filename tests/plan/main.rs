@@ -190,3 +190,15 @@ fn random_draws_are_uniform_and_differ_by_key_call_and_pass() {
         }
     }
 }
+
+#[test]
+fn a_constant_density_has_no_gradient() {
+    assert_density_matches(&record(3, |_| vec![Real::from(2.5)]), 3, &Device::cpu(), 1, 5);
+}
+
+#[test]
+fn terms_that_share_a_value_store_nothing() {
+    let poisson = |rows| regression(rows, |at, mean, _| mean * (at % 4) as f64 - mean.exp());
+    assert_eq!(code_of(&poisson(500), 5).work_slots, code_of(&poisson(5_000), 5).work_slots);
+    assert_density_matches(&poisson(500), 5, &Device::cpu(), 1, 6);
+}
