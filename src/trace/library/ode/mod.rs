@@ -102,7 +102,7 @@ fn solve(call: &mut Call, method: Method, controls: [&Value; 3], further: &[Valu
             node
         });
     }
-    let differentiated = true;
+    let differentiated = call.host.differentiates();
     let problem = Problem { state: &state, start, times: &times, parameters: &parameters, differentiated, tolerances };
 
     let mut system = |time: Real, state: &[Real], given: &[Real]| {
