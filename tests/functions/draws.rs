@@ -1,6 +1,6 @@
 //! Each `_rng` function against its cdf, or a multivariate one against the cdf of a margin.
 
-use crate::{compile, last_column, replace_literals};
+use crate::{compile, last_column, on_parameter};
 
 /// Families whose own cdf judges their draws, each with ordinary and then extreme arguments.
 const CONTINUOUS: &str = "
@@ -109,7 +109,7 @@ fn check(draws: &[f64], is_int: bool, log_cdf: &str) {
 
     let listed: Vec<_> = points.iter().map(|y| if is_int { format!("{y}") } else { format!("{y:e}") }).collect();
     let program = format!(
-        "{DEFINITIONS} parameters {{ real one; }} generated quantities {{ vector[{}] cdf;
+        "{DEFINITIONS} parameters {{ real p; }} generated quantities {{ vector[{}] cdf;
          {{ int at = 1; for (y in {{{}}}) {{ cdf[at] = exp({log_cdf}); at += 1; }} }} }}",
         points.len(),
         listed.join(", ")
@@ -125,9 +125,8 @@ fn check(draws: &[f64], is_int: bool, log_cdf: &str) {
 
 /// Draws in a kernel, with arguments that depend on a parameter, and on the host.
 fn check_draws(is_int: bool, draw: &str, log_cdf: &str) {
-    let draw = replace_literals(draw, |literal| format!("({literal:e} * one)"));
-    let model =
-        compile(&format!("{DEFINITIONS} parameters {{ real one; }} generated quantities {{ real y = {draw}; }}"));
+    let draw = on_parameter(draw);
+    let model = compile(&format!("{DEFINITIONS} parameters {{ real p; }} generated quantities {{ real y = {draw}; }}"));
     assert!(model.instance().outputs().unwrap().is_some(), "{draw} is not traced");
     check(&last_column(&model, 100_000), is_int, log_cdf);
 

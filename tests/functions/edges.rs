@@ -4,14 +4,14 @@ use gpu_hmc::exec::{Device, Precision};
 use gpu_hmc::model::Model;
 use gpu_hmc::trace::Options;
 
-use crate::{compile, last_column, replace_literals};
+use crate::{compile, last_column, on_parameter};
 
 const INFINITY: f64 = f64::INFINITY;
 
 /// The expression's value on data, and in a kernel where its literals with a decimal point depend on a parameter.
 fn both_values(expression: &str) -> [f64; 2] {
-    [expression.to_owned(), replace_literals(expression, |literal| format!("({literal:e} * one)"))].map(|expression| {
-        let program = format!("parameters {{ real one; }} generated quantities {{ real y = {expression}; }}");
+    [expression.to_owned(), on_parameter(expression)].map(|expression| {
+        let program = format!("parameters {{ real p; }} generated quantities {{ real y = {expression}; }}");
         last_column(&compile(&program), 1)[0]
     })
 }
@@ -119,8 +119,8 @@ fn bad_data_is_refused_with_the_reason() {
 #[test]
 fn bad_arguments_that_depend_on_parameters_give_no_number() {
     for (expression, _) in REFUSED {
-        let traced = replace_literals(expression, |literal| format!("({literal:e} * one)"));
-        let program = format!("parameters {{ real one; }} generated quantities {{ real y = {traced}; }}");
+        let traced = on_parameter(expression);
+        let program = format!("parameters {{ real p; }} generated quantities {{ real y = {traced}; }}");
         assert!(last_column(&compile(&program), 1)[0].is_nan(), "{expression}");
     }
 }

@@ -30,3 +30,8 @@ fn replace_literals(expression: &str, mut replace: impl FnMut(f64) -> String) ->
     });
     words.collect()
 }
+
+/// The same expression, with each literal that has a decimal point made to depend on the parameter `p`.
+fn on_parameter(expression: &str) -> String {
+    replace_literals(expression, |literal| format!("({literal:e} + (p - p))"))
+}

@@ -48,7 +48,7 @@ fn shrink(bound: Real, ratio: Real) -> Real {
     (bound * ratio.abs().max(LEAST_SHRINKAGE)).detach()
 }
 
-/// 1 + r(0) + r(0) r(1) + ..., or NaN if cancellation leaves it fewer than six digits.
+/// 1 + r(0) + r(0) r(1) + ..., or NaN if it overflows or cancellation leaves it fewer than six digits.
 pub fn series(ratio: impl Fn(Real) -> Real) -> Real {
     let one = Real::ONE;
     let [_, _, total, _, largest, unfinished] =
@@ -61,7 +61,7 @@ pub fn series(ratio: impl Fn(Real) -> Real) -> Real {
             ([k + 1.0, term, total, bound, largest.max(term.abs()).detach(), again], again)
         });
     let cancelled = largest.unary(Unary::Roundoff).gt(total.abs().max(1.0) * 1e-6);
-    select(unfinished.or(cancelled), f64::NAN, total)
+    select(unfinished.or(cancelled).or(!total.is_finite()), f64::NAN, total)
 }
 
 /// The log of the first `count` ≥ 1 terms of 1 + r(0) + r(0) r(1) + ..., which are positive and may overflow.
