@@ -1,8 +1,8 @@
-//! Two executors of the same WGSL: wgpu, and a SIMD bytecode interpreter on the CPU.
+//! Two executors of the same WGSL: wgpu, and our own compiler to the CPU's vector units.
 //!
 //! A [`Kernel`] defines `fn run()`, which is called once per chain (once per team member on a GPU). The executor
-//! prepends a prelude that owns every binding and the memory layout, and the elementary maths. `shaders/prelude/`
-//! lists what a kernel may call. Nothing here knows about Stan or sampling.
+//! prepends a prelude that owns every binding and the memory layout, and the elementary maths; see
+//! `shaders/prelude/cpu.wgsl` for what a kernel may call. Nothing here knows about Stan or sampling.
 
 mod cpu;
 mod device;
@@ -130,7 +130,7 @@ pub trait Executor: Send {
     /// The given words of every chain.
     fn read_words(&mut self, words: Range<usize>) -> Result<Vec<u32>, ExecError>;
 
-    /// Starts `run()` for every chain. A GPU returns at once, so the host can work until [`Executor::wait`].
+    /// Starts `run()` for every chain. It returns at once, so the host can work until [`Executor::wait`].
     fn submit(&mut self, tuning: &[f64], control: &[u32], fetch: &Fetch) -> Result<(), ExecError>;
 
     /// Waits for the dispatch in flight, if any, and proves that every chain ran to its end.

@@ -26,8 +26,6 @@ const BORROWED: [(&str, &str); 7] = [
 struct Declaration<'a> {
     name: &'a str,
     text: &'a str,
-    /// Every identifier in it.
-    mentions: Vec<&'a str>,
 }
 
 /// The whole module for `kernel`: what `entry` needs of `prelude`, the shared maths and the kernel's own source.
@@ -36,14 +34,12 @@ pub(super) fn assemble(kernel: &Kernel, prelude: &[&str], entry: &str) -> String
         Precision::F32 => ("", ELEMENTARY_F32),
         Precision::F64 => ("enable wgpu_f64;\n", ELEMENTARY_F64),
     };
-    let mut declarations = Vec::new();
-    for source in prelude.iter().chain(&[ROWS, series, ELEMENTARY, &kernel.source]) {
-        split(source, &mut declarations);
-    }
+    let sources = prelude.iter().copied().chain([ROWS, series, ELEMENTARY, &kernel.source]);
+    let declarations: Vec<Declaration> = sources.flat_map(declarations).collect();
     let mut module = format!("{directive}alias real = {};\nconst TEAM: u32 = {}u;\n", kernel.precision, kernel.team);
-    for (declaration, needed) in declarations.iter().zip(reachable(&declarations, entry)) {
-        if needed {
-            module.push_str(declaration.text);
+    for (declaration, _) in declarations.iter().zip(reachable(&declarations, entry)).filter(|pair| pair.1) {
+        for line in code(declaration.text) {
+            module.push_str(line);
             module.push('\n');
         }
     }
@@ -70,52 +66,52 @@ fn reachable(declarations: &[Declaration], entry: &str) -> Vec<bool> {
     while let Some(name) = pending.pop() {
         for index in unreached.remove(name).unwrap_or_default() {
             needed[index] = true;
-            pending.extend(&declarations[index].mentions);
+            pending.extend(words(declarations[index].text));
         }
     }
     needed
 }
 
-/// Cuts `source` after each `;` or `}` at module scope.
-fn split<'a>(source: &'a str, declarations: &mut Vec<Declaration<'a>>) {
-    let bytes = source.as_bytes();
-    let in_word = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || !byte.is_ascii();
-    let skip_past = |at: usize, end: &str| source[at..].find(end).map_or(source.len(), |found| at + found + end.len());
-    let (mut at, mut depth, mut start, mut mentions) = (0, 0, None, Vec::new());
-    while let Some(&byte) = bytes.get(at) {
-        let from = at;
-        at += 1;
-        match (byte, bytes.get(at)) {
-            (b' ' | b'\t' | b'\r' | b'\n', _) => continue,
-            (b'/', Some(next @ (b'/' | b'*'))) => {
-                at = skip_past(at + 1, if *next == b'/' { "\n" } else { "*/" });
-                continue;
-            }
-            (b'{', _) => depth += 1,
-            (b'}', _) => depth -= 1,
-            _ if in_word(byte) => {
-                at += bytes[at..].iter().take_while(|&&byte| in_word(byte)).count();
-                if !byte.is_ascii_digit() {
-                    mentions.push(&source[from..at]);
-                }
-            }
-            _ => {}
-        }
-        let first = *start.get_or_insert(from);
-        if depth == 0 && matches!(byte, b';' | b'}') {
-            let mentions = std::mem::take(&mut mentions);
-            declarations.push(Declaration { name: declared_name(&mentions), text: &source[first..at], mentions });
-            start = None;
-        }
-    }
-    if let Some(first) = start {
-        declarations.push(Declaration { name: "", text: &source[first..], mentions });
-    }
+/// The lines of `text`, without indentation or comments.
+fn code(text: &str) -> impl Iterator<Item = &str> {
+    text.split('\n')
+        .map(|line| {
+            let comment = line.as_bytes().windows(2).position(|pair| pair == b"//");
+            line[..comment.unwrap_or(line.len())].trim_ascii()
+        })
+        .filter(|line| !line.is_empty())
 }
 
-fn declared_name<'a>(words: &[&'a str]) -> &'a str {
+/// The names and keywords in `text`.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    let pieces =
+        code(text).flat_map(|line| line.split(|c: char| c.is_ascii() && !c.is_ascii_alphanumeric() && c != '_'));
+    pieces.filter(|piece| piece.starts_with(|c: char| !c.is_ascii_digit()))
+}
+
+/// Cuts `source` after each `;` or `}` at module scope. Kernels have no block comments.
+fn declarations(mut source: &str) -> impl Iterator<Item = Declaration<'_>> {
+    std::iter::from_fn(move || {
+        let (mut bytes, mut depth) = (source.as_bytes().iter(), 0);
+        while let Some(&byte) = bytes.find(|byte| matches!(byte, b'{' | b'}' | b';' | b'/')) {
+            match byte {
+                b'/' if bytes.as_slice().starts_with(b"/") => drop(bytes.find(|&&byte| byte == b'\n')),
+                b'{' => depth += 1,
+                b'}' if depth > 1 => depth -= 1,
+                b'}' => break,
+                b';' if depth == 0 => break,
+                _ => {}
+            }
+        }
+        let text;
+        (text, source) = source.split_at(source.len() - bytes.len());
+        (!text.is_empty()).then(|| Declaration { name: declared_name(text), text })
+    })
+}
+
+fn declared_name(text: &str) -> &str {
     let keyword = |word: &&str| matches!(*word, "fn" | "const" | "var" | "struct" | "alias");
     let qualifier =
         |word: &&str| matches!(*word, "private" | "workgroup" | "uniform" | "storage" | "read" | "read_write");
-    words.iter().copied().skip_while(|word| !keyword(word)).skip(1).find(|word| !qualifier(word)).unwrap_or("")
+    words(text).skip_while(|word| !keyword(word)).skip(1).find(|word| !qualifier(word)).unwrap_or("")
 }
