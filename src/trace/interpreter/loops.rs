@@ -39,7 +39,8 @@ impl Interpreter<'_> {
     pub(super) fn for_each(&mut self, slot: Slot, container: &Expr, body: &[Statement]) -> Result<Flow> {
         let elements = match self.evaluate(container)? {
             array @ Value::Array(_) => array,
-            other => Value::array(other.reals().iter().map(|&x| Value::Real(x))),
+            // Stan's manual says column by column, but its compiler goes row by row, and programs were run with that.
+            other => Value::array(other.matrix()?.transpose().into_values().into_iter().map(Value::Real)),
         };
         self.in_loop(|this| {
             let ending = elements.elements().iter().find_map(|element| {
