@@ -128,7 +128,7 @@ fn real_polygamma(x: real, order: real) -> real {
     var zeta = hurwitz_zeta(s, fraction);
     if reflected {
         // The terms with x + k < 0 are those of two other sums, with the sign of (-1)^s.
-        zeta += sign(factor) * (hurwitz_zeta(s, 1.0 - fraction) - hurwitz_zeta(s, 1.0 - x));
+        zeta += sign(factor) * (hurwitz_zeta(s, ceil(x) - x) - hurwitz_zeta(s, 1.0 - x));
     }
     return factor * zeta;
 }

@@ -272,6 +272,5 @@ fn polygamma(x: f64, order: i32) -> f64 {
     if x > 0.0 {
         return factor * zeta(x);
     }
-    let fraction = x - x.floor();
-    factor * zeta(fraction) + factor.abs() * (zeta(1.0 - fraction) - zeta(1.0 - x))
+    factor * zeta(x - x.floor()) + factor.abs() * (zeta(x.ceil() - x) - zeta(1.0 - x))
 }
