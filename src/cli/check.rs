@@ -22,6 +22,8 @@ const TRIES: usize = 200;
 const COORDINATES: usize = 100;
 /// No one step suits every scale, so a derivative passes if a difference with any of these agrees with it.
 const STEPS: [f64; 4] = [1e-3, 1e-5, 1e-7, 1e-9];
+/// The relative error allowed in f64; f32 is allowed a hundred times more.
+const TOLERANCE: f64 = 1e-4;
 
 pub(super) fn run(options: &Check) -> Result<Status> {
     options.hardware.start_threads()?;
@@ -121,7 +123,7 @@ struct Comparison {
     coordinate: Option<usize>,
     derivative: f64,
     difference: f64,
-    /// Their gap, beyond what rounding explains, relative to their size.
+    /// Their gap, relative to their size and to the difference's own uncertainty.
     error: f64,
 }
 
@@ -134,7 +136,7 @@ fn test_gradient(subject: &Subject, options: &Check) -> Result<Status> {
     for (point, (_, gradient)) in points.iter().zip(subject.evaluate(&points)?) {
         comparisons.extend(compare(&reference, point, &gradient, &mut random)?);
     }
-    let tolerance = if subject.precision == Precision::F64 { 1e-4 } else { 1e-2 };
+    let tolerance = if subject.precision == Precision::F64 { TOLERANCE } else { 100.0 * TOLERANCE };
     let worst = comparisons.iter().max_by(|a, b| a.error.total_cmp(&b.error));
     let error = worst.map_or(0.0, |worst| worst.error);
     let (dimension, columns, seconds) = (model.dimension(), model.columns().len(), model.compile_seconds());
@@ -211,15 +213,19 @@ fn compare(reference: &Subject, point: &[f64], gradient: &[f64], random: &mut Pc
             |step: f64| point.iter().enumerate().map(|(at, q)| q + step * direction.get(at).unwrap_or(&0.0)).collect();
         let values =
             reference.evaluate(&STEPS.iter().flat_map(|&step| [moved(step), moved(-step)]).collect::<Vec<_>>())?;
-        let compare = |(step, pair): (&f64, &[(f64, Vec<f64>)])| {
-            let difference = (pair[0].0 - pair[1].0) / (2.0 * step);
-            let (rounding, size) = (4.0 * f64::EPSILON * pair[0].0.abs() / step, derivative.abs().max(floor));
-            let gap = if derivative.is_finite() { (derivative - difference).abs() } else { f64::INFINITY };
-            // A step that crosses into a rejected region tells nothing.
-            let error = if gap.is_finite() { gap / (size + 1e4 * rounding) } else { f64::INFINITY };
-            difference.is_finite().then_some(Comparison { coordinate, derivative, difference, error })
-        };
-        let tried = STEPS.iter().zip(values.chunks(2)).filter_map(compare);
+        let mut differences: Vec<(f64, f64)> = Vec::new();
+        for (step, pair) in STEPS.iter().zip(values.chunks(2)) {
+            differences.push(((pair[0].0 - pair[1].0) / (2.0 * step), 4.0 * f64::EPSILON * pair[0].0.abs() / step));
+        }
+        // A step that crosses into a rejected region tells nothing.
+        differences.retain(|(difference, _)| difference.is_finite());
+        // Differences that disagree among themselves, as through an adaptive solver, are trusted no further than that.
+        let unrest = differences.windows(2).map(|pair| (pair[0].0 - pair[1].0).abs()).reduce(f64::min).unwrap_or(0.0);
+        let tried = differences.into_iter().map(|(difference, rounding)| {
+            let scale = derivative.abs().max(floor) + (rounding + 2.0 * unrest) / TOLERANCE;
+            let error = if derivative.is_finite() { (derivative - difference).abs() / scale } else { f64::INFINITY };
+            Comparison { coordinate, derivative, difference, error }
+        });
         comparisons.extend(tried.min_by(|a, b| a.error.total_cmp(&b.error)));
     }
     Ok(comparisons)

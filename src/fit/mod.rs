@@ -7,7 +7,7 @@ mod record;
 pub use record::{DeviceUsed, Gradients, Problem, Record, Seconds, Source, Window};
 
 use crate::diagnostics::{self, Summary};
-use crate::draws::{Draws, Variable};
+use crate::draws::{Draws, Statistic, Variable};
 
 /// Draws from a posterior, with all that is needed to judge them.
 #[derive(Clone, Debug)]
@@ -44,6 +44,13 @@ impl Fit {
     /// Whether the draws can be trusted: no problem is fatal.
     pub fn converged(&self) -> bool {
         !self.problems.iter().any(|problem| problem.fatal)
+    }
+
+    /// E-BFMI, pooled over chains. It needs consecutive transitions with momenta, so it is NaN for thinned draws and
+    /// for random-walk Metropolis.
+    pub fn e_bfmi(&self) -> f64 {
+        let defined = self.draws.len() >= self.record.iterations && self.record.sampler != "rwmh";
+        if defined { diagnostics::e_bfmi(self.draws.statistic(Statistic::Energy), self.draws.chains) } else { f64::NAN }
     }
 
     /// The parameters, transformed parameters and generated quantities, with their shapes.

@@ -4,8 +4,8 @@ use serde::{Serialize, Serializer};
 use serde_json::json;
 
 use super::store::to_json;
-use crate::diagnostics::{Summary, e_bfmi};
-use crate::draws::Statistic;
+use crate::diagnostics::Summary;
+
 use crate::fit::Fit;
 
 #[derive(Serialize)]
@@ -56,7 +56,7 @@ pub fn json(fit: &Fit) -> String {
         "sampler": record.sampler, "seed": record.seeds.first(), "chains": record.chains, "warmup": record.warmup,
         "draws": record.draws(), "summarized": {"chains": fit.draws.chains, "draws": fit.draws.len()}, "step_size": record.step_size,
         "accept_rate": record.accept_rate, "divergences": record.divergences,
-        "e_bfmi": e_bfmi(fit.draws.statistic(Statistic::Energy), fit.draws.chains),
+        "e_bfmi": fit.e_bfmi(),
         "gradients": record.gradients, "seconds": record.seconds,
     });
     to_json(&Document { run, summary: fit })

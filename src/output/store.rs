@@ -285,7 +285,13 @@ fn describe(files: &dyn Files, path: &Path) -> Result<(Description, State)> {
         let path = path.display();
         return Err(Error::Store(format!("{path} has format version {format_version}, so it needs a newer gpu-hmc")));
     }
-    let state = files.state()?;
+    let state = files.state().map_err(|error| match error {
+        Error::File { source, .. } if source.kind() == std::io::ErrorKind::NotFound => Error::Store(format!(
+            "{} has no draws: its run stopped before finishing a block, so start it again with --force",
+            path.display()
+        )),
+        other => other,
+    })?;
     let labels = &state.record.superchains;
     let labelled = labels.is_empty() || labels.len() == state.chains;
     if state.chains == 0 || !labelled || labels.iter().any(|&label| label as usize >= state.chains) {

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::number::{counted, duration, fixed, grouped, on_scale};
-use crate::diagnostics::{Summary, e_bfmi};
-use crate::draws::{Statistic, Variable};
+use crate::diagnostics::Summary;
+use crate::draws::Variable;
 use crate::fit::Fit;
 
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -194,8 +194,8 @@ pub(super) fn health(fit: &Fit) -> String {
         let percent = 100.0 * record.divergences as f64 / (record.iterations * record.chains) as f64;
         text += &format!(" ({}%)", on_scale(percent, percent, 2));
     }
-    let bfmi = e_bfmi(fit.draws.statistic(Statistic::Energy), fit.draws.chains);
-    if bfmi.is_finite() && record.sampler != "rwmh" {
+    let bfmi = fit.e_bfmi();
+    if bfmi.is_finite() {
         text += &format!(", E-BFMI {bfmi:.2}");
     }
     let seconds = record.seconds;

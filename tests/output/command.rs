@@ -47,8 +47,6 @@ impl Desk {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_gpu-hmc"));
         command.args(line.split_whitespace()).current_dir(self.0.path());
-        // Without it, Mesa prints complaints of its own.
-        command.env("XDG_RUNTIME_DIR", self.0.path());
         command
     }
 

@@ -14,7 +14,7 @@ use super::number::grouped;
 use super::table::{
     HIGH_RHAT, Line, Rows, align, aside, deciding_rhat, describe, headings, health, least_ess, lines, row, verdict,
 };
-use crate::draws::{Role, Statistic, Variable};
+use crate::draws::{Role, Variable};
 use crate::fit::Fit;
 
 const PLOTTED_COLUMNS: usize = 12;
@@ -40,7 +40,7 @@ pub fn report(fit: &Fit) -> String {
         let data = replicated(&fit.source, variable).filter(|data| data.values.len() == variable.columns.len())?;
         (!fit.draws.is_empty()).then(|| plots::predictive(fit, variable, data))
     };
-    let has_energy = fit.draws.len() > 1 && fit.draws.statistic(Statistic::Energy).iter().any(|&e| e != 0.0);
+
     let (history, program) = (&fit.record.history, &fit.source.program);
 
     let sections = [
@@ -64,7 +64,7 @@ pub fn report(fit: &Fit) -> String {
         (
             "Energy",
             "If changes in energy are much narrower than energy itself, the chains explore the tails slowly.",
-            grid("wide", if has_energy && fit.record.sampler != "rwmh" { plots::energy(fit) } else { String::new() }),
+            grid("wide", if fit.e_bfmi().is_finite() { plots::energy(fit) } else { String::new() }),
         ),
         (
             "Warm-up",
