@@ -246,7 +246,7 @@ pub enum StatementKind {
     While(Expr, Vec<Statement>),
     /// `for (slot in from:to)`.
     For(Slot, Expr, Expr, Vec<Statement>),
-    /// `for (slot in container)`; a matrix is visited in column-major order.
+    /// `for (slot in container)`; a matrix is visited row by row, as CmdStan does.
     ForEach(Slot, Expr, Vec<Statement>),
     /// `{ ... }`.
     Block(Vec<Statement>),

@@ -55,7 +55,7 @@ fn every_solver_has_derivatives_in_the_state_the_parameters_and_the_times() {
         ("ode_ckrk_tol(NEW, 1e-9, 1e-9, 1000, b)", 2e-8),
         ("ode_adams(NEW, b)", 2e-9),
         ("ode_bdf(NEW, b)", 2e-9),
-        ("ode_bdf_tol(NEW, 1e-6, 1e-6, 40, b)", 2e-5),
+        ("ode_bdf_tol(NEW, 1e-6, 1e-6, 100, b)", 2e-5),
         ("ode_adjoint_tol_ctl(NEW, 1e-8, [1e-8]', 1, [1]', 1, 1, 1000, 10, 1, 2, 2, b)", 2e-7),
         ("integrate_ode(OLD)", 2e-5),
         ("integrate_ode_rk45(OLD, 1e-9, 1e-9, 1e3)", 2e-8),
@@ -97,7 +97,7 @@ fn the_stiff_solver_takes_few_steps_where_the_explicit_one_runs_out() {
                      }";
     let solve = |solver| {
         let model =
-            model(functions, &format!("{solver}(robertson, [1, 0, 0]', 0, {{40}}, 1e-8, 1e-12, 200, a, b, c)[1, 1]"));
+            model(functions, &format!("{solver}(robertson, [1, 0, 0]', 0, {{40}}, 1e-8, 1e-12, 500, a, b, c)[1, 1]"));
         [Precision::F64, Precision::F32]
             .map(|precision| evaluate(&model, &Device::cpu(), precision, [0.04, 1e4, 3e7, 0.0])[0])
     };

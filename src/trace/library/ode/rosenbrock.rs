@@ -1,6 +1,7 @@
-//! Rodas5 (Di Marzo, 1993), an L-stable Rosenbrock pair of orders 5 and 4, for stiff systems.
+//! Hairer and Wanner's Rodas, an L-stable Rosenbrock pair of orders 4 and 3, for stiff systems. Its sibling of order 5
+//! takes fewer steps, but its error estimate misses a jump in a forcing term, such as a dose.
 //!
-//! A step solves eight linear systems with one matrix, I - γ h J, and needs no Newton iteration. The matrix is factored
+//! A step solves six linear systems with one matrix, I - γ h J, and needs no Newton iteration. The matrix is factored
 //! without pivoting, which keeps the Jacobian's zeros out of the graph. A bad pivot shows as a large error, and the
 //! shorter step that follows brings the matrix closer to I.
 
@@ -11,70 +12,42 @@ use crate::trace::Result;
 /// The derivative of the state, at a time and a state.
 type System<'a> = dyn FnMut(Real, &[Real]) -> Result<Vec<Real>> + 'a;
 
-const GAMMA: f64 = 0.19;
+const GAMMA: f64 = 0.25;
 
 /// Stage `i` solves (I - γ h J) u = γ h (f(t + time h, y + Σ point u) + drift h ∂f/∂t) + γ Σ memory u.
 struct Stage {
     time: f64,
     drift: f64,
-    /// If there are no weights, the point is the previous one plus the previous stage.
-    point: Option<&'static [f64]>,
+    point: &'static [f64],
     memory: &'static [f64],
 }
 
-const STAGES: [Stage; 8] = [
-    Stage { time: 0.0, drift: GAMMA, point: Some(&[]), memory: &[] },
-    Stage { time: 0.38, drift: -0.18230792253337146, point: Some(&[2.0]), memory: &[-10.31323885133993] },
+const STAGES: [Stage; 6] = [
+    Stage { time: 0.0, drift: 0.25, point: &[], memory: &[] },
+    Stage { time: 0.386, drift: -0.1043, point: &[1.544], memory: &[-5.6688] },
     Stage {
-        time: 0.3878509998321533,
-        drift: -0.3192318321868749,
-        point: Some(&[3.040894194418781, 1.041747909077569]),
-        memory: &[-21.04823117650003, -7.234992135176716],
+        time: 0.21,
+        drift: 0.1035,
+        point: &[0.9466785280815826, 0.2557011698983284],
+        memory: &[-2.430093356833875, -0.2063599157091915],
     },
     Stage {
-        time: 0.483971893787384,
-        drift: 0.3449828624725343,
-        point: Some(&[2.576417536461461, 1.62208306077664, -0.9089668560264532]),
-        memory: &[32.22751541853323, -4.943732386540191, 19.44922031041879],
-    },
-    Stage {
-        time: 0.457047700881958,
-        drift: -0.3774175643920898,
-        point: Some(&[2.760842080225597, 1.446624659844071, -0.3036980084553738, 0.2877498600325443]),
-        memory: &[-20.69865579590063, -8.816374604402768, 1.260436877740897, -0.7495647613787146],
+        time: 0.63,
+        drift: -0.0362,
+        point: &[3.314825187068521, 2.896124015972201, 0.9986419139977817],
+        memory: &[-0.1073529058151375, -9.594562251023355, -20.47028614809616],
     },
     Stage {
         time: 1.0,
         drift: 0.0,
-        point: Some(&[-14.09640773051259, 6.925207756232704, -41.47510893210728, 2.343771018586405, 24.13215229196062]),
-        memory: &[-46.22004352711257, -17.49534862857472, -289.6389582892057, 93.60855400400906, 318.3822534212147],
+        point: &[1.221224509226641, 6.019134481288629, 12.53708332932087, -0.687886036105895],
+        memory: &[7.496443313967647, -10.24680431464352, -33.99990352819905, 11.7089089320616],
     },
     Stage {
         time: 1.0,
         drift: 0.0,
-        point: None,
-        memory: &[
-            34.20013733472935,
-            -14.1553540271769,
-            57.823356409884,
-            25.83362985412365,
-            1.408950972071624,
-            -6.551835421242162,
-        ],
-    },
-    Stage {
-        time: 1.0,
-        drift: 0.0,
-        point: None,
-        memory: &[
-            42.57076742291101,
-            -13.80770672017997,
-            93.98938432427124,
-            18.77919633714503,
-            -31.5835918722337,
-            -6.685968952921985,
-            -5.810979938412932,
-        ],
+        point: &[1.221224509226641, 6.019134481288629, 12.53708332932087, -0.687886036105895, 1.0],
+        memory: &[8.083246795921522, -7.981132988064893, -31.52159432874371, 16.31930543123136, -6.058818238834054],
     },
 ];
 
@@ -85,10 +58,8 @@ pub(super) fn step(system: &mut System, time: Real, state: &[Real], length: Real
     let scale = length * GAMMA;
     let factors = Factors::new(size, |row, column| Real::from(row == column) + jacobian[row][column].scale(-scale));
     let (mut point, mut stages) = (Vec::new(), Vec::<Vec<Real>>::new());
-    let advance = |point: &[Real], stages: &[Vec<Real>]| combine(point, Real::ONE, &[1.0], &stages[stages.len() - 1..]);
     for stage in &STAGES {
-        point =
-            stage.point.map_or_else(|| advance(&point, &stages), |weights| combine(state, Real::ONE, weights, &stages));
+        point = combine(state, Real::ONE, stage.point, &stages);
         let slope = system(time + length.scale(stage.time), &point)?;
         let forced = slope
             .iter()
@@ -96,7 +67,9 @@ pub(super) fn step(system: &mut System, time: Real, state: &[Real], length: Real
             .map(|(&slope, row)| scale * (slope + row[size].scale(length.scale(stage.drift))));
         stages.push(factors.solve(combine(&forced.collect::<Vec<_>>(), GAMMA.into(), stage.memory, &stages)));
     }
-    Ok((advance(&point, &stages), stages.swap_remove(STAGES.len() - 1)))
+    // The last point is the solution of order 3, and the last stage corrects it.
+    let correction = stages.swap_remove(STAGES.len() - 1);
+    Ok((point.iter().zip(&correction).map(|(&rough, &correction)| rough + correction).collect(), correction))
 }
 
 /// The rows of the system's Jacobian, in the state and then the time.

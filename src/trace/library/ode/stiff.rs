@@ -32,7 +32,7 @@ pub(super) fn integrate(system: &mut System, problem: &Problem) -> Result<Vec<Ve
                 tolerances.measure((0..state.len()).map(|at| (at, state[at].abs().max(next[at].abs()), errors[at])));
             let (accepted, failed) = control::judge(progress, error, share, shortest);
             let progress = select(failed, FAILED, select(accepted, reached, progress));
-            let factor = control::factor(error, 5.0.into());
+            let factor = control::factor(error, 4.0.into());
             let length = share * span.detach() * factor;
             // A step that was cut short to end the interval says nothing against the longer one proposed.
             let length = select(factor.lt(1.0), length, length.max(proposed));
