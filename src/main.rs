@@ -1,5 +1,9 @@
 //! The `gpu-hmc` command.
 
+/// Most runs take milliseconds, of which the system allocator's page faults would be a third.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     #[cfg(target_os = "linux")]
     quiet_mesa();

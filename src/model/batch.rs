@@ -1,10 +1,12 @@
 //! Applies a generated function to many points at once, with one point in the place of each chain.
 
+use std::iter::repeat_n;
+
 use crate::exec::{Device, ExecError, Executor, Kernel, Precision};
 use crate::plan::Code;
 
-/// Points go to the device in batches of about this many slots.
-const BATCH_SLOTS: usize = 1 << 22;
+/// A batch of about this many slots stays in cache on its way to the device and back.
+const BATCH_SLOTS: usize = 1 << 16;
 
 const LIBRARY: [&str; 2] =
     [include_str!("../../shaders/math/special.wgsl"), include_str!("../../shaders/math/linalg.wgsl")];
@@ -58,30 +60,42 @@ for (var at = member(); at < {count}u; at += TEAM) {{ set_state({inputs}u + 1u +
         Self { device: device.clone(), kernel, inputs, executor: None }
     }
 
+    /// Loads the function for about this many points, unless it is loaded already.
+    pub fn load(&mut self, points: usize) -> Result<&mut dyn Executor, ExecError> {
+        let size = points.clamp(1, (BATCH_SLOTS / self.kernel.state_slots).clamp(64, 2048).next_multiple_of(32));
+        let executor = match self.executor.take() {
+            Some(loaded) if loaded.chains() >= size / 4 => loaded,
+            _ => self.device.load(&self.kernel, size)?,
+        };
+        Ok(self.executor.insert(executor).as_mut())
+    }
+
     /// Each result for each point. `points` is laid out `[coordinate][point]`, and `keys` seeds each point's draws.
     pub fn map(&mut self, points: &[f64], keys: &[u64]) -> Result<Vec<Vec<f64>>, ExecError> {
         let results = self.inputs..self.kernel.state_slots;
-        let most = (BATCH_SLOTS / results.end).clamp(32, 2048);
-        let size = keys.len().div_ceil(keys.len().div_ceil(most).max(1)).max(1);
-        let mut executor = match self.executor.take() {
-            Some(loaded) if (size / 4..=size.max(32) * 2).contains(&loaded.chains()) => loaded,
-            _ => self.device.load(&self.kernel, size)?,
-        };
+        let executor = self.load(keys.len())?;
         let size = executor.chains();
         let mut columns: Vec<_> = results.clone().map(|_| Vec::with_capacity(keys.len())).collect();
+        let (mut state, mut words) = (Vec::new(), Vec::new());
         for (batch, batch_keys) in keys.chunks(size).enumerate() {
-            // A short batch is filled up with its last point.
-            let lanes = || (0..size).map(|lane| batch * size + lane.min(batch_keys.len() - 1));
-            let state = points.chunks(keys.len()).flat_map(|values| lanes().map(|point| values[point]));
-            let words = [0, 32].into_iter().flat_map(|shift| lanes().map(move |point| (keys[point] >> shift) as u32));
-            executor.write_state(0, &state.collect::<Vec<_>>())?;
-            executor.write_words(0, &words.collect::<Vec<_>>())?;
+            // A short batch is filled up with its first point.
+            let (first, spare) = (batch * size, size - batch_keys.len());
+            state.clear();
+            for values in points.chunks(keys.len()) {
+                state.extend_from_slice(&values[first..][..batch_keys.len()]);
+                state.extend(repeat_n(values[first], spare));
+            }
+            words.clear();
+            for shift in [0, 32] {
+                words.extend(batch_keys.iter().map(|key| (key >> shift) as u32).chain(repeat_n(0, spare)));
+            }
+            executor.write_state(0, &state)?;
+            executor.write_words(0, &words)?;
             executor.dispatch(&[], &[])?;
             for (column, values) in columns.iter_mut().zip(executor.read_state(results.clone())?.chunks(size)) {
                 column.extend_from_slice(&values[..batch_keys.len()]);
             }
         }
-        self.executor = Some(executor);
         Ok(columns)
     }
 }

@@ -160,10 +160,13 @@ impl Model {
         self.density.offset
     }
 
-    /// How many invocations should share each chain.
+    /// How many invocations should share each chain. On an adapter, the variable `GPU_HMC_TEAM` overrides the choice.
     pub fn team(&self, device: &Device, chains: usize) -> usize {
-        match device.kind() {
-            DeviceKind::Gpu if !self.solo.straight_line => self.solo.cost.best_team(self.dimension(), chains),
+        let asked = std::env::var("GPU_HMC_TEAM").ok().and_then(|team| team.parse::<usize>().ok());
+        match (device.kind(), asked) {
+            (DeviceKind::Cpu, _) => 1,
+            (_, Some(team)) => team.clamp(1, 256).next_power_of_two(),
+            (DeviceKind::Gpu, None) if !self.solo.straight_line => self.solo.cost.best_team(self.dimension(), chains),
             _ => 1,
         }
     }
@@ -197,17 +200,30 @@ impl Model {
             let given = points.len() / count.max(1);
             return Err(Error::Data(format!("a point has {inputs} unconstrained values in this model, not {given}")));
         }
-        let code = self.code(self.team(device, count), false)?;
-        let load = || Batch::density(&code, device, precision, inputs, self.dimension());
         let keys = vec![0; count];
         let mut results = if device.kind() == DeviceKind::Cpu && precision == Precision::F64 {
-            let mut reference = self.reference.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-            reference.get_or_insert_with(load).map(points, &keys)?
+            self.with_reference(|reference| reference.map(points, &keys))?
         } else {
-            load().map(points, &keys)?
+            let code = self.code(self.team(device, count), false)?;
+            Batch::density(&code, device, precision, inputs, self.dimension()).map(points, &keys)?
         };
         let log_density = results.remove(0).into_iter().map(|value| value + self.density.offset).collect();
         Ok(Evaluation { log_density, gradient: results.concat() })
+    }
+
+    fn with_reference<T>(&self, work: impl FnOnce(&mut Batch) -> T) -> T {
+        let inputs = self.dimension() + self.discrete();
+        let make = || Batch::density(&self.solo, &Device::cpu(), Precision::F64, inputs, self.dimension());
+        work(self.reference.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).get_or_insert_with(make))
+    }
+
+    /// Loads the kernel behind [`Model::outputs`], and with `reference` the f64 one behind [`Model::evaluate`], which
+    /// otherwise happens on first use. It is worth calling on a thread that would be idle.
+    pub fn preload(&self, reference: bool) -> Result<()> {
+        if reference {
+            self.with_reference(|batch| batch.load(32).map(drop))?;
+        }
+        self.outputs.preload(&self.instance)
     }
 
     /// The columns up to the end of one block, at positions laid out `[coordinate][point]`.

@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
 use super::batch::Batch;
 use crate::draws::Role;
@@ -18,7 +19,7 @@ const INTERPRETED_CHUNK: usize = 256;
 pub struct Outputs {
     /// Absent if the generated quantities cannot be traced, and the interpreter must run them.
     graph: Option<Graph>,
-    batches: Mutex<Vec<(usize, Batch)>>,
+    batches: Mutex<FxHashMap<usize, Batch>>,
 }
 
 impl Outputs {
@@ -27,9 +28,7 @@ impl Outputs {
     }
 
     pub fn compute(&self, instance: &Instance, positions: &[f64], keys: &[u64], up_to: Role) -> Result<Vec<Vec<f64>>> {
-        let columns = instance.columns();
-        let end_of = |role: Role| columns.partition_point(|column| column.role as u8 <= role as u8);
-        let (count, inputs) = (end_of(up_to), instance.coordinates().len());
+        let (columns, count) = (instance.columns(), end_of(instance, up_to));
         let Some(graph) = &self.graph else {
             let interpret = |(chunk, chunk_keys): (usize, &[u64])| {
                 let point = |at| positions.iter().skip(chunk * INTERPRETED_CHUNK + at).step_by(keys.len()).copied();
@@ -40,21 +39,34 @@ impl Outputs {
             return Ok((0..count).map(|at| rows.iter().skip(at).step_by(columns.len()).copied().collect()).collect());
         };
 
-        let mut batches = self.batches.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        let at = batches.iter().position(|(columns, _)| *columns == count).unwrap_or_else(|| {
-            let mut graph = graph.clone();
-            graph.outputs.truncate(count);
-            if count == end_of(Role::Transformed) || up_to != Role::Generated {
-                graph.checks.clear();
-            }
-            batches.push((count, Batch::results(&plan::results(graph, inputs), inputs, count)));
-            batches.len() - 1
-        });
-        let mut values = batches[at].1.map(positions, keys)?;
+        let mut values = self.with_batch(instance, graph, count, |batch| batch.map(positions, keys))?;
         // As in Stan, a draw whose generated quantities are rejected has NaN for all of them.
         for (point, _) in values.remove(0).into_iter().enumerate().filter(|&(_, valid)| valid == 0.0) {
-            values.iter_mut().skip(end_of(Role::Transformed)).for_each(|column| column[point] = f64::NAN);
+            values.iter_mut().skip(end_of(instance, Role::Transformed)).for_each(|column| column[point] = f64::NAN);
         }
         Ok(values)
     }
+
+    pub fn preload(&self, instance: &Instance) -> Result<()> {
+        let Some(graph) = &self.graph else { return Ok(()) };
+        Ok(self.with_batch(instance, graph, graph.outputs.len(), |batch| batch.load(512).map(drop))?)
+    }
+
+    /// Works with the function that gives the first `count` columns.
+    fn with_batch<T>(&self, instance: &Instance, graph: &Graph, count: usize, work: impl FnOnce(&mut Batch) -> T) -> T {
+        let make = || {
+            let (mut graph, inputs) = (graph.clone(), instance.coordinates().len());
+            graph.outputs.truncate(count);
+            if count <= end_of(instance, Role::Transformed) {
+                graph.checks.clear();
+            }
+            Batch::results(&plan::results(graph, inputs), inputs, count)
+        };
+        work(self.batches.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).entry(count).or_insert_with(make))
+    }
+}
+
+/// How many columns this block and the earlier ones have.
+fn end_of(instance: &Instance, role: Role) -> usize {
+    instance.columns().partition_point(|column| column.role as u8 <= role as u8)
 }

@@ -11,7 +11,8 @@ pub fn dimension(seed: u64) -> usize {
 
 /// The terms of a program over these inputs.
 pub fn program(seed: u64, inputs: &[Real]) -> Vec<Real> {
-    let mut random = Pcg64::seed_from_u64(seed);
+    // The points come from the seed itself, and data equal to them would sit exactly on a branch.
+    let mut random = Pcg64::new(seed.into(), 1);
     let mut vectors = vec![inputs.to_vec(), vec![inputs[0]]];
     let mut terms = Vec::new();
     for statement in 0..random.random_range(2..8) {
