@@ -146,7 +146,7 @@ impl Value {
         }
     }
 
-    /// Stan's `dims`: the array dimensions, then those of the vector or matrix inside.
+    /// The array dimensions, then a vector's length or a matrix's rows and columns.
     pub fn shape(&self) -> Vec<usize> {
         match self {
             Self::Vector(elements) | Self::RowVector(elements) => vec![elements.len()],

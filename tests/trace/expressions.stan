@@ -45,6 +45,7 @@ model {
   real s = exp(a);
   real t = exp(b);
   matrix[3, 3] S = A * A' + K;
+  matrix[3, 3] C = A + K[{2, 3, 1}];  // A is singular at the point that is tried.
   matrix[3, 3] L = [[s, 0, 0], [v[1], t, 0], [v[2], v[3], 1.5]];
   matrix[20, 20] H = G + z * z';
   matrix[3, 3] T = [softmax(v)', softmax(w)', [0, 0.3, 0.7]];

@@ -68,6 +68,7 @@ def expressions():
     for at, line in enumerate(lines):
         if line and "#" not in line:
             try:
+                assert not re.search(r"dims\(p\)|\{s, t\}", line), "stanli 0.24 disagrees with CmdStan on it"
                 record(at, *stanli.Model(stan_code=frame.replace("EXPRESSION", line), data={}).log_prob_grad(q))
             except Exception as error:
                 print("CmdStan will run", line, "because", str(error)[:100])

@@ -23,7 +23,10 @@ fn tolerance(precision: Precision) -> f64 {
 /// Fails unless the numbers agree to the tolerance, relative to the largest of them or to one.
 fn agree(what: &str, found: &[f64], wanted: &[f64], tolerance: f64) -> Outcome {
     let allowed = tolerance * wanted.iter().fold(1.0, |largest, x| x.abs().max(largest));
-    if found.len() == wanted.len() && found.iter().zip(wanted).all(|(x, y)| (x - y).abs() <= allowed) {
+    if allowed.is_finite()
+        && found.len() == wanted.len()
+        && found.iter().zip(wanted).all(|(x, y)| (x - y).abs() <= allowed)
+    {
         return Ok(());
     }
     Err(format!("{what} is {found:?}, but Stan has {wanted:?}").into())

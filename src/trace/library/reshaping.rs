@@ -8,12 +8,10 @@ use crate::trace::{Matrix, Result, Value};
 
 pub(super) fn register(library: &mut Library) {
     library.pure("size", |[x]| Ok(Value::count(x.size())));
-    library.pure("dims", |[x]| Ok(Value::array(x.shape().into_iter().map(Value::count))));
+    library.pure("dims", |[x]| Ok(Value::array(dimensions(x).into_iter().map(Value::count))));
     library.pure("num_elements", |[x]| Ok(Value::count(x.shape().iter().product())));
-    library.pure("rows", |[x]| Ok(Value::count(if let Value::RowVector(_) = x { 1 } else { x.shape()[0] })));
-    library.pure("cols", |[x]| {
-        Ok(Value::count(if let Value::Vector(_) = x { 1 } else { x.shape().pop().unwrap_or_default() }))
-    });
+    library.pure("rows", |[x]| Ok(Value::count(dimensions(x)[0])));
+    library.pure("cols", |[x]| Ok(Value::count(dimensions(x)[1])));
 
     library.pure("head", |[x, count]| read(x, &[segment(&Value::count(1), count)?]));
     library.pure("tail", |[x, count]| read(x, &[segment(&Value::Int(x.size() as f64 + 1.0 - count.real()?), count)?]));
@@ -48,6 +46,16 @@ pub(super) fn register(library: &mut Library) {
     library.pure("to_matrix", |[x, rows, columns, by_column]| {
         reshape(x, size(rows)?, size(columns)?, by_column.int()? != 0)
     });
+}
+
+/// Stan's `dims`, which counts the rows and the columns of a vector too.
+fn dimensions(x: &Value) -> Vec<usize> {
+    match x {
+        Value::Vector(elements) => vec![elements.len(), 1],
+        Value::RowVector(elements) => vec![1, elements.len()],
+        Value::Array(elements) => [vec![elements.len()], elements.first().map(dimensions).unwrap_or_default()].concat(),
+        other => other.shape(),
+    }
 }
 
 /// `count` positions from `first` on. Only their number need be known.
