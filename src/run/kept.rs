@@ -7,6 +7,7 @@
 use super::Settings;
 use crate::draws::{Draws, Role};
 use crate::error::Result;
+use crate::kernel::{Draw, Ending};
 use crate::model::Model;
 
 /// Numbers for each draw besides the columns.
@@ -14,14 +15,55 @@ const STATISTICS: usize = 7;
 /// The parameters are held apart unless every column fits for this many draws of each chain.
 const USUAL_DRAWS: usize = 32;
 
-/// Consecutive draws of all chains, not yet turned into columns.
-pub(super) struct Raw {
+/// Consecutive draws of all chains, as the kernel made them.
+pub(super) struct Raw<'a> {
     /// The index of the first, among the kept draws.
     pub first: usize,
-    /// The statistics, and as columns the unconstrained coordinates.
-    pub draws: Draws,
-    /// A seed for the generated quantities of each.
-    pub keys: Vec<u64>,
+    pub rows: Vec<Draw<'a>>,
+    pub chains: usize,
+    pub seed: u64,
+}
+
+impl Raw<'_> {
+    /// The statistics, and the columns up to the end of one block, of the first `chains` chains in the draws whose
+    /// index is a multiple of `every`.
+    pub fn convert(&self, model: &Model, up_to: Role, chains: usize, every: usize) -> Result<Draws> {
+        let chosen = self.rows.iter().zip(self.first..).filter(|(_, index)| index.is_multiple_of(every));
+        let (rows, indices): (Vec<Draw>, Vec<usize>) = chosen.unzip();
+        let mut draws = Draws::new(chains, 0);
+        let offset = model.density_offset();
+        for row in &rows {
+            let [log_density, acceptance, step_size, depth, steps, diverging, energy] = &mut draws.statistics;
+            log_density.extend(row.log_densities()[..chains].iter().map(|value| value + offset));
+            acceptance.extend(&row.acceptances()[..chains]);
+            step_size.extend(&row.step_sizes()[..chains]);
+            depth.extend(&row.depths()[..chains]);
+            steps.extend(&row.steps()[..chains]);
+            diverging.extend(row.endings().take(chains).map(|ending| f64::from(ending == Ending::Diverged)));
+            energy.extend(row.energies()[..chains].iter().map(|value| value - offset));
+        }
+        let coordinates = model.dimension() + model.discrete();
+        let mut positions = Vec::with_capacity(coordinates * rows.len() * chains);
+        for index in 0..coordinates {
+            rows.iter().for_each(|row| positions.extend(&row.positions()[index * self.chains..][..chains]));
+        }
+        let points = indices.iter().flat_map(|index| (index * self.chains..).take(chains));
+        let keys: Vec<u64> = points.map(|point| key(self.seed, point)).collect();
+        if !keys.is_empty() {
+            draws.columns = model.outputs(&positions, &keys, up_to)?;
+        }
+        Ok(draws)
+    }
+}
+
+/// The seed of one draw's generated quantities, by SplitMix64.
+fn key(seed: u64, point: usize) -> u64 {
+    let mix = |z: u64| {
+        let z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        z ^ (z >> 31)
+    };
+    mix(mix(seed).wrapping_add((point as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15)))
 }
 
 /// An evenly thinned sample of the draws of the first chains, with the columns up to the end of one block.
@@ -51,33 +93,17 @@ impl Sample {
             self.draws.thin(every / self.every);
             self.every = every;
         }
+        let length = draws.div_ceil(every) * self.draws.chains;
+        self.draws.vectors_mut().for_each(|vector| vector.reserve_exact(length.saturating_sub(vector.len())));
     }
 
-    /// This sample's share of a vector of draws of `chains` chains, the first of which has index `first`.
-    fn select<T: Copy>(&self, vector: &[T], chains: usize, first: usize) -> Vec<T> {
-        let rows = vector.chunks(chains).skip(first.next_multiple_of(self.every) - first).step_by(self.every);
-        rows.map(|row| &row[..self.draws.chains]).collect::<Vec<_>>().concat()
-    }
-
-    /// This sample's share of `draws`, with only their first `columns` columns.
-    fn share(&self, draws: &Draws, columns: usize, first: usize) -> Draws {
-        let select = |vector: &Vec<f64>| self.select(vector, draws.chains, first);
-        let columns = draws.columns[..columns].iter().map(select).collect();
-        Draws { chains: self.draws.chains, columns, statistics: draws.statistics.each_ref().map(select) }
-    }
-
-    fn add(&mut self, model: &Model, raw: &Raw) -> Result<()> {
-        let keys = self.select(&raw.keys, raw.draws.chains, raw.first);
-        if !keys.is_empty() {
-            let share = self.share(&raw.draws, raw.draws.columns.len(), raw.first);
-            let columns = model.outputs(&share.columns.concat(), &keys, self.up_to)?;
-            self.draws.append(Draws { columns, ..share });
+    /// Takes its share of `block`, whose draws are `spacing` apart from index `first`.
+    fn copy(&mut self, block: &Draws, first: usize, spacing: usize) {
+        let (chains, every) = (self.draws.chains, self.every);
+        for (vector, more) in self.draws.vectors_mut().zip(block.vectors()) {
+            let rows = more.chunks(block.chains).zip((first..).step_by(spacing));
+            rows.filter(|(_, index)| index.is_multiple_of(every)).for_each(|(row, _)| vector.extend(&row[..chains]));
         }
-        Ok(())
-    }
-
-    fn copy(&mut self, whole: &Draws, first: usize) {
-        self.draws.append(self.share(whole, self.draws.columns.len(), first));
     }
 }
 
@@ -116,12 +142,15 @@ impl Kept {
 
     /// Computes and holds the columns of those draws that the plan keeps.
     pub fn add(&mut self, model: &Model, raw: &Raw) -> Result<()> {
-        self.samples().try_for_each(|sample| sample.add(model, raw))
+        for sample in self.samples() {
+            sample.copy(&raw.convert(model, sample.up_to, sample.draws.chains, sample.every)?, 0, sample.every);
+        }
+        Ok(())
     }
 
     /// Holds what the plan keeps of draws whose columns are already computed.
     pub fn copy(&mut self, whole: &Draws, first: usize) {
-        self.samples().for_each(|sample| sample.copy(whole, first));
+        self.samples().for_each(|sample| sample.copy(whole, first, 1));
     }
 
     /// Refills from a stored run. `read` gives every so many of its draws.
@@ -129,9 +158,8 @@ impl Kept {
         let every = self.samples().map(|sample| sample.every).max().unwrap_or(1);
         let stored = read(every)?;
         for sample in self.samples() {
-            sample.every = 1;
-            sample.copy(&stored, 0);
             sample.every = every;
+            sample.copy(&stored, 0, every);
         }
         Ok(())
     }

@@ -2,10 +2,10 @@
 
 use std::time::Instant;
 
-use super::sampling::{Run, device_used, sampler_name, unpack};
+use super::sampling::{Run, device_used, sampler_name};
 use super::{Phase, Settings, placement, prepare};
 use crate::diagnostics::summarize;
-use crate::draws::Draws;
+
 use crate::error::{Error, Result};
 use crate::fit::DeviceUsed;
 use crate::model::Model;
@@ -51,7 +51,7 @@ pub fn measure(model: &Model, settings: &Settings, seconds: f64) -> Result<Throu
 
     let (count, coordinates) = (chains.count(), chains.coordinates());
     let held = (ESS_BYTES / (size_of::<f64>() * count * (coordinates + 8))).clamp(ESS_DRAWS.0, ESS_DRAWS.1);
-    let mut draws = Draws::new(count, coordinates);
+    let (mut columns, mut draws) = (vec![Vec::new(); coordinates], 0);
     let (mut elapsed, mut gradients, mut iterations, mut length) = (0.0, 0, 0, ESS_DRAWS.0);
     while elapsed < seconds || iterations == 0 {
         let steps = tuning.steps(&chains, length);
@@ -59,12 +59,16 @@ pub fn measure(model: &Model, settings: &Settings, seconds: f64) -> Result<Throu
         let block = chains.advance(&tuning.advance(&steps), false)?;
         elapsed += started.elapsed().as_secs_f64();
         (gradients, iterations) = (gradients + block.gradients, iterations + block.iterations);
-        if draws.len() < held {
-            draws.append(unpack(&block, count, coordinates, 0.0));
+        for draw in block.draws().take(held - draws) {
+            columns
+                .iter_mut()
+                .zip(draw.positions().chunks(count))
+                .for_each(|(column, row)| column.extend_from_slice(row));
+            draws += 1;
         }
         length = (((seconds - elapsed) / elapsed * iterations as f64) as usize).clamp(1, (held / 4).max(1));
     }
-    let summary = summarize(&draws.columns, count, &[]);
+    let summary = summarize(&columns, count, &[]);
     let ess = summary.iter().map(|row| row.ess_bulk).fold(f64::NAN, f64::min);
     Ok(Throughput {
         device: device_used(&chains),
@@ -72,7 +76,7 @@ pub fn measure(model: &Model, settings: &Settings, seconds: f64) -> Result<Throu
         precision: chains.config().precision.name().into(),
         chains: count,
         gradients_per_second: gradients as f64 / elapsed,
-        ess_per_second: ess / draws.len() as f64 * iterations as f64 / elapsed,
+        ess_per_second: ess / draws as f64 * iterations as f64 / elapsed,
         compile_seconds: model.compile_seconds() + chains.load_seconds,
     })
 }

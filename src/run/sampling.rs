@@ -13,14 +13,16 @@ use super::verdict::{self, Verdict};
 use super::warmup::{self, Retune, Tuning};
 use super::{Phase, init, precision};
 use crate::diagnostics::{Summary, summarize};
-use crate::draws::{Draws, Role};
+use crate::draws::Role;
 use crate::error::{Error, Result};
 use crate::exec::{DeviceKind, Precision};
 use crate::fit::{DeviceUsed, Fit, Gradients, Record, Seconds, Source};
 use crate::kernel::{Advance, Block, Draw, Ending, Sampler};
 
 /// The bytes of draws and the operations that one block aims at. Neither affects the draws.
-const BLOCK_BYTES: usize = 32 << 20;
+const BLOCK_BYTES: usize = 16 << 20;
+/// The CPU has no round trip to amortise, and a block that stays in its cache is faster.
+const CPU_BLOCK_BYTES: usize = 1 << 20;
 const BLOCK_OPERATIONS: f64 = 4e9;
 /// The share of trajectories ending at an undeclared wall that is worth a note.
 const WALL_SHARE: f64 = 0.01;
@@ -147,9 +149,11 @@ impl<'a> Run<'a> {
     fn warm_up(&mut self, retune: Option<Retune>) -> Result<()> {
         let Self { chains, state, .. } = self;
         warmup::run(chains, &mut state.tuning, retune)?;
+        let wanted = stopping::wanted_ess(chains, self.kept.main.room());
+        state.tuning.thin = stopping::thinning(chains, &state.tuning, self.kept.main.draws.columns.len(), wanted);
         state.saved = chains.save()?;
         state.warmup_gradients = chains.watch.progress.gradients;
-        state.goal = stopping::first_goal(chains, &state.tuning, stopping::wanted_ess(chains, self.kept.main.room()));
+        state.goal = stopping::first_goal(chains, &state.tuning, wanted);
         Ok(())
     }
 
@@ -163,8 +167,10 @@ impl<'a> Run<'a> {
         self.kept.plan(self.state.goal);
         self.chains.watch.enter(Phase::Sampling, self.state.tally.draws * thin, Some(self.state.goal * thin));
         let columns = if self.storage.is_some() { model.columns().len() } else { self.kept.main.draws.columns.len() };
-        let fitting =
-            BLOCK_BYTES / (size_of::<f64>() * self.chains.count() * (columns + self.chains.coordinates() + 8));
+        let bytes = if self.chains.device.kind() == DeviceKind::Cpu { CPU_BLOCK_BYTES } else { BLOCK_BYTES };
+        let fitting = bytes / (size_of::<f64>() * self.chains.count() * (columns + self.chains.coordinates() + 8));
+        // Enough draws at a time to fill the lanes that compute their columns.
+        let fitting = fitting.max(128 / self.chains.count());
         let steps = self.state.tuning.mean_steps * (thin * self.chains.count().clamp(16, 256)) as f64;
         let affordable = (BLOCK_OPERATIONS / (steps * super::placement::step_cost(model))) as usize;
         while self.state.tally.draws < self.state.goal {
@@ -196,11 +202,8 @@ impl<'a> Run<'a> {
         let (count, thin, model) = (self.chains.count(), self.thin(), self.chains.model);
         let Some(last) = block.draws().next_back() else { return Ok(()) };
         let started = Instant::now();
-        let draws = unpack(block, count, self.chains.coordinates(), model.density_offset());
         let Checkpoint { tally, saved, seed, .. } = &mut self.state;
-        let keys = (tally.draws * count..(tally.draws + draws.len()) * count).map(|index| key(*seed, index)).collect();
-        let raw = Raw { first: tally.draws, draws, keys };
-
+        let raw = Raw { first: tally.draws, rows: block.draws().collect(), chains: count, seed: *seed };
         let ended = |ending| block.draws().flat_map(Draw::endings).filter(|&found| found == ending).count() as u64;
         if complete {
             tally.acceptance += block.totals.acceptance.iter().sum::<f64>();
@@ -212,17 +215,16 @@ impl<'a> Run<'a> {
         }
         tally.outside += ended(Ending::Outside);
         tally.gradients += block.gradients;
-        tally.draws += raw.draws.len();
+        tally.draws += raw.rows.len();
         saved.positions = last.positions().to_vec();
-        saved.iteration = first_iteration + (raw.draws.len() * thin) as u64;
+        saved.iteration = first_iteration + (raw.rows.len() * thin) as u64;
 
         let Some(storage) = &mut self.storage else {
             self.kept.add(model, &raw)?;
             self.seconds.generated += started.elapsed().as_secs_f64();
             return Ok(());
         };
-        let whole =
-            Draws { columns: model.outputs(&raw.draws.columns.concat(), &raw.keys, Role::Generated)?, ..raw.draws };
+        let whole = raw.convert(model, Role::Generated, count, 1)?;
         self.kept.copy(&whole, raw.first);
         self.seconds.generated += started.elapsed().as_secs_f64();
         if storage.hold(whole) { self.commit() } else { Ok(()) }
@@ -317,34 +319,6 @@ impl<'a> Run<'a> {
     pub fn into_parts(self) -> (Chains<'a>, Tuning) {
         (self.chains, self.state.tuning)
     }
-}
-
-/// A block's statistics, with its unconstrained coordinates as columns.
-pub(super) fn unpack(block: &Block, chains: usize, coordinates: usize, density_offset: f64) -> Draws {
-    let mut draws = Draws::new(chains, coordinates);
-    draws.vectors_mut().for_each(|vector| vector.reserve_exact(block.draws().len() * chains));
-    for draw in block.draws() {
-        let [log_density, acceptance, step_size, depth, steps, diverging, energy] = &mut draws.statistics;
-        log_density.extend(draw.log_densities().iter().map(|value| value + density_offset));
-        acceptance.extend(draw.acceptances());
-        step_size.extend(draw.step_sizes());
-        depth.extend(draw.depths());
-        steps.extend(draw.steps());
-        diverging.extend(draw.endings().map(|ending| f64::from(ending == Ending::Diverged)));
-        energy.extend(draw.energies().iter().map(|value| value - density_offset));
-        draws.columns.iter_mut().zip(draw.positions().chunks(chains)).for_each(|(column, row)| column.extend(row));
-    }
-    draws
-}
-
-/// The seed of one draw's generated quantities, by SplitMix64.
-fn key(seed: u64, index: usize) -> u64 {
-    let mix = |z: u64| {
-        let z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        z ^ (z >> 31)
-    };
-    mix(mix(seed).wrapping_add((index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15)))
 }
 
 pub(super) fn device_used(chains: &Chains) -> DeviceUsed {

@@ -5,9 +5,13 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Adapt;
 use super::chains::Chains;
+use super::numbers::greatest;
+use super::placement::{CORE_RATE, step_cost};
 use super::verdict::{Kind, LEAST_ESS, Verdict};
 use super::warmup::{Retune, Tuning};
+use crate::exec::DeviceKind;
 
 /// The fewest draws from which a chain's autocorrelation and its being stuck can be seen.
 const FEWEST_DRAWS: usize = 20;
@@ -21,6 +25,10 @@ const MOST_GROWTH: f64 = 4.0;
 const LOOKS_APART: usize = 3;
 /// Warm-ups after which a run stops starting over for slow mixing.
 const MOST_RETUNES: usize = 6;
+
+const MOST_THINNING: usize = 256;
+/// How many times faster than the CPU a GPU is taken to be.
+const GPU_SPEED: f64 = 50.0;
 
 /// What a run has tried so far.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -45,9 +53,33 @@ pub(super) fn wanted_ess(chains: &Chains, room: usize) -> f64 {
     chains.settings.target_ess.min(room as f64 / 3.0).max(LEAST_ESS)
 }
 
+/// Iterations for each kept draw. A draw's columns and their summaries can cost as much as tens of gradients, and then it
+/// is faster to keep only draws that are nearly independent.
+pub(super) fn thinning(chains: &Chains, tuning: &Tuning, columns: usize, wanted: f64) -> usize {
+    if chains.settings.thin.is_some() || chains.settings.draws.is_some() || chains.settings.adapt == Adapt::Stan {
+        return chains.settings.thin.unwrap_or(1);
+    }
+    let speed = if chains.device.kind() == DeviceKind::Gpu { GPU_SPEED } else { 1.0 };
+    let iteration = (tuning.mean_steps + 2.0) * step_cost(chains.model) / speed;
+    let draw = super::warmup::knob("DRAWCOST", 500.0) * (columns + 7) as f64;
+    let cost = |thin: usize| {
+        let draws = (wanted * thinned_time(tuning, thin)).max((FEWEST_DRAWS * chains.count()) as f64);
+        draws * (thin as f64 * iteration + draw)
+    };
+    let best = greatest((1..=MOST_THINNING).map(|thin| (thin, -cost(thin)))).map_or(1, |(thin, _)| thin);
+    // Thinning hides transitions from the user, so it must save time that they would notice.
+    if cost(1) - cost(best) > (0.15 * cost(1)).max(0.002 * CORE_RATE) { best } else { 1 }
+}
+
+/// Kept draws for each effective draw, were the chains autoregressive.
+fn thinned_time(tuning: &Tuning, thin: usize) -> f64 {
+    let correlation = ((tuning.mixing_time - 1.0) / (tuning.mixing_time + 1.0)).powi(thin as i32);
+    (1.0 + correlation) / (1.0 - correlation)
+}
+
 /// The draws of each chain before the first look.
 pub(super) fn first_goal(chains: &Chains, tuning: &Tuning, wanted: f64) -> usize {
-    let time = (tuning.mixing_time / tuning.thin as f64).max(1.0);
+    let time = thinned_time(tuning, tuning.thin);
     let effective = (super::warmup::knob("OVER", 1.25) * wanted / chains.count() as f64).max(FEWEST_EFFECTIVE);
     // A long run is first looked at early, in case it is going wrong.
     let early = (8 * tuning.iterations).max(STAN_DRAWS) / tuning.thin;
@@ -91,7 +123,8 @@ impl Attempts {
         {
             Next::Retune(Retune::Longer)
         } else if shortfall > 1.0 {
-            extend((1.15 * shortfall).min(super::warmup::knob("GROW", 4.0)))
+            // A great shortfall usually comes from one chain's long stay in a tail, whose weight falls as the square.
+            extend((1.15 * shortfall).min(1.5 * shortfall.sqrt()))
         } else if !verdict.rhat_is_low || verdict.problems.iter().any(|problem| problem.fatal) {
             extend(1.5)
         } else {

@@ -1,20 +1,21 @@
 //! Where the sampler fails. Divergences that fall anywhere cost a little time; failures at one edge of the draws mean
 //! that the posterior goes on beyond it, in a funnel that the chains cannot enter.
 
-use super::{Evidence, Kind, Quantity};
+use super::{Evidence, Kind, LEAST_E_BFMI, Quantity};
 use crate::draws::Statistic;
 use crate::fit::Problem;
-use crate::run::numbers::{greatest, mean, quantile};
+use crate::run::numbers::{greatest, mean, quantile, sum_pairs};
 use crate::run::warmup::knob;
 
 /// The divergence rates that are worth a warning, and that spoil the draws.
 const WARNING_RATE: f64 = 0.001;
 const FATAL_RATE: f64 = 0.01;
-/// The share of the draws that makes an edge, and the fewest draws in one.
-const EDGE: f64 = 0.01;
+/// The share of the draws that makes an edge, and the share of the usual acceptance under which it is impassable.
+const EDGE: (f64, f64) = (0.01, 0.4);
+const STRICT_EDGE: (f64, f64) = (0.002, 0.6);
 const FEWEST_AT_EDGE: usize = 20;
-/// An edge is impassable when the acceptance there is under this share of the usual.
-const EDGE_ACCEPTANCE: f64 = 0.4;
+/// How many tails are examined.
+const SUSPECTS: usize = 8;
 
 /// What to try about a parameter, whose trouble is at small values if it may be a `scale`.
 pub(super) fn advice(name: &str, scale: bool) -> String {
@@ -46,24 +47,41 @@ pub(super) fn advise_once(problems: &mut [Problem]) {
 pub(super) fn funnel(evidence: &Evidence) -> Option<Problem> {
     let acceptances = evidence.draws.statistic(Statistic::AcceptRate);
     let usual = mean(acceptances.iter().copied());
-    let size = ((EDGE * acceptances.len() as f64) as usize).max(FEWEST_AT_EDGE);
+    // Where the energy is explored slowly, so are the tails, and a thinner edge can hide as much.
+    let strict = evidence.e_bfmi < LEAST_E_BFMI && !["rmhmc", "rwmh"].contains(&evidence.record.sampler.as_str());
+    let (share, least) = if strict { STRICT_EDGE } else { EDGE };
+    let size = ((share * acceptances.len() as f64) as usize).max(FEWEST_AT_EDGE);
     if acceptances.len() < 20 * size {
         return None;
     }
+    let bound = |quantity: &Quantity, sign: f64| if sign < 0.0 { -quantity.summary.q5 } else { quantity.summary.q95 };
+    let rejections = |&(quantity, sign): &(&Quantity, f64)| {
+        let bound = bound(quantity, sign);
+        sum_pairs(
+            quantity.values,
+            acceptances,
+            |x, acceptance| if sign * x >= bound { usual - acceptance } else { 0.0 },
+        )
+    };
     let edge_acceptance = |quantity: &Quantity, sign: f64| {
-        let bound = sign * if sign < 0.0 { quantity.summary.q5 } else { quantity.summary.q95 };
         let signed = quantity.values.iter().map(|value| sign * value).zip(acceptances.iter().copied());
-        let tail: Vec<(f64, f64)> = signed.filter(|&(value, _)| value >= bound).collect();
+        let tail: Vec<(f64, f64)> = signed.filter(|&(value, _)| value >= bound(quantity, sign)).collect();
         let values: Vec<f64> = tail.iter().map(|&(value, _)| value).collect();
         let edge = quantile(&values, (1.0 - size as f64 / tail.len() as f64).max(0.0));
         mean(tail.iter().filter(|&&(value, _)| value >= edge).map(|&(_, acceptance)| acceptance))
     };
-    let edges = evidence.parameters().flat_map(|quantity| [(quantity, -1.0), (quantity, 1.0)]);
-    let ((quantity, sign), score) = greatest(edges.map(|edge| (edge, -edge_acceptance(edge.0, edge.1))))?;
+    // Only the tails with the most rejections need a closer look.
+    let tails = evidence.parameters().flat_map(|quantity| [(quantity, -1.0), (quantity, 1.0)]);
+    let mut tails: Vec<_> = tails.map(|tail| (tail, rejections(&tail))).collect();
+    tails.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let edges = tails.into_iter().take(SUSPECTS).map(|(tail, _)| (tail, -edge_acceptance(tail.0, tail.1)));
+    // Draws that stick in a neck are extreme in many parameters, but the rest of the tail points to the one at fault.
+    let ((quantity, sign), score) =
+        edges.clone().find(|&(_, score)| -score < least * usual).or_else(|| greatest(edges))?;
     if knob("TRACE", 0.0) > 0.0 {
         eprintln!("edge {} {sign} {:.2} usual {usual:.2} div {}", quantity.name, -score, evidence.record.divergences);
     }
-    (-score < EDGE_ACCEPTANCE * usual).then(|| {
+    (-score < least * usual).then(|| {
         let message = format!(
             "the chains cannot pass the {} values of `{}`: {:.0}% of proposals are accepted there, against {:.0}% \
              overall, so the draws probably miss the neck of a funnel.{}",

@@ -98,6 +98,7 @@ impl Quantity<'_> {
 struct Evidence<'a> {
     draws: &'a Draws,
     record: &'a Record,
+    e_bfmi: f64,
     /// The parameters come first.
     quantities: Vec<Quantity<'a>>,
 }
@@ -125,7 +126,8 @@ pub(super) fn examine(columns: &[Column], draws: &Draws, summary: &[Summary], re
         let constant = summary.max - summary.min <= ROUNDING * summary.mean.abs().max(noise);
         !constant || summary.non_finite > 0
     };
-    let evidence = Evidence { draws, record, quantities: all.filter(varies).collect() };
+    let e_bfmi = e_bfmi(draws.statistic(Statistic::Energy), draws.chains);
+    let evidence = Evidence { draws, record, e_bfmi, quantities: all.filter(varies).collect() };
     let (rhat, remembers) = agreement::rhat(&evidence);
     let rhat_is_low = rhat.is_none();
     let (ess, least_ess) = ess(&evidence);
@@ -191,7 +193,7 @@ fn tree_depth(evidence: &Evidence) -> Option<Problem> {
 }
 
 fn energy(evidence: &Evidence) -> Option<Problem> {
-    let fraction = e_bfmi(evidence.draws.statistic(Statistic::Energy), evidence.draws.chains);
+    let fraction = evidence.e_bfmi;
     (fraction < LEAST_E_BFMI && evidence.record.sampler != "rwmh").then(|| {
         let energies = evidence.draws.statistic(Statistic::Energy);
         let centre = mean(energies.iter().copied());

@@ -23,9 +23,11 @@ pub(super) use pooled::knob;
 use window::Window;
 
 /// The target acceptance probabilities of the gradient samplers, each tried when the one before leaves divergences.
-const TARGETS: [f64; 4] = [0.8, 0.9, 0.97, 0.99];
+const TARGETS: [f64; 4] = [0.8, 0.93, 0.98, 0.995];
 /// A quarter turn of a standard normal, less a little so that its square mixes too.
 const QUARTER_TURN: f64 = 1.45;
+/// The two-stage integrator's weight, near Blanes, Casas and Sanz-Serna's (2014).
+const OUTER_KICK: f64 = 0.21;
 /// Warm-up iterations when their number is neither given nor found by watching the chains, as in Stan.
 const FIXED_WARMUP: usize = 1000;
 /// The most bytes of draws that a window records.
@@ -38,8 +40,12 @@ pub(super) struct Tuning {
     pub step_size: f64,
     /// The mean duration of a trajectory, in whitened units.
     length: f64,
+    /// That duration over the one that the posterior's widths suggest.
+    reach: f64,
     /// The range of the factor on each transition's step size.
     jitter: (f64, f64),
+    /// Whether steps come in pairs, which errs less in many dimensions.
+    two_stage: bool,
     /// The position in [`TARGETS`].
     caution: usize,
     /// Iterations for each effective draw, as far as warm-up could tell.
@@ -97,7 +103,9 @@ impl Tuning {
         Self {
             step_size: settings.step_size.unwrap_or(0.25),
             length: std::f64::consts::PI,
+            reach: 1.0,
             jitter: (1.0, 1.0),
+            two_stage: false,
             caution: 0,
             mixing_time: 2.0,
             mean_steps: 1.0,
@@ -117,13 +125,8 @@ impl Tuning {
         let steps = |iteration: u64| {
             // Multiples of the golden ratio spread evenly over (0, 1), however few are taken.
             let spread = (iteration as f64 * 0.618_033_988_749_895).fract();
-            let width = knob("SPREAD", 0.6);
-            let steps = usual * (1.0 - width + 2.0 * width * spread);
-            if knob("TWO", 0.0) > 0.0 {
-                (2.0 * (steps / 2.0).round()).clamp(2.0, most) as u32
-            } else {
-                steps.round().clamp(1.0, most) as u32
-            }
+            let unit = if self.integrator() == Integrator::Leapfrog { 1.0 } else { 2.0 };
+            (unit * (usual * (0.4 + 1.2 * spread) / unit).round()).clamp(unit, most) as u32
         };
         let numbers = chains.iteration()..chains.iteration() + iterations as u64;
         numbers.map(|iteration| chains.settings.steps.map_or_else(|| steps(iteration), |given| given as u32)).collect()
@@ -131,15 +134,11 @@ impl Tuning {
 
     /// The frozen transition.
     pub fn advance<'a>(&self, steps: &'a [u32]) -> Advance<'a> {
-        Advance {
-            jitter: self.jitter,
-            integrator: if knob("TWO", 0.0) > 0.0 {
-                Integrator::TwoStage(knob("TWO", 0.0))
-            } else {
-                Integrator::Leapfrog
-            },
-            ..Advance::new(steps)
-        }
+        Advance { jitter: self.jitter, integrator: self.integrator(), ..Advance::new(steps) }
+    }
+
+    fn integrator(&self) -> Integrator {
+        if self.two_stage { Integrator::TwoStage(OUTER_KICK) } else { Integrator::Leapfrog }
     }
 
     /// Whether going back to warm-up for this reason could change anything.
@@ -160,7 +159,14 @@ impl Tuning {
     pub fn target(&self, chains: &Chains) -> f64 {
         chains.settings.target_accept.unwrap_or(match chains.config().sampler {
             Sampler::Rwmh => 0.234 + 0.206 / chains.dimension().max(1) as f64,
-            _ if self.caution == 0 => knob("TARGET", 0.8),
+            // One step size serves all chains, so it needs a margin that NUTS's trees and Stan's own adaptation do not.
+            Sampler::Hmc if self.caution == 0 && self.jitter.0 < 1.0 => {
+                if self.two_stage {
+                    knob("TARGET2", 0.88)
+                } else {
+                    knob("TARGET", 0.85)
+                }
+            }
             _ => TARGETS[self.caution],
         })
     }
@@ -179,10 +185,6 @@ pub(super) fn run(chains: &mut Chains, tuning: &mut Tuning, retune: Option<Retun
         Adapt::Stan => warmup.stan(retune),
         Adapt::Auto | Adapt::Ensemble => warmup.pooled(retune),
     };
-    if chains.settings.thin.is_none() && chains.settings.draws.is_none() {
-        // Draws this close together add almost nothing to one another, and each costs its columns and their summaries.
-        tuning.thin = ((tuning.mixing_time / knob("THIN", 4.0)) as usize).clamp(1, 64);
-    }
     match outcome {
         Err(Error::Interrupted) if !chains.watch.cancelled() => {
             chains

@@ -107,7 +107,7 @@ impl Warmup<'_, '_> {
         let (lagging, sound) = window.stragglers(fraction);
         self.restart(&lagging[..lagging.len().min(window.chains.div_ceil(4))], &sound, window)?;
         let iterations = (3 * window.dimension).div_ceil(sound.len()).max(2 * self.stretch());
-        let shape = self.fit_metric(window, &sound, iterations, self.has_gradients())?;
+        let shape = self.fit_metric(window, &sound, iterations)?;
         Ok((lagging.len() as f64 / window.chains as f64, shape))
     }
 
@@ -128,19 +128,18 @@ impl Warmup<'_, '_> {
     }
 
     /// Sets the metric from the given chains' last draws.
-    pub(super) fn fit_metric(
-        &mut self,
-        window: &Window,
-        chains: &[usize],
-        iterations: usize,
-        gradients: bool,
-    ) -> Result<Shape> {
+    pub(super) fn fit_metric(&mut self, window: &Window, chains: &[usize], iterations: usize) -> Result<Shape> {
         let dimension = window.dimension;
         // Next to a wall, the gradient says nothing of the room that there is.
         let walled = self.chains.config().bounds != Bounds::Transform || window.share(Ending::Outside) > 0.05;
         let most = (8 * dimension).clamp(1024, 4096).min((1 << 23) / dimension).max(64);
-        let cloud = window.cloud(chains, iterations, most, gradients && !walled);
+        let recorded = window.block.draws().all(|draw| !draw.gradients().is_empty());
+        let mut cloud = window.cloud(chains, iterations, most, recorded && !walled);
         let (spreads, virial) = (cloud.variances(), cloud.virial());
+        if self.chains.config().sampler == Sampler::Rmhmc {
+            // SoftAbs finds the narrow directions itself, and takes the metric as a ceiling on widths.
+            cloud.gradients = None;
+        }
         let metric = match &self.given {
             Some(metric) => metric.clone(),
             None => {
@@ -220,7 +219,7 @@ impl Warmup<'_, '_> {
             }
         }
         self.tuning.step_size *= knob("FIRST", 1.15);
-        (self.tuning.length, self.tuning.window) = (QUARTER_TURN, 0);
+        (self.tuning.length, self.tuning.reach, self.tuning.window) = (QUARTER_TURN, 1.0, 0);
         Ok(())
     }
 

@@ -54,7 +54,7 @@ impl Warmup<'_, '_> {
             if let Some(window) = window {
                 match &window.block.moments {
                     Some(moments) => self.chains.set_metric(&regularized(moments, length))?,
-                    None => _ = self.fit_metric(&window, &Vec::from_iter(0..window.chains), length, false)?,
+                    None => _ = self.fit_metric(&window, &Vec::from_iter(0..window.chains), length)?,
                 }
             }
             self.restart_averaging()?;

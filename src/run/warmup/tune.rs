@@ -9,7 +9,7 @@ use crate::diagnostics::normal_quantile;
 use crate::error::Result;
 use crate::kernel::{Advance, Bounds, Ending, Sampler};
 use crate::run::numbers::mean;
-use crate::run::placement::step_cost;
+
 use crate::run::{SamplerChoice, precision};
 
 /// A divergence rate that calls for smaller steps.
@@ -29,7 +29,9 @@ impl Warmup<'_, '_> {
     pub(super) fn shared_window(&mut self, iterations: usize, factors: &[f64]) -> Result<Window> {
         let given = self.chains.settings.step_size;
         let jittered = given.is_none() && matches!(self.chains.config().sampler, Sampler::Hmc | Sampler::Rmhmc);
-        self.tuning.jitter = if jittered { (knob("JLO", 0.7), 1.1) } else { (1.0, 1.0) };
+        self.tuning.jitter = if jittered { (knob("JLO", 0.55), 1.1) } else { (1.0, 1.0) };
+        let free = jittered && self.chains.settings.steps.is_none() && self.chains.config().sampler == Sampler::Hmc;
+        self.tuning.two_stage = free && self.chains.dimension() >= knob("TWODIM", 15.0) as usize;
         self.tuning.step_size = given.unwrap_or(self.tuning.step_size);
         self.chains.set_step_sizes(&factors.iter().map(|factor| factor * self.tuning.step_size).collect::<Vec<_>>())?;
         let steps = self.tuning.steps(self.chains, iterations);
@@ -46,7 +48,7 @@ impl Warmup<'_, '_> {
             Some(_) => length *= 2,
             None => {}
         }
-        let (mut last, mut spent, mut factors) = (None, 0.0, vec![1.0; count]);
+        let (mut last, mut spent, mut troubled, mut factors) = (None, 0.0, 0, vec![1.0; count]);
         for round in 1.. {
             let iterations = length.min(self.room(0.85));
             if iterations < 3 * self.pace() {
@@ -63,12 +65,21 @@ impl Warmup<'_, '_> {
             lagging.extend(climbing);
             self.restart(&lagging, &sound, &window)?;
 
+            // Rounding can make a density fail in part of its range, where no step size helps.
+            let diverged = window.share(Ending::Diverged);
+            troubled = if diverged > 10.0 * DIVERGENCE_RATE { troubled + 1 } else { 0 };
+            if troubled >= 3 {
+                precision::suspect(self.chains, "trajectories keep diverging, which f32 may cause")?;
+            } else if diverged > 2.0 * DIVERGENCE_RATE && lagging.is_empty() {
+                precision::check(self.chains)?;
+            }
+
             let ordinary = loosen(&window, &sound, &mut factors);
             let mixing = window.mixing(&ordinary);
-            let shape = self.fit_metric(&window, &ordinary, iterations, self.has_gradients())?;
+            let shape = self.fit_metric(&window, &ordinary, iterations)?;
             let judged = if round > 2 { &sound } else { &ordinary };
             let change = self.tune_step_size(&window, judged, 1.0)?;
-            self.tune_length(&window, mixing, shape.widest, round == 1 && retune.is_none());
+            self.tune_length(&window, mixing, shape.widest);
             self.tuning.mixing_time = mixing.time() * self.pace() as f64;
 
             spent += iterations as f64 * window.mean_steps();
@@ -101,7 +112,10 @@ impl Warmup<'_, '_> {
             if self.chains.settings.warmup.is_none() && round >= 2 && enough && (calm || round >= 14) {
                 break;
             }
-            length = (length + length / 3).min(4096 * unit);
+            // A step size that is far off needs more windows, not longer ones.
+            if change < 1.33 {
+                length = (length + length / 3).min(4096 * unit);
+            }
         }
         match last {
             Some((window, sound)) if self.should_try_nuts() => Ok(Some(Some(self.try_nuts(window, sound)?))),
@@ -129,38 +143,44 @@ impl Warmup<'_, '_> {
         // Acceptance is 2 Φ(-c stepᵏ), where k is 1 for a random walk, and for leapfrog 2 or near instability more.
         let error = |acceptance: f64| normal_quantile(acceptance.clamp(0.001, 0.9999) / 2.0);
         let power = trust * if self.has_gradients() { knob("POWER", 0.4) } else { 1.0 };
-        let most = if acceptance > 0.995 { 3.0 } else { 1.5 };
+        let most = if acceptance > 0.995 {
+            3.0
+        } else if acceptance > 0.97 {
+            1.8
+        } else {
+            1.4
+        };
         let change = (error(self.tuning.target(self.chains)) / error(acceptance)).powf(power).clamp(0.3, most);
         self.tuning.step_size = (self.tuning.step_size * change).clamp(1e-16, 1e16);
         Ok(change)
     }
 
-    /// Sets the trajectory length from the `widest` coordinate at `first`, and afterwards moves it up the slope.
-    fn tune_length(&mut self, window: &Window, mixing: Mixing, widest: f64, first: bool) {
-        // Drawing momentum and making a draw's columns cost as much as this many steps.
-        let model = self.chains.model;
-        let overhead = knob("OVERHEAD", 100.0) * model.dimension() as f64 / step_cost(model);
+    /// Sets the trajectory length to a quarter turn of the `widest` coordinate, times a factor that climbs the slope.
+    fn tune_length(&mut self, window: &Window, mixing: Mixing, widest: f64) {
         let tuning = &mut self.tuning;
-        let dearer = window.mean_steps() / (window.mean_steps() + overhead.min(2.0));
-        let slope = mixing.elasticity * 2.0 / (2.0 - mixing.jump) - knob("BIAS", 1.0) * dearer;
+        let slope = mixing.elasticity * 2.0 / (2.0 - mixing.jump) - knob("BIAS", 0.8);
         if window.share(Ending::Outside) > WALL_RATE {
-            tuning.length *= 0.7;
-            tuning.step_size = tuning.step_size.min(tuning.length);
-        } else if first || knob("WIDE", 0.0) > 0.0 {
-            tuning.length = (knob("TURN", QUARTER_TURN) * widest.max(1.0)).min(64.0 * tuning.step_size);
+            tuning.reach *= 0.7;
         } else if window.block.mean_acceptance() < 0.5 * tuning.target(self.chains) {
             // Chains that hardly move say nothing about length.
-            tuning.length = tuning.length.min(2.0 * window.mean_steps() * tuning.step_size);
+            return tuning.length = tuning.length.min(2.0 * window.mean_steps() * tuning.step_size);
         } else if slope.is_finite() {
-            // There is little to gain, and so little to risk, where the chains mix well already.
-            let gain = knob("GAIN", 0.6) * (1.0 - mixing.jump).powi(2);
-            tuning.length *= (gain * slope.clamp(-0.5, 1.0)).exp();
+            // The slope is noisy, and there is little to gain where the chains mix well already.
+            let gain = knob("GAIN", 0.6) * (1.0 - mixing.jump).powf(knob("FADE", 5.0));
+            tuning.reach *= (gain * slope.clamp(-0.5, 1.0)).exp();
         } else if mixing.jump < 0.3 {
             // Every trajectory had the same length, so only a longer one can show a slope.
-            tuning.length *= 1.5;
+            tuning.reach *= 1.5;
         }
-        let most = f64::from(1u32 << self.chains.settings.max_depth) / 1.8;
-        tuning.length = tuning.length.min(most * tuning.step_size).max(0.5 * tuning.step_size);
+        // The widest coordinate may only span separate modes, so length is earned a little at a time.
+        let steps = (3.0 * window.mean_steps()).max(32.0).min(f64::from(1u32 << self.chains.settings.max_depth) / 2.0);
+        let turn = knob("TURN", QUARTER_TURN) * widest.max(1.0);
+        tuning.length = (tuning.reach * turn).min(steps * tuning.step_size);
+        if window.share(Ending::Outside) > WALL_RATE {
+            tuning.step_size = tuning.step_size.min(tuning.length);
+        }
+        tuning.length = tuning.length.max(0.5 * tuning.step_size);
+        tuning.reach = tuning.reach.min(2.0 * tuning.length / turn);
     }
 
     fn should_try_nuts(&self) -> bool {

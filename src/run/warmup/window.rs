@@ -207,8 +207,12 @@ impl Window {
     /// `count` of the chains to start the superchains from, with one from every place that some chain is confined to.
     pub fn founders(&self, chains: &[usize], count: usize) -> Vec<usize> {
         let climbers = self.climbers(chains, 2.0);
+        // A chain that is stuck for now would found a superchain that is stuck too.
+        let acceptances = &self.block.totals.acceptance;
+        let least = 0.5 * mean(chains.iter().map(|&chain| acceptances[chain]));
+        let moving: Vec<usize> = chains.iter().copied().filter(|&chain| acceptances[chain] >= least).collect();
         let mut level: Vec<usize> =
-            chains.iter().copied().filter(|chain| climbers.binary_search(chain).is_err()).collect();
+            moving.iter().copied().filter(|chain| climbers.binary_search(chain).is_err()).collect();
         let mut founders: Vec<usize> = Vec::new();
         for index in 0..self.dimension {
             let (means, variances) = self.chain_moments(Draw::positions, index);
@@ -225,7 +229,7 @@ impl Window {
                 }
             }
         }
-        let others = chains.iter().filter(|chain| !founders.contains(chain));
+        let others = moving.iter().filter(|chain| !founders.contains(chain));
         founders.iter().chain(others).copied().cycle().take(count).collect()
     }
 }

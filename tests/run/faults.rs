@@ -1,0 +1,39 @@
+//! A faulty device never yields draws: the run moves to the CPU, or fails with the cause.
+
+use gpu_hmc::error::Error;
+use gpu_hmc::exec::{Device, Fault};
+use gpu_hmc::run::{self, DeviceChoice, Settings};
+
+use crate::support::{EIGHT_SCHOOLS, assert_right, built_in, has_note, settings};
+
+const FAULTS: [(Fault, &str); 4] = [
+    (Fault::DeviceLost, "lost"),
+    (Fault::OutOfMemory, "memory"),
+    (Fault::CutShort, "cut short"),
+    (Fault::LoopCap, "caps"),
+];
+
+#[test]
+#[ignore = "needs a wgpu adapter"]
+fn under_auto_a_run_survives_each_fault_in_each_phase() {
+    let model = built_in("eight_schools");
+    // Each block of draws takes a dispatch, so the last of these comes while sampling.
+    let settings = Settings { device: DeviceChoice::Auto, warmup: Some(100), draws: Some(20_000), ..settings() };
+    for ((fault, cause), dispatch) in FAULTS.into_iter().cycle().zip([0, 1, 4, 25, 25, 9, 26, 2]) {
+        let fit =
+            run::sample_on(Device::gpu().unwrap().with_fault(fault, dispatch), &model, &settings, &mut ()).unwrap();
+        assert!(fit.record.device.kind == "cpu" && has_note(&fit, cause), "{fault:?}: {:?}", fit.record.notes);
+        assert_eq!((fit.record.warmup, fit.draws.len()), (100, 20_000));
+        assert_right(&fit, &EIGHT_SCHOOLS);
+    }
+}
+
+#[test]
+#[ignore = "needs a wgpu adapter"]
+fn on_a_named_device_each_fault_ends_the_run_with_its_cause() {
+    let (model, settings) = (built_in("eight_schools"), Settings { device: DeviceChoice::Gpu, ..settings() });
+    for (fault, cause) in FAULTS {
+        let outcome = run::sample_on(Device::gpu().unwrap().with_fault(fault, 3), &model, &settings, &mut ());
+        assert!(matches!(outcome, Err(Error::Device(message)) if message.contains(cause)), "{fault:?}");
+    }
+}

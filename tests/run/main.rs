@@ -1,0 +1,11 @@
+//! Whole runs: right answers, honest verdicts, and recovery from what goes wrong.
+
+mod calibration;
+mod cases;
+mod course;
+mod faults;
+mod precision;
+mod resume;
+mod support;
+mod verdict;
+mod warmup;

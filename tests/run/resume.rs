@@ -1,0 +1,60 @@
+//! A stored run goes on to the draws that it would have made.
+
+use std::path::Path;
+
+use gpu_hmc::error::Error;
+use gpu_hmc::output::{self, Target};
+use gpu_hmc::run::{self, Phase, SamplerChoice, Settings};
+
+use crate::course::Impatient;
+use crate::support::{built_in, compile, sample, settings};
+
+fn storing(path: &Path, resume: bool, settings: &Settings) -> Settings {
+    Settings { output: Some(Target { resume, ..Target::new(path) }), ..settings.clone() }
+}
+
+const PROGRAM: &str = "parameters { real<lower=0> x; vector[2] y; } model { x ~ gamma(9, 3); y ~ normal(x, 1); }
+    generated quantities { real z = normal_rng(x, 1); }";
+
+#[test]
+fn an_interrupted_run_resumes_to_the_same_draws() {
+    let model = compile(PROGRAM, "{}");
+    let variants = [
+        Settings { target_ess: 60_000.0, ..settings() },
+        Settings { draws: Some(5000), thin: Some(3), chains: Some(3), ..settings() },
+        Settings { draws: Some(5000), sampler: SamplerChoice::Rwmh, ..settings() },
+    ];
+    for settings in variants {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("fit.zarr");
+        let whole = sample(&model, &settings);
+        let part =
+            run::sample(&model, &storing(&path, false, &settings), &mut Impatient::new(Phase::Sampling)).unwrap();
+        assert!(part.draws.len() < whole.draws.len());
+        let resumed = sample(&model, &storing(&path, true, &settings));
+        assert!(resumed.draws == whole.draws && resumed.problems == whole.problems);
+        assert!(output::read(&[path], usize::MAX).unwrap().draws == whole.draws);
+    }
+}
+
+#[test]
+fn a_finished_run_is_extended_but_not_changed() {
+    let (model, folder) = (built_in("eight_schools"), tempfile::tempdir().unwrap());
+    let path = folder.path().join("fit.zarr");
+    let of = |draws| Settings { draws: Some(draws), warmup: Some(100), ..settings() };
+    sample(&model, &storing(&path, false, &of(50)));
+    assert!(sample(&model, &storing(&path, true, &of(120))).draws == sample(&model, &of(120)).draws);
+    let changed = storing(&path, true, &Settings { seed: Some(2), ..of(200) });
+    assert!(
+        matches!(run::sample(&model, &changed, &mut ()), Err(Error::Settings(message)) if message.contains("seed"))
+    );
+}
+
+#[test]
+fn stored_draws_are_never_thinned() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("fit.zarr");
+    let (model, whole) = (compile(PROGRAM, "{}"), Settings { draws: Some(400), ..settings() });
+    let held = sample(&model, &storing(&path, false, &Settings { memory: 400_000, ..whole.clone() }));
+    assert!(held.draws.len() < 400 && output::read(&[path], usize::MAX).unwrap().draws == sample(&model, &whole).draws);
+}

@@ -1,0 +1,120 @@
+//! The verdict raises an alarm for each fault, and for nothing else.
+
+use gpu_hmc::draws::{Column, Draws, Role, Statistic};
+use gpu_hmc::fit::{Fit, Record, Source};
+use gpu_hmc::run::{self, BoundsChoice, Settings};
+use rand::SeedableRng;
+use rand_pcg::Pcg64;
+
+use crate::calibration::normal;
+use crate::support::{assert_right, built_in, compile, fatal, sample, settings};
+
+/// The verdict on made-up draws of one parameter, `x`, given as a function of the chain, the draw and fresh noise.
+fn judged(chains: usize, length: usize, value: impl Fn(usize, usize, f64) -> f64, edit: impl Fn(&mut Draws)) -> Fit {
+    let mut generator = Pcg64::seed_from_u64(1);
+    let mut draws = Draws::new(chains, 1);
+    draws.columns[0] = (0..chains * length).map(|at| value(at % chains, at / chains, normal(&mut generator))).collect();
+    draws.statistics.fill(vec![0.0; chains * length]);
+    draws.statistics[Statistic::LogDensity as usize] = draws.columns[0].iter().map(|x| -x * x / 2.0).collect();
+    draws.statistics[Statistic::AcceptRate as usize].fill(0.8);
+    edit(&mut draws);
+    let columns = vec![Column { name: "x".into(), role: Role::Parameter, integer: false }];
+    let superchains = (0..chains).map(|chain| chain as u32 % 16).collect();
+    let record = Record { chains, iterations: length, superchains, accept_rate: 0.8, ..Record::default() };
+    let fit = Fit::new(Source { columns, ..Source::default() }, record, draws);
+    Fit { problems: run::judge(&fit), ..fit }
+}
+
+#[test]
+fn a_few_divergences_in_a_million_transitions_are_no_problem() {
+    let diverge = |draws: &mut Draws| draws.statistics[Statistic::Diverging as usize][..5].fill(1.0);
+    assert_eq!(judged(4096, 250, |_, _, noise| noise, diverge).problems, []);
+}
+
+#[test]
+fn a_few_chains_frozen_far_away_are_caught_though_r_hat_is_low() {
+    let fit = judged(4096, 100, |chain, _, noise| if chain < 4 { 50.0 } else { noise }, |_| ());
+    assert!(fit.summary[0].rhat < 1.01 && fit.summary[0].rhat_nested < 1.01);
+    assert!(fatal(&fit, &["stuck"]).contains("4 of 4096 chains keep `x` above"));
+}
+
+#[test]
+fn a_mode_that_two_chains_found_is_caught() {
+    let fit = judged(4096, 50, |chain, _, noise| if chain < 2 { noise - 9.0 } else { noise }, |_| ());
+    assert!(fatal(&fit, &["modes"]).contains("2 of 4096 chains keep `x` below"));
+}
+
+#[test]
+fn superchains_that_remember_their_start_are_caught() {
+    let fit = judged(1024, 20, |chain, _, noise| noise + (chain % 16) as f64 / 16.0, |_| ());
+    assert!(fatal(&fit, &["rhat"]).contains("nested R-hat"));
+}
+
+#[test]
+fn a_bias_that_all_chains_share_is_caught_as_it_decays() {
+    let fit = judged(4096, 40, |_, draw, noise| noise + 0.2 * 0.9_f64.powi(draw as i32), |_| ());
+    assert!(fit.summary[0].rhat_nested < 1.01);
+    assert!(fatal(&fit, &["drift"]).contains("`x`"));
+}
+
+#[test]
+fn a_mode_of_equal_mass_is_never_dropped_however_low_or_rarely_found() {
+    let programs = [
+        // One start in sixteen falls to the right of the divide.
+        "parameters { real x; } model { target += log_sum_exp(normal_lpdf(x | -3.25, 0.1), normal_lpdf(x | 6.75, 0.1)); }",
+        // The wider mode's density is lower by e^46.
+        "parameters { vector[20] x; } model {
+            target += log_sum_exp(normal_lpdf(x[1] | -30, 1) + normal_lpdf(x[2:] | 0, 0.5),
+                                  normal_lpdf(x[1] | 30, 1) + normal_lpdf(x[2:] | 0, 5.6)); }",
+    ];
+    for program in programs {
+        let fit = sample(&compile(program, "{}"), &Settings { chains: Some(1024), ..settings() });
+        assert!(fatal(&fit, &["modes"]).contains("`x"), "{program}");
+    }
+}
+
+#[test]
+fn a_funnel_is_flagged_with_its_scale_parameter_and_the_remedy() {
+    for (model, scale) in [("funnel", "`v`"), ("eight_schools_centered", "`tau`")] {
+        let fit = sample(&built_in(model), &settings());
+        let message = fatal(&fit, &["funnel", "divergences"]);
+        assert!(message.contains(scale) && message.contains("non-centred"), "{message}");
+    }
+}
+
+#[test]
+fn the_flat_prior_schools_are_right_or_flagged_under_each_treatment_of_bounds() {
+    for bounds in [BoundsChoice::Transform, BoundsChoice::Bounce, BoundsChoice::Reject] {
+        let fit = sample(&built_in("eight_schools_flat"), &Settings { bounds, ..settings() });
+        if fit.converged() {
+            assert_right(&fit, &[("mu", 7.932, 5.178)]);
+            // The density at the median is about 0.08.
+            let tau = fit.summary_of("tau").unwrap();
+            assert!((tau.q50 - 5.239).abs() < 5.0 * 0.5 / (0.08 * tau.ess_bulk.sqrt()), "{bounds:?}: {tau:?}");
+        }
+    }
+}
+
+#[test]
+fn an_improper_posterior_is_flagged() {
+    let programs = [
+        "parameters { real x; real y; } model { x ~ std_normal(); }",
+        "parameters { real a; real b; } model { a + b ~ std_normal(); }",
+        "parameters { real b; } model { 1 ~ bernoulli_logit(b); }",
+        "parameters { real<lower=0> s; } model { }",
+    ];
+    for program in programs {
+        for chains in [4, 32] {
+            let settings = Settings { max_gradients: 100_000, chains: Some(chains), ..settings() };
+            assert!(!sample(&compile(program, "{}"), &settings).converged(), "{program}");
+        }
+    }
+}
+
+#[test]
+fn too_few_draws_are_flagged() {
+    for draws in [1, 3, 10] {
+        let fit = sample(&built_in("eight_schools"), &Settings { draws: Some(draws), ..settings() });
+        fatal(&fit, &["ess"]);
+    }
+}
