@@ -7,6 +7,10 @@ mod fit;
 mod model;
 mod threads;
 
+/// As in the command, where it saves a third of a short run.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[pyo3::pymodule]
 mod _core {
     use std::ffi::OsString;
