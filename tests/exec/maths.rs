@@ -98,6 +98,21 @@ fn powers_are_accurate(device: &Device) {
     }
 }
 
+#[test]
+fn every_cpu_target_gives_the_same_bits() {
+    let expression =
+        "real_exp(x) * real_log1p(y) + real_pow(abs(y), x) - real_inv_logit(x) * real_log(y) + real_sin(x)";
+    for precision in crate::PRECISIONS {
+        let x = points(precision);
+        let y: Vec<f64> = x.iter().rev().copied().collect();
+        let bits = |device| {
+            evaluate(device, precision, expression, &x, &y).into_iter().map(|z| (!z.is_nan()).then(|| z.to_bits()))
+        };
+        let targets = Device::cpu_targets();
+        assert!(targets.iter().all(|target| bits(target).eq(bits(&targets[0]))), "{precision}");
+    }
+}
+
 fn conversions_round_and_saturate(device: &Device) {
     let x = [0.0, 0.75, -0.75, 1.5, -2.5, 16_777_216.0, 3e9, -1e9, 1e20, -1e20].map(|x| rounded(x, Precision::F32));
     for precision in precisions(device) {

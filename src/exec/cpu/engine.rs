@@ -20,15 +20,9 @@ impl Target {
 
     /// Those that this processor has, best first.
     pub(in crate::exec) fn available() -> Vec<Self> {
-        let mut targets = Vec::new();
-        #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
-            let avx512 = is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512dq");
-            targets.extend(avx512.then_some(Self { vector_bytes: Some(64) }));
-            targets.push(Self { vector_bytes: Some(32) });
-        }
-        targets.push(Self::PORTABLE);
-        targets
+        let native =
+            [64, 32].into_iter().filter(|&bytes| has_vectors(bytes)).map(|bytes| Self { vector_bytes: Some(bytes) });
+        native.chain([Self::PORTABLE]).collect()
     }
 
     /// The best, or the one that the environment variable `GPU_HMC_SIMD` names.
@@ -44,6 +38,17 @@ impl Target {
             None => "portable",
         }
     }
+}
+
+#[cfg(target_arch = "x86_64")]
+fn has_vectors(bytes: usize) -> bool {
+    let avx512 = is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512dq");
+    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && (bytes == 32 || avx512)
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn has_vectors(_: usize) -> bool {
+    false
 }
 
 pub(super) enum Engine {
