@@ -29,7 +29,7 @@ pub use settings::{Adapt, BoundsChoice, DeviceChoice, Init, MetricChoice, Sample
 pub use verdict::judge;
 
 use crate::error::{Error, Result};
-use crate::exec::Device;
+use crate::exec::{Device, Precision};
 use crate::fit::Fit;
 use crate::model::{Model, Options};
 use chains::Chains;
@@ -100,5 +100,10 @@ fn prepare<'a>(
     started: Instant,
 ) -> Result<Chains<'a>> {
     let config = chains::config(settings, state.sampler, state.precision, state.chains, state.seed);
-    Chains::new(model, settings, watch::Watch::new(observer, settings, state.chains, started), device, config)
+    let watch = watch::Watch::new(observer, settings, state.chains, started);
+    // The kernels that are needed later load meanwhile, on a thread that would be idle.
+    rayon::in_place_scope(|scope| {
+        scope.spawn(|_| _ = model.preload(config.precision == Precision::F32));
+        Chains::new(model, settings, watch, device, config)
+    })
 }

@@ -40,7 +40,8 @@ pub(super) fn rescue_starts(chains: &mut Chains, positions: &[f64], failed: &[us
     if !is_on_trial(chains) {
         return Ok(false);
     }
-    let exact = evaluate(chains, positions, &failed[..failed.len().min(COMPARED)])?;
+    let chosen = &failed[..failed.len().min(COMPARED)];
+    let exact = evaluate(chains, &select(positions, chains.count(), chosen), chosen.len())?;
     let rescued = exact.log_density.iter().any(|&log_density| log_density > HOPELESS);
     Ok(rescued && suspect(chains, "f32 rejects initial points that f64 accepts")?)
 }
@@ -73,7 +74,8 @@ fn shortfall(chains: &mut Chains) -> Result<Option<(String, f64)>> {
     // Chains that are still far out say nothing about errors in the bulk.
     let cutoff = if count >= 2 * COMPARED { quantile(&rough.log_densities, 0.5) } else { f64::NEG_INFINITY };
     let chosen: Vec<usize> = (0..count).filter(|&chain| rough.log_densities[chain] >= cutoff).take(COMPARED).collect();
-    let exact = evaluate(chains, &rough.positions, &chosen)?;
+    let points = select(&rough.positions, count, &chosen);
+    let exact = evaluate(chains, &points, chosen.len())?;
     let paired = || chosen.iter().copied().enumerate();
 
     let errors: Vec<f64> = paired().map(|(k, chain)| rough.log_densities[chain] - exact.log_density[k]).collect();
@@ -91,11 +93,17 @@ fn shortfall(chains: &mut Chains) -> Result<Option<(String, f64)>> {
     let measurable = chains.config().sampler != Sampler::Rwmh && metric != Metric::Unit;
     let gradient = if measurable { mean(paired().map(whitened)).sqrt() } else { 0.0 };
 
-    // The slope's size is one over the width that a coordinate has when the others are held still.
+    // Over one spacing of f32, the slope changes by the spacing over the square of the width that a coordinate has when
+    // the others are held still. This holds even when rounding has put every chain on one point.
+    let nudge =
+        |at: usize| points[at] * Precision::F32.epsilon() * if (at * at / 3).is_multiple_of(2) { 0.5 } else { -0.5 };
+    let moved = (0..points.len()).map(|at| points[at] + if at < exact.gradient.len() { nudge(at) } else { 0.0 });
+    let beside = evaluate(chains, &moved.collect::<Vec<_>>(), chosen.len())?;
     let spacing = |index: usize| {
-        let slope = mean(exact.gradient[index * chosen.len()..][..chosen.len()].iter().map(|slope| slope * slope));
-        let magnitude = mean(chosen.iter().map(|&chain| rough.positions[index * count + chain].abs()));
-        0.3 * magnitude * Precision::F32.epsilon() * slope.sqrt()
+        let bends = (index * chosen.len()..)
+            .take(chosen.len())
+            .map(|at| nudge(at) * (beside.gradient[at] - exact.gradient[at]));
+        0.5 * quantile(&bends.map(f64::abs).collect::<Vec<_>>(), 0.5).sqrt()
     };
     let resolution = (0..dimension).map(spacing).fold(0.0, f64::max);
 
@@ -109,11 +117,14 @@ fn shortfall(chains: &mut Chains) -> Result<Option<(String, f64)>> {
     }))
 }
 
-/// The model in f64 at the positions of the chosen chains, less the constant that kernels leave out.
-fn evaluate(chains: &Chains, positions: &[f64], chosen: &[usize]) -> Result<Evaluation> {
-    let rows = positions.chunks(chains.count());
-    let points: Vec<f64> = rows.flat_map(|row| chosen.iter().map(|&chain| row[chain])).collect();
-    let mut exact = chains.model.evaluate(&Device::cpu(), Precision::F64, &points, chosen.len())?;
+/// The positions of the chosen chains, out of `count`.
+fn select(positions: &[f64], count: usize, chosen: &[usize]) -> Vec<f64> {
+    positions.chunks(count).flat_map(|row| chosen.iter().map(|&chain| row[chain])).collect()
+}
+
+/// The model in f64 at `count` points, less the constant that kernels leave out.
+fn evaluate(chains: &Chains, points: &[f64], count: usize) -> Result<Evaluation> {
+    let mut exact = chains.model.evaluate(&Device::cpu(), Precision::F64, points, count)?;
     exact.log_density.iter_mut().for_each(|value| *value -= chains.model.density_offset());
     Ok(exact)
 }

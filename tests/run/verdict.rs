@@ -68,7 +68,7 @@ fn a_mode_of_equal_mass_is_never_dropped_however_low_or_rarely_found() {
                                   normal_lpdf(x[1] | 30, 1) + normal_lpdf(x[2:] | 0, 5.6)); }",
     ];
     for program in programs {
-        let fit = sample(&compile(program, "{}"), &Settings { chains: Some(1024), ..settings() });
+        let fit = sample(&compile(program, "{}"), &Settings { chains: Some(256), max_gradients: 5000, ..settings() });
         assert!(fatal(&fit, &["modes"]).contains("`x"), "{program}");
     }
 }
@@ -76,7 +76,7 @@ fn a_mode_of_equal_mass_is_never_dropped_however_low_or_rarely_found() {
 #[test]
 fn a_funnel_is_flagged_with_its_scale_parameter_and_the_remedy() {
     for (model, scale) in [("funnel", "`v`"), ("eight_schools_centered", "`tau`")] {
-        let fit = sample(&built_in(model), &settings());
+        let fit = sample(&built_in(model), &Settings { max_gradients: 200_000, ..settings() });
         let message = fatal(&fit, &["funnel", "divergences"]);
         assert!(message.contains(scale) && message.contains("non-centred"), "{message}");
     }
@@ -109,6 +109,13 @@ fn an_improper_posterior_is_flagged() {
             assert!(!sample(&compile(program, "{}"), &settings).converged(), "{program}");
         }
     }
+}
+
+#[test]
+fn a_parameter_too_fine_for_f64_is_flagged() {
+    let model =
+        compile("parameters { real<offset=1e20> x; real y; } model { x ~ normal(1e20, 1); y ~ std_normal(); }", "{}");
+    assert!(!sample(&model, &Settings { max_gradients: 20_000, ..settings() }).converged());
 }
 
 #[test]

@@ -13,6 +13,10 @@ const FATAL_RATE: f64 = 0.01;
 /// The share of the draws that makes an edge, and the share of the usual acceptance under which it is impassable.
 const EDGE: (f64, f64) = (0.01, 0.4);
 const STRICT_EDGE: (f64, f64) = (0.002, 0.6);
+/// An acceptance rate that only very small steps give, and what an edge and the divergence rate must then stay within.
+const CAUTIOUS: f64 = 0.965;
+const CAUTIOUS_EDGE: f64 = 0.7;
+const CAUTIOUS_RATE: f64 = 1e-4;
 const FEWEST_AT_EDGE: usize = 20;
 /// How many tails are examined.
 const SUSPECTS: usize = 8;
@@ -50,6 +54,10 @@ pub(super) fn funnel(evidence: &Evidence) -> Option<Problem> {
     // Where the energy is explored slowly, so are the tails, and a thinner edge can hide as much.
     let strict = evidence.e_bfmi < LEAST_E_BFMI && !["rmhmc", "rwmh"].contains(&evidence.record.sampler.as_str());
     let (share, least) = if strict { STRICT_EDGE } else { EDGE };
+    // The more precision the draws claim, the less mass they may miss. And when steps are so small that almost all
+    // proposals pass, an edge that still rejects a fair part of them is a steep one.
+    let ess = evidence.parameters().map(Quantity::ess).fold(f64::INFINITY, f64::min);
+    let (share, least) = (share.min(0.4 / ess.sqrt()), if usual > CAUTIOUS { CAUTIOUS_EDGE } else { least });
     let size = ((share * acceptances.len() as f64) as usize).max(FEWEST_AT_EDGE);
     if acceptances.len() < 20 * size {
         return None;
@@ -105,7 +113,8 @@ pub(super) fn divergences(evidence: &Evidence) -> Option<Problem> {
         _ => (diverged.len() as u64, flags.len()),
     };
     let rate = count as f64 / total as f64;
-    if count == 0 || rate <= WARNING_RATE {
+    let persistent = record.accept_rate > CAUTIOUS && rate > CAUTIOUS_RATE && count >= 3;
+    if count == 0 || (rate <= WARNING_RATE && !persistent) {
         return None;
     }
     let tails = evidence.parameters().flat_map(|quantity| {
@@ -126,5 +135,7 @@ pub(super) fn divergences(evidence: &Evidence) -> Option<Problem> {
         None => ", in no one place. A higher --target-accept would make them rarer.".into(),
     };
     let message = format!("{count} of {total} transitions ({:.2}%) diverged{advice}", 100.0 * rate);
-    Some(Kind::Divergences.problem(rate > FATAL_RATE, culprit.map(|((quantity, _), _)| quantity), message))
+    // Those that survive very small steps at the low end of a parameter mark a neck, however rare they are.
+    let fatal = rate > FATAL_RATE || (persistent && culprit.is_some_and(|((_, low), _)| low));
+    Some(Kind::Divergences.problem(fatal, culprit.map(|((quantity, _), _)| quantity), message))
 }

@@ -121,11 +121,7 @@ pub fn judge(fit: &Fit) -> Vec<Problem> {
 pub(super) fn examine(columns: &[Column], draws: &Draws, summary: &[Summary], record: &Record) -> Verdict {
     let all = columns.iter().zip(&draws.columns).zip(summary);
     let all = all.map(|((column, values), summary)| Quantity { name: &column.name, column, values, summary });
-    let varies = |Quantity { column, summary, .. }: &Quantity| {
-        let noise = if column.role == Role::Parameter { 0.0 } else { 1.0 };
-        let constant = summary.max - summary.min <= ROUNDING * summary.mean.abs().max(noise);
-        !constant || summary.non_finite > 0
-    };
+    let varies = |quantity: &Quantity| !is_constant(quantity.column, quantity.summary);
     let e_bfmi = e_bfmi(draws.statistic(Statistic::Energy), draws.chains);
     let evidence = Evidence { draws, record, e_bfmi, quantities: all.filter(varies).collect() };
     let (rhat, remembers) = agreement::rhat(&evidence);
@@ -133,6 +129,7 @@ pub(super) fn examine(columns: &[Column], draws: &Draws, summary: &[Summary], re
     let (ess, least_ess) = ess(&evidence);
     let found = [
         not_finite(&evidence),
+        frozen(&evidence, columns, summary),
         apart::modes(&evidence),
         apart::stuck(&evidence),
         edges::funnel(&evidence),
@@ -159,6 +156,30 @@ fn not_finite(evidence: &Evidence) -> Option<Problem> {
     };
     let message = format!("`{name}` is infinite or NaN in {count} of {total} draws. {advice}");
     Some(Kind::NotFinite.problem(fatal, Some(quantity), message))
+}
+
+/// A constraint can make a column constant, but never leaves fewer that vary than there are free coordinates.
+fn frozen(evidence: &Evidence, columns: &[Column], summary: &[Summary]) -> Option<Problem> {
+    let is_continuous = |column: &Column| column.role == Role::Parameter && !column.integer;
+    let varying = evidence.quantities.iter().filter(|quantity| is_continuous(quantity.column)).count();
+    if varying >= evidence.record.inverse_metric.len() {
+        return None;
+    }
+    let still =
+        columns.iter().zip(summary).filter(|(column, summary)| is_continuous(column) && is_constant(column, summary));
+    // The constants of a constraint are 0 or 1.
+    let (column, _) = still.min_by_key(|(_, summary)| summary.mean == 0.0 || summary.mean == 1.0)?;
+    let message = format!(
+        "`{}` has the same value in every draw. Its spread may be too small beside its size for floating point: shift \
+         or rescale it.",
+        column.name
+    );
+    Some(Problem { column: Some(column.name.clone()), ..Kind::Stuck.problem(true, None, message) })
+}
+
+fn is_constant(column: &Column, summary: &Summary) -> bool {
+    let noise = if column.role == Role::Parameter { 0.0 } else { 1.0 };
+    summary.non_finite == 0 && summary.max - summary.min <= ROUNDING * summary.mean.abs().max(noise)
 }
 
 fn ess(evidence: &Evidence) -> (Option<Problem>, f64) {

@@ -173,7 +173,9 @@ impl Warmup<'_, '_> {
             tuning.reach *= 1.5;
         }
         // The widest coordinate may only span separate modes, so length is earned a little at a time.
-        let steps = (3.0 * window.mean_steps()).max(32.0).min(f64::from(1u32 << self.chains.settings.max_depth) / 2.0);
+        let growth = if mixing.elasticity < 0.5 { 1.0 } else { 2.5 };
+        let steps =
+            (growth * window.mean_steps()).max(32.0).min(f64::from(1u32 << self.chains.settings.max_depth) / 2.0);
         let turn = knob("TURN", QUARTER_TURN) * widest.max(1.0);
         tuning.length = (tuning.reach * turn).min(steps * tuning.step_size);
         if window.share(Ending::Outside) > WALL_RATE {
