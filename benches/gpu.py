@@ -34,7 +34,7 @@ def main() -> None:
     print("|---|---|---|---|---|---|---|")
     for model in options.models:
         ours = ["--model", model, "--chains", options.chains, "--device", "gpu", "--json"]
-        rate = output_of(binary, "bench", *ours)["runs"][0]["gradients_per_second"]
+        rate = output_of(binary, "bench", *ours, "--steps", 16)["runs"][0]["gradients_per_second"]
         times = []
         for seed in (1, 2, 3):
             start = time.perf_counter()

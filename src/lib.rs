@@ -17,6 +17,11 @@ pub mod run;
 pub mod stan;
 pub mod trace;
 
+pub use error::{Error, Result};
+pub use fit::Fit;
+pub use model::{Model, Options};
+pub use run::{Settings, sample};
+
 #[cfg(doctest)]
 #[doc = include_str!("../docs/library.md")]
 struct LibraryGuide;

@@ -247,6 +247,9 @@ pub(super) struct Bench {
     /// The samplers to sweep
     #[arg(long, value_delimiter = ',', default_value = "hmc")]
     pub sampler: Vec<SamplerChoice>,
+    /// Leapfrog steps in each HMC transition [default: adapted]
+    #[arg(long, value_name = "N")]
+    pub steps: Option<usize>,
     /// About how long to sample for each figure, after warm-up
     #[arg(long, value_name = "X", default_value_t = 0.25, value_parser = seconds)]
     pub seconds: f64,

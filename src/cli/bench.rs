@@ -27,7 +27,8 @@ pub(super) fn run(options: &Bench) -> Result<()> {
     for &sampler in &options.sampler {
         for &chains in if options.chains.is_empty() { usual } else { &options.chains } {
             let (chains, seed) = (Some(chains), Some(options.seed));
-            let settings = Settings { chains, sampler, device, precision, seed, ..Settings::default() };
+            let settings =
+                Settings { chains, steps: options.steps, sampler, device, precision, seed, ..Settings::default() };
             settings.validate().map_err(Error::Settings)?;
             sweep.push(settings);
         }

@@ -166,7 +166,9 @@ impl Model {
         match (device.kind(), asked) {
             (DeviceKind::Cpu, _) => 1,
             (_, Some(team)) => team.clamp(1, 256).next_power_of_two(),
-            (DeviceKind::Gpu, None) if !self.solo.straight_line => self.solo.cost.best_team(self.dimension(), chains),
+            (DeviceKind::Gpu, None) if !self.solo.straight_line => {
+                self.solo.cost.best_team(self.dimension(), self.solo.work_slots, chains)
+            }
             _ => 1,
         }
     }

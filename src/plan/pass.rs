@@ -57,7 +57,7 @@ impl PassWriter<'_> {
         let (graph, is_single) = (&body.graph, rows.is_single());
         let gathers =
             |(_, effect, _): &(_, Effect, _)| matches!(effect, Effect::Add(at) if at.access != Access::Direct);
-        let is_serial = self.team == 1 || is_single || body.effects.iter().any(gathers);
+        let is_serial = self.team == 1 || is_single || rows.is_recurrent || body.effects.iter().any(gathers);
         let from_data = depends_on_data_alone(body);
         let totals = |needed: &[bool]| -> Vec<(usize, Real)> {
             let total = |node: usize| if let Some(Leaf::Total(of)) = body.leaf(node) { Some((node, of)) } else { None };

@@ -16,6 +16,9 @@ const SUMMATION_BLOCK: usize = 512;
 /// A run is worth its overhead with this many rows for each invocation.
 const SHORTEST_RUN: usize = 8;
 
+/// A recurrence with fewer rows than this at a level is quicker for one member of a team than with a barrier at each.
+pub const NARROWEST_SHARED_LEVEL: usize = 3;
+
 /// A template whose rows are in running order.
 pub struct Loop {
     pub template: Template,
@@ -79,8 +82,9 @@ impl Schedule {
                 let end = bounds[bounds.len() - 1] + count;
                 // One invocation takes a run's rows in order, so narrow levels need not be told apart.
                 let widths = &schedule.level_widths[index];
-                let is_narrow = widths.len() > 1 && widths.len() * SHORTEST_RUN > template.rows();
-                if team == 1 && is_narrow && runs.last().is_some_and(|run| run.0 == index) {
+                let least = if team == 1 { SHORTEST_RUN } else { NARROWEST_SHARED_LEVEL };
+                let is_narrow = widths.len() > 1 && widths.len() * least > template.rows();
+                if is_narrow && runs.last().is_some_and(|run| run.0 == index) {
                     bounds.pop();
                     *is_recurrent = true;
                 } else {

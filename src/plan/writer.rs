@@ -9,7 +9,7 @@ use super::body::{Columns, Pass};
 use super::cut::Cuts;
 use super::pass::PassWriter;
 use super::rows::{Rows, Sink, Token};
-use super::schedule::{Run, Schedule};
+use super::schedule::{NARROWEST_SHARED_LEVEL, Run, Schedule};
 use super::slots::{Frame, Slots};
 use super::tables::Tables;
 use super::{Code, Cost, SUPPORT};
@@ -171,7 +171,12 @@ impl Writer {
             return None;
         }
         let is_serial = |token: &Token| matches!(token, Token::Gather(_) | Token::Apply(Op::Routine(_), _));
-        cost.add(text.row_cost, &folded.schedule.level_widths[index], template.tokens.iter().any(is_serial));
+        let widths = &folded.schedule.level_widths[index];
+        let is_narrow = rows.is_recurrent && widths.len() * NARROWEST_SHARED_LEVEL > template.rows();
+        match is_narrow || template.tokens.iter().any(is_serial) {
+            true => cost.add(text.row_cost * template.rows() as u64, &[1]),
+            false => cost.add(text.row_cost, widths),
+        }
         if !self.functions.contains_key(&text.statements) {
             let name = format!("rows_{}", self.functions.len());
             self.function(&format!("{name}(run: u32)"), &text.statements);

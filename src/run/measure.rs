@@ -8,11 +8,14 @@ use crate::diagnostics::summarize;
 
 use crate::error::{Error, Result};
 use crate::fit::DeviceUsed;
+use crate::kernel::{Advance, Block};
 use crate::model::Model;
 
 /// The bytes of draws, and the most and fewest draws of each chain, from which the ESS of a draw is estimated.
 const ESS_BYTES: usize = 256 << 20;
 const ESS_DRAWS: (usize, usize) = (20, 400);
+
+const LONGEST_ADVANCE: usize = 1 << 16;
 
 /// What [`measure`] found. Rates count all chains, after warm-up.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,15 +28,15 @@ pub struct Throughput {
     pub precision: String,
     /// The number of chains.
     pub chains: usize,
-    /// Gradients, with the integrator and the accept step, and with each draw's copy to the host.
+    /// Gradients, with the integrator and the accept step. No draws are recorded.
     pub gradients_per_second: f64,
-    /// The least bulk ESS over the unconstrained parameters.
+    /// The least bulk ESS over the unconstrained parameters, with each draw copied to the host.
     pub ess_per_second: f64,
     /// Compiling the model and its kernel.
     pub compile_seconds: f64,
 }
 
-/// Warms up as [`sample`](super::sample) would, then times transitions for about `seconds`.
+/// Warms up as [`sample`](super::sample) would, then times transitions for about `seconds`, half with their draws and half without.
 pub fn measure(model: &Model, settings: &Settings, seconds: f64) -> Result<Throughput> {
     settings.validate().map_err(Error::Settings)?;
     let recompiled = super::with_bounds(model, settings)?;
@@ -52,22 +55,28 @@ pub fn measure(model: &Model, settings: &Settings, seconds: f64) -> Result<Throu
     let (count, coordinates) = (chains.count(), chains.coordinates());
     let held = (ESS_BYTES / (size_of::<f64>() * count * (coordinates + 8))).clamp(ESS_DRAWS.0, ESS_DRAWS.1);
     let (mut columns, mut draws) = (vec![Vec::new(); coordinates], 0);
-    let (mut elapsed, mut gradients, mut iterations, mut length) = (0.0, 0, 0, ESS_DRAWS.0);
-    while elapsed < seconds || iterations == 0 {
-        let steps = tuning.steps(&chains, length);
-        let started = Instant::now();
-        let block = chains.advance(&tuning.advance(&steps), false)?;
-        elapsed += started.elapsed().as_secs_f64();
-        (gradients, iterations) = (gradients + block.gradients, iterations + block.iterations);
+    let mut time = |skip: usize, most: usize, take: &mut dyn FnMut(Block)| -> Result<f64> {
+        let (mut elapsed, mut iterations, mut length) = (0.0, 0, ESS_DRAWS.0);
+        while elapsed < seconds / 2.0 {
+            let steps = tuning.steps(&chains, length);
+            let started = Instant::now();
+            let block = chains.advance(&Advance { skip, ..tuning.advance(&steps) }, false)?;
+            elapsed += started.elapsed().as_secs_f64();
+            iterations += block.iterations;
+            take(block);
+            length = (((seconds / 2.0 - elapsed) / elapsed * iterations as f64) as usize).clamp(1, most);
+        }
+        Ok(elapsed)
+    };
+    let (mut iterations, mut gradients) = (0, 0);
+    let recording = time(0, (held / 4).max(1), &mut |block| {
+        iterations += block.iterations;
         for draw in block.draws().take(held - draws) {
-            columns
-                .iter_mut()
-                .zip(draw.positions().chunks(count))
-                .for_each(|(column, row)| column.extend_from_slice(row));
+            columns.iter_mut().zip(draw.positions().chunks(count)).for_each(|(all, row)| all.extend_from_slice(row));
             draws += 1;
         }
-        length = (((seconds - elapsed) / elapsed * iterations as f64) as usize).clamp(1, (held / 4).max(1));
-    }
+    })?;
+    let moving = time(usize::MAX, LONGEST_ADVANCE, &mut |block| gradients += block.gradients)?;
     let summary = summarize(&columns, count, &[]);
     let ess = summary.iter().map(|row| row.ess_bulk).fold(f64::NAN, f64::min);
     Ok(Throughput {
@@ -75,8 +84,8 @@ pub fn measure(model: &Model, settings: &Settings, seconds: f64) -> Result<Throu
         sampler: sampler_name(chains.config().sampler),
         precision: chains.config().precision.name().into(),
         chains: count,
-        gradients_per_second: gradients as f64 / elapsed,
-        ess_per_second: ess / draws as f64 * iterations as f64 / elapsed,
+        gradients_per_second: gradients as f64 / moving,
+        ess_per_second: ess / draws as f64 * iterations as f64 / recording,
         compile_seconds: model.compile_seconds() + chains.load_seconds,
     })
 }

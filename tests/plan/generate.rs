@@ -1,8 +1,8 @@
 //! Seeded programs with the structures that real models have: maps, indexing, products, sums, recurrences and loops.
 
 use gpu_hmc::graph::{self, Real, select};
+use rand::RngExt;
 use rand::seq::IndexedRandom;
-use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
 pub fn dimension(seed: u64) -> usize {
