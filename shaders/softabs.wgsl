@@ -1,9 +1,9 @@
-// The SoftAbs metric (Betancourt 2013): G = Q diag(l coth(SHARPNESS l)) Q^T, where Q diag(l) Q^T is the Hessian of
+// The SoftAbs metric (Betancourt 2013): G = Q diag(l coth l) Q^T, where Q diag(l) Q^T is the Hessian of
 // -log p in the coordinates that SCALE whitens. One invocation does all of it.
+//
+// So no eigenvalue of G is under 1, and G is never wider than the diagonal metric. The paper's far sharper floor makes G
+// nearly singular wherever an eigenvalue changes sign: with it, a banana and a Student t did not converge.
 
-// No eigenvalue of G is below the inverse of this, which is of the order of a whitened coordinate's curvature. A
-// sharper floor makes G nearly singular wherever an eigenvalue changes sign, and the implicit steps then fail.
-const SHARPNESS = 1.0;
 // Jacobi's method converges quadratically; from a cold start it takes about six sweeps.
 const MOST_SWEEPS = 16u;
 
@@ -52,7 +52,7 @@ fn diagonalise() {
         for (var q = 1u; q < DIMENSION; q++) {
             for (var p = 0u; p < q; p++) {
                 let size = abs(work(ROTATED + p * (DIMENSION + 1u))) + abs(work(ROTATED + q * (DIMENSION + 1u)));
-                let negligible = 4.0 * EPSILON * (size + 1.0 / SHARPNESS);
+                let negligible = 4.0 * EPSILON * (size + 1.0);
                 rotations += u32(jacobi_rotation(ROTATED, EIGENVECTORS, DIMENSION, p, q, negligible));
             }
         }
@@ -69,16 +69,15 @@ fn update_metric() {
     whiten_matrix(HESSIAN, -1.0);
     diagonalise();
     for (var r = 0u; r < DIMENSION; r++) {
-        let curvature = work(ROTATED + r * (DIMENSION + 1u));
-        let x = SHARPNESS * curvature;
+        let x = work(ROTATED + r * (DIMENSION + 1u));
         let square = x * x;
         let small = abs(x) < 0.05;
         let coth = 1.0 / real_tanh(select(x, real(1.0), small));
         let value_series = 1.0 + square * (1.0 / 3.0 - square * (1.0 / 45.0 - square * (2.0 / 945.0)));
         let slope_series = x * (2.0 / 3.0 - square * (4.0 / 45.0 - square * (12.0 / 945.0)));
         let bend = select(x * (coth * coth - 1.0), real(0.0), abs(x) > 20.0);
-        set_work(CURVATURES + r, curvature);
-        set_work(SOFTENED + r, select(x * coth, value_series, small) / SHARPNESS);
+        set_work(CURVATURES + r, x);
+        set_work(SOFTENED + r, select(x * coth, value_series, small));
         set_work(SLOPES + r, select(coth - bend, slope_series, small));
     }
 }

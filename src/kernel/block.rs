@@ -2,6 +2,7 @@
 
 use super::Record;
 use super::layout::{Row, Shape};
+use std::ops::Range;
 
 /// How a transition ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,8 +58,10 @@ pub struct Block {
     chains: usize,
     shape: Shape,
     record: Record,
-    /// `[draw][field][chain]`.
-    rows: Vec<f64>,
+    /// Each read-back, as `[draw][field][chain]`. Joining them would cost more than a small model's sampling does.
+    parts: Vec<Vec<f64>>,
+    /// The part that holds each draw, and where in it.
+    rows: Vec<(usize, Range<usize>)>,
 }
 
 impl Block {
@@ -66,20 +69,28 @@ impl Block {
         let counts = || vec![0; chains];
         let totals =
             Totals { acceptance: vec![0.0; chains], steps: counts(), divergences: counts(), saturations: counts() };
-        Self { iterations: 0, gradients: 0, totals, moments: None, chains, shape, record, rows: Vec::new() }
+        Self {
+            iterations: 0,
+            gradients: 0,
+            totals,
+            moments: None,
+            chains,
+            shape,
+            record,
+            parts: Vec::new(),
+            rows: Vec::new(),
+        }
     }
 
     pub(super) fn append(&mut self, rows: Vec<f64>) {
-        if self.rows.is_empty() {
-            self.rows = rows;
-        } else {
-            self.rows.extend(rows);
-        }
+        let (part, width) = (self.parts.len(), self.shape.row_slots(self.record) * self.chains);
+        self.rows.extend((0..rows.len()).step_by(width).map(|start| (part, start..start + width)));
+        self.parts.push(rows);
     }
 
     /// The recorded draws, in order.
     pub fn draws(&self) -> impl DoubleEndedIterator<Item = Draw<'_>> + ExactSizeIterator + Clone {
-        self.rows.chunks_exact(self.shape.row_slots(self.record) * self.chains).map(|row| Draw { block: self, row })
+        self.rows.iter().map(|(part, row)| Draw { block: self, row: &self.parts[*part][row.clone()] })
     }
 
     /// The mean acceptance probability over all chains and iterations.

@@ -1,6 +1,7 @@
 //! Where everything lives in a sampler kernel's memory. The shaders get every offset from here, as WGSL constants.
 
 use super::{Config, Ending, Record, Sampler};
+use crate::exec::DeviceKind;
 use std::fmt::{Debug, Write};
 use std::ops::Range;
 
@@ -79,6 +80,8 @@ pub(super) const SOLVE_TICKS: u32 = 24;
 
 /// Recorded rows take at most this many reals over all chains, unless one row needs more.
 const ROW_BUDGET: usize = 8 << 20;
+/// The same where a dispatch is cheap and no chain waits at its end: rows that are used again stay in the cache.
+const CACHED_ROW_BUDGET: usize = 1 << 17;
 /// More rows than this between read-backs would save nothing.
 const MOST_ROWS: usize = 256;
 
@@ -186,7 +189,7 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub fn new(config: &Config, shape: Shape, model_work: usize) -> Self {
+    pub fn new(config: &Config, shape: Shape, model_work: usize, device: DeviceKind) -> Self {
         let needs = Needs::of(config, shape);
         let vector = shape.dimension;
         let reals = [REALS, needs.reals].concat();
@@ -209,7 +212,9 @@ impl Layout {
         state.take_all(&[("PARKED_POINT", shape.point()), ("PARKED_WORK", parked)]);
         state.take_all(&needs.state);
         let widest = shape.row_slots(Record { positions: true, gradients: true, proposals: true, moments: false });
-        let room = (ROW_BUDGET / config.chains).min(MOST_ROWS * shape.row_slots(Record::POSITIONS)).max(widest);
+        let budget =
+            if device == DeviceKind::Cpu && config.sampler != Sampler::Nuts { CACHED_ROW_BUDGET } else { ROW_BUDGET };
+        let room = (budget / config.chains).min(MOST_ROWS * shape.row_slots(Record::POSITIONS)).max(widest);
         let rows = state.next..state.next + room;
 
         Self { shape, kept, own_scales, moments, rows, work_slots, words: KEY.end + words.len(), declarations: text }

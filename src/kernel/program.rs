@@ -53,7 +53,7 @@ impl Program {
         let shape = Shape { dimension: target.dimension, discrete: target.discrete };
         check(&config, shape, target.kernel.team)?;
         let mut kernel = target.kernel;
-        let layout = Layout::new(&config, shape, kernel.work_slots);
+        let layout = Layout::new(&config, shape, kernel.work_slots, device.kind());
         kernel.work_in_registers &=
             kernel.team == 1 && layout.work_slots <= REGISTER_SLOTS && config.sampler != Sampler::Rmhmc;
         kernel.work_slots = layout.work_slots;

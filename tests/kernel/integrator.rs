@@ -1,8 +1,8 @@
 //! The integrators reverse, are of second order, and never let a NaN through.
 
 use crate::support::*;
-use gpu_hmc::exec::Device;
-use gpu_hmc::kernel::{Advance, Ending, Integrator, Metric, Record, Sampler};
+use gpu_hmc::exec::{Device, Precision};
+use gpu_hmc::kernel::{Advance, Config, Ending, Integrator, Metric, Record, Sampler};
 
 const CHAINS: usize = 64;
 const PROPOSALS: Record = Record { proposals: true, ..Record::POSITIONS };
@@ -38,7 +38,12 @@ fn the_energy_error_falls_as_the_step_size_squared(device: &Device) {
     let chains = 1024;
     let positions = exact_draws(chains, skewed_from_uniforms);
     for (sampler, forms) in [(Sampler::Hmc, 4), (Sampler::Rmhmc, 2)] {
-        let mut ensemble = skewed_ensemble(device, config(sampler, chains), 1.0);
+        // In f32 the implicit steps are solved no more closely than these errors.
+        let precision = if sampler == Sampler::Rmhmc { Precision::F64 } else { Precision::F32 };
+        if precision == Precision::F64 && !device.has_f64() {
+            continue;
+        }
+        let mut ensemble = skewed_ensemble(device, Config { precision, ..config(sampler, chains) }, 1.0);
         for metric in metrics(chains).into_iter().take(forms) {
             ensemble.set_metric(metric).unwrap();
             // The same momenta and duration each time; only rises in energy lower the acceptance.

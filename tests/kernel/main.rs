@@ -20,6 +20,8 @@ macro_rules! on_both_executors {
 }
 
 mod adaptation;
+#[cfg(unix)]
+mod command;
 mod integrator;
 mod invariance;
 mod random;
