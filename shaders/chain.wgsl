@@ -7,7 +7,7 @@
 //   evaluate() -> real     call the model there,
 //   absorb(log_density)    use the result, and call `finish_transition` if that was the last of a transition.
 // Every member of a team holds the same private variables. The host generates their declarations, the layout
-// constants, `load_variables` and `save_variables`.
+// constants, `load_variables`, `save_variables`, `meet_walls` and `sweep_discrete`.
 
 fn scheduled_steps() -> u32 {
     return control(SCHEDULE + 2u * iteration);
@@ -116,7 +116,7 @@ fn open_chain() {
 
 fn close_chain() {
     team_sync();
-    if iteration < control(ITERATIONS) {
+    if !IN_STEP || iteration < control(ITERATIONS) {
         store_point(PARKED_POINT);
         for (var i = member(); i < PARKED_COUNT; i += TEAM) {
             set_state(PARKED_WORK + i, work(MOMENTUM + i));
@@ -127,33 +127,44 @@ fn close_chain() {
     }
 }
 
-fn take_tick() {
-    // The kept log density and gradient are stale after the host moves a chain, and after a Gibbs sweep.
-    if stale != 0u {
-        recall_position();
-        if control(SWEEP) != 0u {
-            sweep_discrete();
-        }
-    } else {
+// The kept log density and gradient are stale after the host moves a chain, and after a Gibbs sweep.
+fn before_model() {
+    if stale == 0u {
         propose();
+        return;
     }
-    let log_density = evaluate();
-    if stale != 0u {
-        keep(log_density);
-        stale = 0u;
-    } else {
+    recall_position();
+    if control(SWEEP) != 0u {
+        sweep_discrete();
+    }
+}
+
+fn after_model(log_density: real) {
+    if stale == 0u {
         absorb(log_density);
+        return;
     }
+    keep(log_density);
+    stale = 0u;
 }
 
 fn run() {
     open_chain();
     for (var tick = control(FIRST_TICK); tick < control(LAST_TICK); tick++) {
-        if iteration >= control(ITERATIONS) {
+        let unfinished = iteration < control(ITERATIONS);
+        if !any_chain(unfinished) {
             break;
         }
-        if ready(tick) {
-            take_tick();
+        let busy = IN_STEP || (unfinished && ready(tick));
+        // On a CPU the model runs for idle lanes too, which is faster than masking them.
+        if any_chain(busy) {
+            if busy {
+                before_model();
+            }
+            let log_density = evaluate();
+            if busy {
+                after_model(log_density);
+            }
         }
     }
     close_chain();

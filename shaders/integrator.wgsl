@@ -1,4 +1,4 @@
-// The leapfrog integrator on the position, gradient and momentum in `work`, and its walls.
+// The leapfrog integrator on the position, gradient and momentum in `work`.
 
 // An energy error past this is a divergence, as in Stan.
 const DIVERGENCE = 1000.0;
@@ -76,38 +76,6 @@ fn kick_and_drift(kick_size: real, drift_size: real) {
         drift_low_rank(drift_size);
     }
     meet_walls();
-}
-
-// Reflects coordinate i into its interval, as many times as it takes, turning its momentum round each time.
-fn bounce(i: u32) {
-    let lower = tuning(LOWER + i);
-    let upper = tuning(UPPER + i);
-    let position = work(POSITION + i);
-    let overshoot = max(lower - position, position - upper);
-    if overshoot > 0.0 {
-        let width = upper - lower;
-        let crossings = floor(overshoot / width);
-        let rest = min(max(overshoot - crossings * width, real(0.0)), width);
-        let turned = crossings == 2.0 * floor(0.5 * crossings);
-        set_work(POSITION + i, select(upper - rest, lower + rest, turned == (position < lower)));
-        set_work(MOMENTUM + i, select(work(MOMENTUM + i), -work(MOMENTUM + i), turned));
-    }
-}
-
-fn meet_walls() {
-    if BOUNCE {
-        for (var i = member(); i < DIMENSION; i += TEAM) {
-            bounce(i);
-        }
-    }
-    if REJECT {
-        var beyond = real(0.0);
-        for (var i = member(); i < DIMENSION; i += TEAM) {
-            let position = work(POSITION + i);
-            beyond = select(beyond, real(1.0), position < tuning(LOWER + i) || position > tuning(UPPER + i));
-        }
-        walls_crossed += u32(team_sum(beyond) > 0.0);
-    }
 }
 
 // Call before the gradient at a new point is used. A trajectory that the model rejects while its momentum is still

@@ -201,5 +201,7 @@ fn absorb(log_density: real) {
         stage += 1u;
     } else {
         finish_transition(Outcome(acceptance_sum / real(stage), kept_energy, stage, depth, ending));
+        // An idle lane still runs the model, which may be slow where a trajectory diverged.
+        recall_position();
     }
 }

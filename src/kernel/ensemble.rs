@@ -8,7 +8,6 @@ use super::{Config, KernelError, Metric, Program, ensure, ensure_length};
 use crate::exec::{Device, Executor};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
-use serde::{Deserialize, Serialize};
 
 /// Where the chains are. Vectors are `[coordinate][chain]`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -21,22 +20,11 @@ pub struct Points {
     pub log_densities: Vec<f64>,
 }
 
-/// All that an ensemble remembers between advances. It can be restored to any ensemble of the same model, seed and
-/// chain count, whatever the device, precision and sampler; where those are the same too, so are the draws that follow.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Snapshot {
-    /// As in [`Points`].
-    pub positions: Vec<f64>,
-    /// The metric.
-    pub metric: Metric,
-    /// The number of the next iteration.
-    pub iteration: u64,
-    /// The step sizes, then the state of their dual averaging.
-    step_state: Vec<f64>,
-}
-
 /// Chains of one model on one device. They start with a unit metric and unit step sizes, and must be given positions
 /// before they advance.
+///
+/// Positions, step sizes, the metric and the iteration number are all that it remembers, dual averaging aside. Given
+/// those, another ensemble with the same seed goes on to the same draws, or to within rounding on another device.
 pub struct Ensemble {
     program: Program,
     executor: Box<dyn Executor>,
@@ -172,25 +160,6 @@ impl Ensemble {
             Metric::PerChain(_) => Metric::PerChain(self.executor.read_state(self.program.layout.own_scales.clone())?),
             pooled => pooled.clone(),
         })
-    }
-
-    /// Saves the ensemble.
-    pub fn snapshot(&mut self) -> Result<Snapshot, KernelError> {
-        Ok(Snapshot {
-            positions: self.points()?.positions,
-            metric: self.metric()?,
-            iteration: self.iteration,
-            step_state: self.executor.read_state(STEP_STATE)?,
-        })
-    }
-
-    /// Goes on from `snapshot`.
-    pub fn restore(&mut self, snapshot: &Snapshot) -> Result<Points, KernelError> {
-        ensure_length("the saved step sizes", &snapshot.step_state, STEP_STATE.len() * self.chains())?;
-        self.set_metric(snapshot.metric.clone())?;
-        self.executor.write_state(STEP_STATE.start, &snapshot.step_state)?;
-        self.iteration = snapshot.iteration;
-        self.set_positions(&snapshot.positions)
     }
 
     /// Allows no dispatch more than `ticks` evaluations of the model. The draws do not change.

@@ -4,10 +4,11 @@ use super::layout::{Layout, Shape};
 use super::{Bounds, Config, DEEPEST_TREE, KernelError, RMHMC_MAX_DIMENSION, Sampler, ensure};
 use crate::exec::{Device, DeviceKind, Kernel};
 
-const SHARED: [&str; 6] = [
+const SHARED: [&str; 7] = [
     include_str!("../../shaders/random.wgsl"),
     include_str!("../../shaders/metric.wgsl"),
     include_str!("../../shaders/integrator.wgsl"),
+    include_str!("../../shaders/walls.wgsl"),
     include_str!("../../shaders/adapt.wgsl"),
     include_str!("../../shaders/record.wgsl"),
     include_str!("../../shaders/chain.wgsl"),
@@ -63,13 +64,17 @@ impl Program {
         let switches = [
             ("USES_GRADIENT", config.sampler != Sampler::Rwmh),
             ("IN_STEP", config.sampler != Sampler::Nuts),
-            ("BOUNCE", config.bounds == Bounds::Bounce),
-            ("REJECT", config.bounds == Bounds::Reject),
             ("DIAGONAL_ONLY", config.needs_diagonal_metric()),
             ("WHOLE_ROWS", kernel.work_in_registers && device.kind() != DeviceKind::Cpu),
         ];
         kernel.source.extend(switches.map(|(name, on)| format!("const {name} = {on};\n")));
         kernel.source += &layout.declarations;
+        // What nothing calls is never parsed, and parsing is most of a small kernel's loading time.
+        kernel.source += match config.bounds {
+            Bounds::Transform => "fn meet_walls() {}\n",
+            Bounds::Bounce => "fn meet_walls() { bounce_off_walls(); }\n",
+            Bounds::Reject => "fn meet_walls() { notice_walls(); }\n",
+        };
         kernel.source += match shape.discrete {
             0 => "fn sweep_discrete() {}\n",
             _ => "fn sweep_discrete() { gibbs_sweep(random_bits(GIBBS_DRAWS), random_bits(GIBBS_DRAWS + 1u)); }\n",

@@ -16,10 +16,10 @@ fn step_sizes_follow_their_rules(device: &Device) {
     // Hoffman and Gelman (2014), algorithm 5.
     ensemble.set_step_sizes(&[0.3; CHAINS]).unwrap();
     let step_rule = StepRule::DualAveraging { target: 0.8 };
-    let block = advance(&mut ensemble, &Advance { step_rule, ..Advance::new(&[1; 30]) });
+    let blocks = [(); 2].map(|()| advance(&mut ensemble, &Advance { step_rule, ..Advance::new(&[1; 15]) }));
     let averaged = |chain: usize| {
         let (mut error, mut average) = (0.0, 0.0);
-        for (count, draw) in (1..).map(f64::from).zip(block.draws()) {
+        for (count, draw) in (1..).map(f64::from).zip(blocks.iter().flat_map(|block| block.draws())) {
             error += (0.8 - draw.acceptances()[chain] - error) / (count + 10.0);
             average += (3f64.ln() - error * count.sqrt() / 0.05 - average) * count.powf(-0.75);
         }
@@ -41,7 +41,7 @@ fn scouting_shrinks_the_scale_of_a_steep_coordinate(device: &Device) {
 /// 700 iterations are more than the device has rows for.
 fn moments_totals_and_thinning_agree_with_the_draws(device: &Device) {
     let mut ensemble = skewed_ensemble(device, config(Sampler::Nuts, CHAINS), 0.9);
-    let origin = ensemble.snapshot().unwrap();
+    let origin = Saved::of(&mut ensemble);
     let record = Record { moments: true, ..Record::POSITIONS };
     let request = Advance { record, max_depth: 2, ..Advance::new(&[1; 700]) };
     let all = advance(&mut ensemble, &request);
@@ -60,7 +60,7 @@ fn moments_totals_and_thinning_agree_with_the_draws(device: &Device) {
     }
     assert_eq!(all.draws().flat_map(|draw| draw.steps()).sum::<f64>(), all.gradients as f64);
 
-    ensemble.restore(&origin).unwrap();
+    origin.restore(&mut ensemble);
     let thinned = advance(&mut ensemble, &Advance { skip: 5, thin: 9, ..request });
     assert!(thinned.draws().map(|draw| draw.positions()).eq(all.draws().skip(5).step_by(9).map(|d| d.positions())));
     assert_eq!(thinned.moments, all.moments);

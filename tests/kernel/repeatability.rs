@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use gpu_hmc::exec::{Device, Precision};
-use gpu_hmc::kernel::{Advance, Block, Config, Ensemble, Record, Sampler, Snapshot, StepRule};
+use gpu_hmc::kernel::{Advance, Block, Config, Ensemble, Record, Sampler, StepRule};
 
 /// Not a whole number of blocks.
 const CHAINS: usize = 150;
@@ -29,10 +29,10 @@ fn draws_do_not_depend_on_the_size_of_a_dispatch(device: &Device) {
     let without = SAMPLERS.map(|sampler| skewed_ensemble(device, config(sampler, CHAINS), 0.2));
     for mut ensemble in without.into_iter().chain(with_ints) {
         let sampler = ensemble.config().sampler;
-        let snapshot = ensemble.snapshot().unwrap();
+        let origin = Saved::of(&mut ensemble);
         // The first advance also changes the alignment that NUTS's chains then start their trees on.
         let [whole, ones, sevens] = [usize::MAX, 1, 7].map(|ticks| {
-            ensemble.restore(&snapshot).unwrap();
+            origin.restore(&mut ensemble);
             ensemble.limit_dispatches(ticks);
             advance(&mut ensemble, &request(&STEPS))
         });
@@ -40,25 +40,22 @@ fn draws_do_not_depend_on_the_size_of_a_dispatch(device: &Device) {
     }
 }
 
-fn a_restored_snapshot_goes_on_to_the_same_draws(device: &Device) {
+fn another_ensemble_goes_on_to_the_same_draws(device: &Device) {
     for sampler in [Sampler::Hmc, Sampler::Nuts] {
-        let adapting = |steps| Advance { step_rule: StepRule::DualAveraging { target: 0.8 }, ..Advance::new(steps) };
-        let mut first = skewed_ensemble(device, config(sampler, CHAINS), 0.1);
+        let [mut first, mut second] = [(); 2].map(|()| skewed_ensemble(device, config(sampler, CHAINS), 0.1));
         first.set_metric(metrics(CHAINS)[1].clone()).unwrap();
-        let origin = first.snapshot().unwrap();
-        let whole = positions(&advance(&mut first, &adapting(&STEPS)));
+        let origin = Saved::of(&mut first);
+        let whole = positions(&advance(&mut first, &request(&STEPS)));
 
-        first.restore(&origin).unwrap();
-        let mut parts = positions(&advance(&mut first, &adapting(&STEPS[..2])));
-        let saved = serde_json::to_string(&first.snapshot().unwrap()).unwrap();
-        let mut second = Ensemble::load(program(SKEWED, device, config(sampler, CHAINS)), device).unwrap();
-        second.restore(&serde_json::from_str::<Snapshot>(&saved).unwrap()).unwrap();
-        parts.extend(positions(&advance(&mut second, &adapting(&STEPS[2..]))));
+        origin.restore(&mut first);
+        let mut parts = positions(&advance(&mut first, &request(&STEPS[..2])));
+        Saved::of(&mut first).restore(&mut second);
+        parts.extend(positions(&advance(&mut second, &request(&STEPS[2..]))));
         assert!(whole == parts, "{sampler:?}");
     }
 }
 
-on_both_executors!(draws_do_not_depend_on_the_size_of_a_dispatch, a_restored_snapshot_goes_on_to_the_same_draws);
+on_both_executors!(draws_do_not_depend_on_the_size_of_a_dispatch, another_ensemble_goes_on_to_the_same_draws);
 
 #[test]
 fn draws_do_not_depend_on_the_thread_count() {
@@ -78,7 +75,7 @@ fn assert_same_trajectories(first: &mut Ensemble, second: &mut Ensemble) {
     let forms = if first.config().needs_diagonal_metric() { 2 } else { 4 };
     for metric in metrics(CHAINS).into_iter().take(forms) {
         first.set_metric(metric.clone()).unwrap();
-        second.restore(&first.snapshot().unwrap()).unwrap();
+        Saved::of(first).restore(second);
         let ends = [&mut *first, second].map(|ensemble| positions(&advance(ensemble, &request(&STEPS[..2]))));
         let apart = ends[0].iter().zip(&ends[1]).filter(|&(&a, &b)| largest_gap(&[a], &[b]) > 5e-3).count();
         assert!(apart <= 12, "{:?} with {metric:?}: {apart} values differ", first.config().sampler);

@@ -61,6 +61,23 @@ pub fn skewed_ensemble(device: &Device, config: Config, step_size: f64) -> Ensem
     start(program(SKEWED, device, config), device, &exact_draws(config.chains, skewed_from_uniforms), step_size)
 }
 
+/// What a checkpoint holds.
+pub struct Saved(Vec<f64>, Vec<f64>, Metric, u64);
+
+impl Saved {
+    pub fn of(ensemble: &mut Ensemble) -> Self {
+        let positions = ensemble.points().unwrap().positions;
+        Self(positions, ensemble.step_sizes().unwrap(), ensemble.metric().unwrap(), ensemble.iteration())
+    }
+
+    pub fn restore(&self, ensemble: &mut Ensemble) {
+        ensemble.set_positions(&self.0).unwrap();
+        ensemble.set_step_sizes(&self.1).unwrap();
+        ensemble.set_metric(self.2.clone()).unwrap();
+        ensemble.set_iteration(self.3);
+    }
+}
+
 pub fn advance(ensemble: &mut Ensemble, advance: &Advance) -> Block {
     ensemble.advance(advance, &|| false).unwrap()
 }
