@@ -120,13 +120,6 @@ impl<'a> Run<'a> {
                 true => Next::Stop,
                 false => attempts.next(chains, &state.tuning, &verdict, state.tally.draws, wanted),
             };
-            if warmup::knob("TRACE", 0.0) > 0.0 {
-                let kinds: Vec<_> = verdict.problems.iter().map(|p| &p.message[..p.message.len().min(110)]).collect();
-                eprintln!(
-                    "look {} ess {:.0} time {:.1} steps {:.1} {next:?} {kinds:?}",
-                    state.tally.draws, verdict.least_ess, state.tuning.mixing_time, state.tuning.mean_steps
-                );
-            }
             match next {
                 Next::Stop => return self.into_fit(source, summary, verdict),
                 Next::Extend(goal) => (state.goal, state.attempts) = (goal, attempts),
@@ -282,8 +275,10 @@ impl<'a> Run<'a> {
         let stopped = short && watch.is_spent(Phase::Sampling);
         let outside = tally.outside as f64 / (tally.draws * self.chains.count()) as f64;
         let walled = outside > WALL_SHARE && settings.bounds == super::BoundsChoice::Transform;
+        let restarts = self.state.tuning.restarts;
         let notes = [
             self.kept.note(),
+            (restarts > 0).then(|| format!("warm-up restarted chains {restarts} times from places of negligible mass")),
             stopped.then(|| format!("stopped at {limit}, after {} draws of each chain", tally.draws)),
             walled.then(|| {
                 let percent = 100.0 * outside;

@@ -27,6 +27,8 @@ const LOOKS_APART: usize = 3;
 const MOST_RETUNES: usize = 6;
 
 const MOST_THINNING: usize = 256;
+/// The operations that computing, holding and summarising one value of a column is worth.
+const COLUMN_COST: f64 = 500.0;
 /// How many times faster than the CPU a GPU is taken to be.
 const GPU_SPEED: f64 = 50.0;
 
@@ -61,7 +63,7 @@ pub(super) fn thinning(chains: &Chains, tuning: &Tuning, columns: usize, wanted:
     }
     let speed = if chains.device.kind() == DeviceKind::Gpu { GPU_SPEED } else { 1.0 };
     let iteration = (tuning.mean_steps + 2.0) * step_cost(chains.model) / speed;
-    let draw = super::warmup::knob("DRAWCOST", 500.0) * (columns + 7) as f64;
+    let draw = COLUMN_COST * (columns + 7) as f64;
     let cost = |thin: usize| {
         let draws = (wanted * thinned_time(tuning, thin)).max((FEWEST_DRAWS * chains.count()) as f64);
         draws * (thin as f64 * iteration + draw)
@@ -80,7 +82,7 @@ fn thinned_time(tuning: &Tuning, thin: usize) -> f64 {
 /// The draws of each chain before the first look.
 pub(super) fn first_goal(chains: &Chains, tuning: &Tuning, wanted: f64) -> usize {
     let time = thinned_time(tuning, tuning.thin);
-    let effective = (super::warmup::knob("OVER", 1.25) * wanted / chains.count() as f64).max(FEWEST_EFFECTIVE);
+    let effective = (wanted / chains.count() as f64).max(FEWEST_EFFECTIVE);
     // A long run is first looked at early, in case it is going wrong.
     let early = (8 * tuning.iterations).max(STAN_DRAWS) / tuning.thin;
     let least = if chains.count() <= 4 { STAN_DRAWS } else { FEWEST_DRAWS };

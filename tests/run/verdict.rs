@@ -62,6 +62,8 @@ fn a_mode_of_equal_mass_is_never_dropped_however_low_or_rarely_found() {
     let programs = [
         // One start in sixteen falls to the right of the divide.
         "parameters { real x; } model { target += log_sum_exp(normal_lpdf(x | -3.25, 0.1), normal_lpdf(x | 6.75, 0.1)); }",
+        // One mode is too narrow for the step size that suits the other.
+        "parameters { real x; } model { target += log_sum_exp(normal_lpdf(x | -100, 5.3), normal_lpdf(x | 3.5, 0.1)); }",
         // The wider mode's density is lower by e^46.
         "parameters { vector[20] x; } model {
             target += log_sum_exp(normal_lpdf(x[1] | -30, 1) + normal_lpdf(x[2:] | 0, 0.5),

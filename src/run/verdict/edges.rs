@@ -5,7 +5,6 @@ use super::{Evidence, Kind, LEAST_E_BFMI, Quantity};
 use crate::draws::Statistic;
 use crate::fit::Problem;
 use crate::run::numbers::{greatest, mean, quantile, sum_pairs};
-use crate::run::warmup::knob;
 
 /// The divergence rates that are worth a warning, and that spoil the draws.
 const WARNING_RATE: f64 = 0.001;
@@ -86,9 +85,6 @@ pub(super) fn funnel(evidence: &Evidence) -> Option<Problem> {
     // Draws that stick in a neck are extreme in many parameters, but the rest of the tail points to the one at fault.
     let ((quantity, sign), score) =
         edges.clone().find(|&(_, score)| -score < least * usual).or_else(|| greatest(edges))?;
-    if knob("TRACE", 0.0) > 0.0 {
-        eprintln!("edge {} {sign} {:.2} usual {usual:.2} div {}", quantity.name, -score, evidence.record.divergences);
-    }
     (-score < least * usual).then(|| {
         let message = format!(
             "the chains cannot pass the {} values of `{}`: {:.0}% of proposals are accepted there, against {:.0}% \

@@ -148,14 +148,14 @@ fn worthwhile(values: &[f64], dimension: usize, samples: usize, limits: &Limits)
     }
     // Eigenvalues this near 1 are as likely to be noise.
     let noise = 2.0 * (dimension as f64 / samples as f64).sqrt();
-    order.retain(|&index| values[index].ln().abs() > noise.min(super::knob("NOISE", 0.7)));
+    order.retain(|&index| values[index].ln().abs() > noise.min(1.0));
     order.sort_by(|&a, &b| values[b].ln().abs().total_cmp(&values[a].ln().abs()));
     let crossing = |rank: usize| {
         let rest = || order[rank..].iter().map(|&index| values[index]);
         // Leapfrog's energy error goes as the sum of (step / width)⁴, and a trajectory must span the widest direction.
         let stiffness = (dimension as f64 + rest().map(|value| value.powi(-2) - 1.0).sum::<f64>()).powf(0.25);
         let steps = stiffness * rest().fold(1.0, f64::max).sqrt();
-        steps * (limits.step_cost + super::knob("RANKCOST", 1.0) * (dimension * dimension.min(4 * rank)) as f64)
+        steps * (limits.step_cost + 2.0 * (dimension * dimension.min(4 * rank)) as f64)
     };
     let best = (0..=order.len()).map(|rank| (rank, crossing(rank))).min_by(|a, b| a.1.total_cmp(&b.1));
     order.truncate(best.map_or(0, |(rank, _)| rank));

@@ -19,11 +19,14 @@ use super::{Adapt, Phase, SamplerChoice, Settings, precision};
 use crate::error::{Error, Result};
 use crate::fit;
 use crate::kernel::{Advance, Integrator, Metric, Record, Sampler, StepRule};
-pub(super) use pooled::knob;
 use window::Window;
 
 /// The target acceptance probabilities of the gradient samplers, each tried when the one before leaves divergences.
 const TARGETS: [f64; 4] = [0.8, 0.93, 0.98, 0.995];
+/// HMC's first targets. One step size serves all chains, so it needs a margin that NUTS's trees do not; the two-stage
+/// integrator needs more, because its acceptance falls off a cliff.
+const HMC_TARGET: f64 = 0.85;
+const TWO_STAGE_TARGET: f64 = 0.88;
 /// A quarter turn of a standard normal, less a little so that its square mixes too.
 const QUARTER_TURN: f64 = 1.45;
 /// The two-stage integrator's weight, near Blanes, Casas and Sanz-Serna's (2014).
@@ -60,7 +63,7 @@ pub(super) struct Tuning {
     pub superchains: Vec<u32>,
     /// Iterations so far, those of discarded draws included.
     pub iterations: usize,
-    /// How often a lagging chain was moved to another's place.
+    /// How often a chain was restarted for its low density after the others had settled.
     pub restarts: usize,
     pub history: Vec<fit::Window>,
 }
@@ -159,12 +162,12 @@ impl Tuning {
     pub fn target(&self, chains: &Chains) -> f64 {
         chains.settings.target_accept.unwrap_or(match chains.config().sampler {
             Sampler::Rwmh => 0.234 + 0.206 / chains.dimension().max(1) as f64,
-            // One step size serves all chains, so it needs a margin that NUTS's trees and Stan's own adaptation do not.
+
             Sampler::Hmc if self.caution == 0 && self.jitter.0 < 1.0 => {
                 if self.two_stage {
-                    knob("TARGET2", 0.88)
+                    TWO_STAGE_TARGET
                 } else {
-                    knob("TARGET", 0.85)
+                    HMC_TARGET
                 }
             }
             _ => TARGETS[self.caution],

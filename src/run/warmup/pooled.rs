@@ -16,13 +16,19 @@ use crate::run::numbers::quantile;
 use crate::run::placement::{FEWEST_POOLED, step_cost};
 use crate::run::{MetricChoice, precision};
 
-pub fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|text| text.parse().ok()).unwrap_or(default)
-}
-
 /// The chain count that the lengths of windows are stated for; fewer chains need longer windows.
 const USUAL_CHAINS: usize = 32;
+/// Iterations of scouting, and of each window of gathering.
+const SCOUTING: usize = 12;
+const GATHERING_WINDOW: usize = 4;
+/// The mean steps of a trajectory when gathering begins, at most.
+const GATHERING_STEPS: f64 = 6.0;
 const MOST_GATHERING_WINDOWS: usize = 80;
+/// Gathering waits a few windows for chains whose step size is under this share of the median.
+const CRAMPED: f64 = 0.2;
+const MOST_WAITS: usize = 3;
+/// The operations that fitting a metric may take, as a share of those of the window before it.
+const ALGEBRA_SHARE: f64 = 0.3;
 /// How often tuning may find the ensemble unsettled and gather it again.
 const MOST_GATHERINGS: usize = 6;
 
@@ -87,7 +93,7 @@ impl Warmup<'_, '_> {
     }
 
     fn scout(&mut self) -> Result<()> {
-        let iterations = (knob("SCOUT", 15.0) as usize * self.pace()).min(self.room(0.25));
+        let iterations = (SCOUTING * self.pace()).min(self.room(0.25));
         self.chains.set_step_size(0.25)?;
         if iterations == 0 {
             return Ok(());
@@ -122,7 +128,7 @@ impl Warmup<'_, '_> {
         let mut sources: Vec<usize> = (0..window.chains).collect();
         lagging.iter().zip(better.cycle()).for_each(|(&chain, &source)| sources[chain] = source);
         self.chains.copy_positions(&sources)?;
-        self.tuning.restarts += lagging.len();
+
         let step_sizes = self.chains.step_sizes()?;
         self.chains.set_step_sizes(&sources.iter().map(|&source| step_sizes[source]).collect::<Vec<_>>())
     }
@@ -149,21 +155,11 @@ impl Warmup<'_, '_> {
                 let choice = if diagonal { &MetricChoice::Diag } else { &self.chains.settings.metric };
                 let step_cost = step_cost(self.chains.model);
                 let steps = window.mean_steps() * (window.block.iterations * window.chains.min(256)) as f64;
-                let budget = knob("BUDGET", 0.3) * steps * step_cost;
+                let budget = ALGEBRA_SHARE * steps * step_cost;
                 geometry::fit(cloud, &previous, &Limits { choice, step_cost, budget })
             }
         };
         self.chains.set_metric(&metric)?;
-        if knob("TRACE", 0.0) > 0.0 {
-            eprint!(
-                "[{}] ",
-                match &metric {
-                    Metric::LowRank { stretches, .. } => format!("rank {}", stretches.len()),
-                    Metric::Dense(_) => "dense".into(),
-                    _ => "diag".into(),
-                }
-            );
-        }
         let ratios = spreads.iter().zip(geometry::variances(&metric, dimension)).map(|(spread, unit)| spread / unit);
         Ok(Shape { widest: ratios.fold(0.0, f64::max).sqrt(), virial })
     }
@@ -178,11 +174,11 @@ impl Warmup<'_, '_> {
         for count in 1..=MOST_GATHERING_WINDOWS {
             // Slow progress calls for longer trajectories.
             let growth = 1 + count / 12;
-            let iterations = (knob("GATHER", 4.0) as usize * self.pace() * self.stretch()).min(self.room(0.5));
+            let iterations = (GATHERING_WINDOW * self.pace() * self.stretch()).min(self.room(0.5));
             if iterations == 0 {
                 break;
             }
-            self.tuning.length = growth as f64 * QUARTER_TURN.min(knob("GSTEPS", 6.0) * self.tuning.step_size);
+            self.tuning.length = growth as f64 * QUARTER_TURN.min(GATHERING_STEPS * self.tuning.step_size);
             let steps = self.tuning.steps(self.chains, iterations);
             let advance = Advance { max_depth: 2 + growth as u32, thin: self.pace(), ..Advance::new(&steps) };
             let advance = Advance { step_rule: self.own_steps(0.8, 1.2), record: self.record(), ..advance };
@@ -194,20 +190,7 @@ impl Warmup<'_, '_> {
             let step_sizes = self.chains.step_sizes()?;
             self.tuning.step_size = quantile(&step_sizes, 0.5);
             // A chain that needs far smaller steps than the rest would stick once they share one.
-            let cramped = quantile(&step_sizes, 0.01) < knob("CRAMP", 0.2) * self.tuning.step_size
-                && waited < knob("WAIT", 3.0) as usize;
-            if knob("TRACE", 0.0) > 0.0 {
-                let w = self.tuning.history.last().unwrap();
-                eprintln!(
-                    "gather {} eps {:.3} least {:.3} steps {:.1} acc {:.2} lp {:.1} lag {lagging:.2} virial {virial:.2?}",
-                    w.iteration,
-                    w.step_size,
-                    quantile(&step_sizes, 0.01),
-                    w.steps,
-                    w.accept_rate,
-                    w.log_density
-                );
-            }
+            let cramped = quantile(&step_sizes, 0.01) < CRAMPED * self.tuning.step_size && waited < MOST_WAITS;
             let settled = lagging < 0.1 && (balanced || stalled);
             if settled && cramped {
                 waited += 1;
@@ -218,20 +201,21 @@ impl Warmup<'_, '_> {
                 break;
             }
         }
-        self.tuning.step_size *= knob("FIRST", 1.15);
+        // A step size that is adapting chain by chain settles below the one that they can share.
+        self.tuning.step_size *= 1.15;
         (self.tuning.length, self.tuning.reach, self.tuning.window) = (QUARTER_TURN, 1.0, 0);
         Ok(())
     }
 
-    /// Forms superchains from the last window of tuning and its sound chains, if there was one.
+    /// Forms superchains from the last window of tuning and the chains that may found them, if there was one.
     fn forget(&mut self, last: Option<(Window, Vec<usize>)>) -> Result<()> {
         let count = self.chains.count();
         // The memory of a start falls by e² in each mixing time, and must sink below the error of more draws.
-        let times = knob("FORGET", 1.5) + 0.5 * (count as f64 / USUAL_CHAINS as f64).max(1.0).ln();
+        let times = 1.5 + 0.5 * (count as f64 / USUAL_CHAINS as f64).max(1.0).ln();
         let needed = ((times * self.tuning.mixing_time) as usize).min(4 * self.tuning.window).max(6 * self.pace());
         let iterations = if self.chains.settings.warmup.is_some() { self.room(1.0) } else { needed };
         if let Some((window, sound)) = last.filter(|_| count >= FEWEST_POOLED && iterations >= needed) {
-            let founders = window.founders(&sound, superchains(count));
+            let founders = window.founders(&sound, superchains(count, self.chains.settings.target_ess));
             self.tuning.superchains = (0..count).map(|chain| (chain % founders.len()) as u32).collect();
             self.chains.copy_positions(&Vec::from_iter(founders.iter().copied().cycle().take(count)))?;
         }
@@ -248,8 +232,10 @@ impl Warmup<'_, '_> {
 }
 
 /// The number of superchains: about the square root of the chain count, and a divisor of it where one is near.
-fn superchains(chains: usize) -> usize {
-    let ideal = chains.isqrt().clamp(8, 64);
+fn superchains(chains: usize, target_ess: f64) -> usize {
+    // Nested R-hat is about 1 + superchains / (2 ESS), which must be able to fall under 1.01 at the target.
+    let fewest = if target_ess < 800.0 { 4 } else { 8 };
+    let ideal = if chains <= USUAL_CHAINS { fewest } else { chains.isqrt().clamp(fewest, 64) };
     let divisors = (ideal / 2..=2 * ideal).filter(|&count| chains.is_multiple_of(count) && count < chains);
     divisors.min_by_key(|count| count.abs_diff(ideal)).unwrap_or(ideal)
 }

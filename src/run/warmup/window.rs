@@ -204,22 +204,25 @@ impl Window {
         found
     }
 
-    /// `count` of the chains to start the superchains from, with one from every place that some chain is confined to.
+    /// `count` of the chains to start the superchains from: the outposts, and then the first of the others.
     pub fn founders(&self, chains: &[usize], count: usize) -> Vec<usize> {
+        let outposts = self.outposts(chains, count);
+        let others = chains.iter().filter(|chain| !outposts.contains(chain));
+        outposts.iter().chain(others).copied().cycle().take(count).collect()
+    }
+
+    /// One chain from each side of every gap between the chains' means, until there are `enough`.
+    pub fn outposts(&self, chains: &[usize], enough: usize) -> Vec<usize> {
         let climbers = self.climbers(chains, 2.0);
-        // A chain that is stuck for now would found a superchain that is stuck too.
-        let acceptances = &self.block.totals.acceptance;
-        let least = 0.5 * mean(chains.iter().map(|&chain| acceptances[chain]));
-        let moving: Vec<usize> = chains.iter().copied().filter(|&chain| acceptances[chain] >= least).collect();
         let mut level: Vec<usize> =
-            moving.iter().copied().filter(|chain| climbers.binary_search(chain).is_err()).collect();
+            chains.iter().copied().filter(|chain| climbers.binary_search(chain).is_err()).collect();
         let mut founders: Vec<usize> = Vec::new();
         for index in 0..self.dimension {
             let (means, variances) = self.chain_moments(Draw::positions, index);
             let gap = APART * quantile(&variances, 0.75).sqrt();
             let (least, most) = means.iter().fold((f64::MAX, f64::MIN), |(low, high), &x| (low.min(x), high.max(x)));
             // Means that spread no more than the draws of one chain do leave no gap.
-            if most - least < 1.5 * gap || founders.len() >= count {
+            if most - least < 1.5 * gap || founders.len() >= enough {
                 continue;
             }
             level.sort_unstable_by(|&a, &b| means[a].total_cmp(&means[b]));
@@ -229,8 +232,7 @@ impl Window {
                 }
             }
         }
-        let others = moving.iter().filter(|chain| !founders.contains(chain));
-        founders.iter().chain(others).copied().cycle().take(count).collect()
+        founders
     }
 }
 
