@@ -1,6 +1,8 @@
-"""JAX and NumPyro on one of the built-in models, in f32, on JAX's default device. Prints one JSON object.
+"""JAX and NumPyro on one model, in f32, on JAX's default device. Prints one JSON object.
 
-jax_peers.py MODEL hmc|nuts CHAINS
+jax_peers.py MODEL hmc|nuts|chees CHAINS [DATA.json]
+
+MODEL is a built-in model, or `wells` with posteriordb's wells_data. `chees` needs BlackJAX.
 """
 
 import json
@@ -25,6 +27,8 @@ LEAPFROG_STEPS = 16
 TRANSITIONS = 50
 NUTS_WARMUP = 200
 NUTS_DRAWS = 50
+CHEES_WARMUP = 400
+CHEES_DRAWS = 200
 
 
 def eight_schools(data: Data) -> None:
@@ -56,11 +60,46 @@ def stochastic_volatility(data: Data) -> None:
     sample("y", dist.Normal(0, jnp.exp((mu + h) / 2)), obs=data["y"])
 
 
-def plain_hmc(model: Model, data: Data, chains: int) -> dict[str, float]:
-    """The most gradients a second that JAX gives: a fixed number of steps, vmapped, with nothing adapted or stored."""
+def wells(data: Data) -> None:
+    distance, arsenic, education = (data[name] - data[name].mean() for name in ("dist", "arsenic", "educ"))
+    x = [distance / 100, arsenic, education / 4]
+    design = jnp.stack([jnp.ones_like(arsenic), *x, x[0] * x[1], x[0] * x[2], x[1] * x[2]], axis=1)
+    beta = sample("beta", dist.Normal(0, 1000).expand([7]))
+    sample("y", dist.Bernoulli(logits=design @ beta), obs=data["switched"])
+
+
+def flat_potential(model: Model, data: Data) -> tuple[Any, Callable[[Any], Any]]:
+    """An initial point, and minus the log density as a function of one vector."""
     info = initialize_model(jax.random.key(0), model, model_args=(data,))
     start, unravel = ravel_pytree(info.param_info.z)
-    energy = jax.vmap(jax.value_and_grad(lambda q: info.potential_fn(unravel(q))))
+    return start, lambda q: info.potential_fn(unravel(q))
+
+
+def chees(model: Model, data: Data, chains: int) -> dict[str, float]:
+    """The least bulk ESS a second of BlackJAX's ChEES, after its warm-up and compilation."""
+    import blackjax
+    import optax
+    from arviz_stats.base import array_stats
+
+    start, potential = flat_potential(model, data)
+    positions = 0.1 * jax.random.normal(jax.random.key(1), (chains, start.size))
+    warmup = blackjax.chees_adaptation(lambda q: -potential(q), chains, mass_matrix_estimation="diagonal")
+    (states, tuning), _ = warmup.run(jax.random.key(2), positions, 0.01, optax.adam(0.025), CHEES_WARMUP)
+    step = jax.vmap(blackjax.dynamic_hmc(lambda q: -potential(q), **tuning).step)
+
+    def transition(states: Any, key: Any) -> Any:
+        states, _ = step(jax.random.split(key, chains), states)
+        return states, states.position
+
+    run = jax.jit(lambda: jax.lax.scan(transition, states, jax.random.split(jax.random.key(3), CHEES_DRAWS))[1])
+    ess = array_stats.ess(jax.device_get(run()), chain_axis=1, draw_axis=0, method="bulk").min()
+    return {"ess_per_second": float(ess) / timed(run)}
+
+
+def plain_hmc(model: Model, data: Data, chains: int) -> dict[str, float]:
+    """The most gradients a second that JAX gives: a fixed number of steps, vmapped, with nothing adapted or stored."""
+    start, potential_of = flat_potential(model, data)
+    energy = jax.vmap(jax.value_and_grad(potential_of))
     step_size = 1e-3
 
     def leapfrog(_: Any, state: Any) -> Any:
@@ -99,11 +138,11 @@ def timed(work: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
-def main(name: str, method: str, chains: str) -> None:
-    models = {model.__name__: model for model in (eight_schools, logistic, hierarchical, stochastic_volatility)}
-    given = json.loads((Path(__file__).parent.parent / "models" / f"{name}.json").read_text())
+def main(name: str, method: str, chains: str, data_file: str = "") -> None:
+    models = {model.__name__: model for model in (eight_schools, logistic, hierarchical, stochastic_volatility, wells)}
+    given = json.loads(Path(data_file or Path(__file__).parent.parent / "models" / f"{name}.json").read_text())
     data = {key: jnp.array(value) if isinstance(value, list) else value for key, value in given.items()}
-    measure = {"hmc": plain_hmc, "nuts": vectorised_nuts}[method]
+    measure = {"hmc": plain_hmc, "nuts": vectorised_nuts, "chees": chees}[method]
     print(json.dumps({"device": jax.devices()[0].device_kind, **measure(models[name], data, int(chains))}))
 
 

@@ -250,6 +250,9 @@ pub(super) struct Bench {
     /// Leapfrog steps in each HMC transition [default: adapted]
     #[arg(long, value_name = "N")]
     pub steps: Option<usize>,
+    /// The step size; with it there is no warm-up [default: adapted]
+    #[arg(long, value_name = "X")]
+    pub step_size: Option<f64>,
     /// About how long to sample for each figure, after warm-up
     #[arg(long, value_name = "X", default_value_t = 0.25, value_parser = seconds)]
     pub seconds: f64,

@@ -8,7 +8,7 @@ use crate::builtin;
 use crate::error::{Error, Result};
 use crate::exec::{Device, DeviceKind};
 use crate::model::{Model, Options};
-use crate::run::{self, DeviceChoice, Settings};
+use crate::run::{self, Adapt, DeviceChoice, Settings};
 
 const CPU_CHAINS: [usize; 3] = [64, 512, 4096];
 const GPU_CHAINS: [usize; 4] = [256, 1024, 4096, 16_384];
@@ -27,8 +27,10 @@ pub(super) fn run(options: &Bench) -> Result<()> {
     for &sampler in &options.sampler {
         for &chains in if options.chains.is_empty() { usual } else { &options.chains } {
             let (chains, seed) = (Some(chains), Some(options.seed));
+            let (steps, step_size) = (options.steps, options.step_size);
+            let adapt = if step_size.is_some() { Adapt::None } else { Adapt::Auto };
             let settings =
-                Settings { chains, steps: options.steps, sampler, device, precision, seed, ..Settings::default() };
+                Settings { chains, steps, step_size, adapt, sampler, device, precision, seed, ..Settings::default() };
             settings.validate().map_err(Error::Settings)?;
             sweep.push(settings);
         }
