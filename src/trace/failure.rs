@@ -80,6 +80,12 @@ impl Failure {
         &self.0.spans
     }
 
+    /// The same failure with another consequence.
+    pub(super) fn into_kind(mut self, kind: FailureKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
     /// Places it at `span`, unless it has a place already.
     #[cold]
     pub(super) fn at(mut self, span: Span) -> Self {

@@ -248,7 +248,9 @@ impl Instance {
         };
         let outcome = on_own_thread(|| {
             let graph = Graph::record(|| run(&mut self.interpreter(Purpose::Outputs), &graph::input))?;
-            self.probe(|interpreter, point| run(interpreter, &|at| point[at]).map(drop))?;
+            // Generated quantities need to work only where the posterior is, so an error elsewhere proves nothing.
+            let excuse = |failure: Failure| failure.into_kind(FailureKind::Rejected);
+            self.probe(|interpreter, point| run(interpreter, &|at| point[at]).map(drop).map_err(excuse))?;
             Ok(graph)
         });
         match outcome {

@@ -181,6 +181,12 @@ fn rejected_generated_quantities_are_not_numbers() {
 }
 
 #[test]
+fn generated_quantities_may_be_in_error_far_from_the_posterior() {
+    let program = "parameters { real x; } generated quantities { real y = x; if (x < 9) fatal_error(\"far\"); }";
+    assert!(bind(program).outputs().is_ok_and(|graph| graph.is_some()));
+}
+
+#[test]
 fn hidden_states_are_drawn_with_their_smoothed_probabilities() {
     let program = "
         transformed data {
