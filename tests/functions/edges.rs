@@ -140,6 +140,8 @@ fn a_sampling_statement_drops_the_terms_that_stan_drops() {
         ("x / 2 ~ beta(2, 3);", -3.060270794692),
         ("[x, 1]' ~ multi_normal([0, 0]', [[2, 1], [1, 2]]);", -0.583333333333),
         ("softmax([x, 0]') ~ dirichlet([2, 3]');", -3.604239833948),
+        ("x ~ lognormal(1, 2);", -1.368587608522),
+        ("3 ~ neg_binomial_2(2, x);", -4.246476356817),
         ("x ~ weibull(2, 3);", 0.155465108108),
     ];
     for (statement, wanted) in cases {

@@ -128,6 +128,7 @@ EXPRESSIONS = [
     "binomial_lpmf({0, 4, 9} | 9, 0.3)",
     "binomial_lpmf({0, 4, 9} | 9, inv_logit(0.3))",
     "poisson_lpmf({0, 4} | exp([0.3, 1.2]))",
+    "neg_binomial_2_lpmf({3, 0, 3, 40, 3, 40} | 6.5, 1.8)",
     "bernoulli_logit_glm_lpmf({1, 0} | [1, -2], [0.2, 0.5]', " + BETA + ")",
     f"normal_id_glm_lpdf([0.7, -1.1, 0.2]' | {X}, [0.2, 0.1, 0.3]', {BETA}, [1.4, 0.5, 2.0]')",
     "ordered_logistic_lpmf({2, 3} | [0.4, -0.2]', {" + CUTS + ", [-2.0, 0.1, 0.2]'})",

@@ -63,6 +63,7 @@ pub fn register(library: &mut Library) {
         .density(Finite, |terms, y, [mu, kappa]| {
             // This is kappa (cos(y - mu) - 1), without the cancellation. The peak has the matching kappa.
             term!(terms, |y, mu, kappa| ((y - mu) * 0.5).sin().square() * kappa * -2.0);
+            terms.omit([kappa], |[kappa]| -kappa);
             term!(terms, |kappa| von_mises_peak(kappa));
             terms.constant(-TAU.ln());
         })

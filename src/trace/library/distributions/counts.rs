@@ -188,7 +188,7 @@ fn register_negative_binomial(library: &mut Library) {
     Family::new(library, "neg_binomial", Ints(0.0), [SHAPE, RATE])
         .density(COUNT, |terms, n, [alpha, beta]| {
             term!(terms, |n, alpha, beta| negative_binomial(n, alpha, -beta.ln()));
-            term!(terms, |n, alpha| log_multichoose(n, alpha));
+            terms.add_tallied([n, alpha], log_multichoose);
         })
         .tails(|n, [alpha, beta]| beta_tails(alpha, n + 1.0, beta, Real::ONE))
         .draw(|[alpha, beta]| draw_negative_binomial(alpha, -beta.ln()));
@@ -196,7 +196,8 @@ fn register_negative_binomial(library: &mut Library) {
     Family::new(library, "neg_binomial_2", Ints(0.0), [("the mean", Positive), PRECISION])
         .density(COUNT, |terms, n, [mu, phi]| {
             term!(terms, |n, mu, phi| negative_binomial(n, phi, mu.ln() - phi.ln()));
-            term!(terms, |n, phi| log_multichoose(n, phi));
+            terms.omit([n, mu], |[n, mu]| n * mu.ln());
+            terms.add_tallied([n, phi], log_multichoose);
         })
         .tails(|n, [mu, phi]| beta_tails(phi, n + 1.0, phi, mu))
         .draw(|[mu, phi]| draw_negative_binomial(phi, mu.ln() - phi.ln()));
@@ -204,7 +205,8 @@ fn register_negative_binomial(library: &mut Library) {
     Family::new(library, "neg_binomial_2_log", Ints(0.0), [("the log mean", Finite), PRECISION])
         .density_and_glm("neg_binomial_2_log_glm", 0, COUNT, |terms, n, [eta, phi]| {
             term!(terms, |n, eta, phi| negative_binomial(n, phi, eta - phi.ln()));
-            term!(terms, |n, phi| log_multichoose(n, phi));
+            terms.omit([n, eta], |[n, eta]| n * eta);
+            terms.add_tallied([n, phi], log_multichoose);
         })
         .draw(|[eta, phi]| draw_negative_binomial(phi, eta - phi.ln()));
 }
@@ -239,6 +241,7 @@ fn register_beta_mixtures(library: &mut Library) {
     Family::new(library, "beta_binomial", Ints(0.0), [TRIALS, FIRST_SHAPE, SECOND_SHAPE])
         .density(Any, |terms, n, [trials, alpha, beta]| {
             term!(terms, |n, trials, alpha, beta| beta_binomial(n, trials, alpha, beta));
+            terms.omit([n, trials], |[n, trials]| lchoose(trials, n));
             terms.support([n, trials], |[n, trials]| n.ge(0.0).and(n.le(trials)));
         })
         .tails(|n, [trials, alpha, beta]| {
@@ -257,12 +260,16 @@ fn register_beta_mixtures(library: &mut Library) {
     )
     .density(COUNT, |terms, n, [r, alpha, beta]| {
         term!(terms, |n, r, alpha, beta| beta_negative_binomial(n, r, alpha, beta));
+        terms.omit([n], |[n]| -lgamma(n + 1.0));
     })
     .tails(beta_negative_binomial_tails)
     .draw(|[r, alpha, beta]| draw_negative_binomial(r, draw::log_gamma(beta) - draw::log_gamma(alpha)));
 
     Family::new(library, "yule_simon", Ints(1.0), [SHAPE])
-        .density(AtLeast(1.0), |terms, n, [alpha]| term!(terms, |n, alpha| alpha.ln() + lbeta(n, alpha + 1.0)))
+        .density(AtLeast(1.0), |terms, n, [alpha]| {
+            term!(terms, |n, alpha| alpha.ln() + lbeta(n, alpha + 1.0));
+            terms.omit([n], |[n]| lgamma(n));
+        })
         .tails(|n, [alpha]| Tails::from_upper(n.ln() + lbeta(n, alpha + 1.0)))
         .draw(|[alpha]| (uniform().ln() / log1m_exp(-draw::exponential() / alpha)).floor() + 1.0);
 }

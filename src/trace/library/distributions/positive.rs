@@ -97,7 +97,6 @@ fn register_chi_square(library: &mut Library) {
 }
 
 /// log((y / scale)^power).
-#[track_caller]
 fn log_power(y: Real, scale: Real, power: Real) -> Real {
     (y.ln() - scale.ln()) * power
 }
@@ -108,7 +107,8 @@ fn register_log_location_scale(library: &mut Library) {
             term!(terms, |y, mu, sigma| gaussian(standardise(y.ln(), mu, sigma)));
             term!(terms, |y| -y.ln());
             term!(terms, |sigma| -sigma.ln());
-            terms.constant(-HALF_LOG_TAU);
+            // Stan never drops this constant.
+            terms.add([y, mu, sigma], |_| (-HALF_LOG_TAU).into());
             terms.support([y], |[y]| is_positive(y));
         })
         .tails(|y, [mu, sigma]| normal::tails(standardise(y.ln(), mu, sigma)))
@@ -146,9 +146,8 @@ fn register_log_location_scale(library: &mut Library) {
 
     Family::new(library, "loglogistic", HalfLine, [SCALE, SHAPE])
         .density(Positive, |terms, y, [alpha, beta]| {
-            term!(terms, |y, alpha, beta| logistic(log_power(y, alpha, beta)));
-            term!(terms, |y| -y.ln());
-            term!(terms, |beta| beta.ln());
+            term!(terms, |y, alpha, beta| logistic(log_power(y, alpha, beta)) + beta.ln() - y.ln());
+            terms.omit([alpha, beta], |[alpha, beta]| beta.ln() - beta * alpha.ln());
         })
         .tails(|y, [alpha, beta]| logistic_tails(log_power(y, alpha, beta)))
         .draw(|[alpha, beta]| alpha * (draw::logistic() / beta).exp());

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use rustc_hash::FxHashMap;
+
 use crate::graph::{Real, select, sum};
 use crate::trace::library::{Call, Library};
 use crate::trace::{Failure, Result};
@@ -84,9 +86,20 @@ impl Terms {
     /// Adds a term of these arguments.
     #[track_caller]
     pub fn add<const N: usize>(&mut self, arguments: [&Argument; N], term: impl Fn([Real; N]) -> Real) {
-        if !arguments.iter().any(|argument| argument.is_kept) {
-            return;
+        if arguments.iter().any(|argument| argument.is_kept) {
+            self.accumulate(arguments, term);
         }
+    }
+
+    /// Takes back a part of an earlier term where Stan, for which it is a term of just these arguments, drops it.
+    pub fn omit<const N: usize>(&mut self, arguments: [&Argument; N], part: impl Fn([Real; N]) -> Real) {
+        if !arguments.iter().any(|argument| argument.is_kept) {
+            self.accumulate(arguments, |values| -part(values));
+        }
+    }
+
+    #[track_caller]
+    fn accumulate<const N: usize>(&mut self, arguments: [&Argument; N], term: impl Fn([Real; N]) -> Real) {
         let is_shared = arguments.iter().all(|argument| argument.is_shared);
         let (elements, weight) = if is_shared { (1, self.count as f64) } else { (self.count, 1.0) };
         for element in 0..elements {
@@ -97,6 +110,19 @@ impl Terms {
                 None => *self.element(element) += value,
             }
         }
+    }
+
+    /// Adds a costly term of a count and a parameter, once for each distinct count if the parameter is shared.
+    #[track_caller]
+    pub fn add_tallied(&mut self, [counts, parameter]: [&Argument; 2], term: fn(Real, Real) -> Real) {
+        if counts.is_shared || !parameter.is_shared || !parameter.is_kept {
+            return self.add([counts, parameter], |[count, parameter]| term(count, parameter));
+        }
+        let mut tallies: FxHashMap<u64, (Real, f64)> = FxHashMap::default();
+        for &count in counts.values.iter() {
+            tallies.entry(count.bits()).or_insert((count, 0.0)).1 += 1.0;
+        }
+        self.shared += sum(tallies.into_values().map(|(count, times)| term(count, parameter.at(0)) * times));
     }
 
     /// Makes the density zero where a condition fails, whatever the terms so far come to there.

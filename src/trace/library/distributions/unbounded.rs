@@ -58,6 +58,7 @@ fn register_normal(library: &mut Library) {
                 let z = standardise(y, xi, omega);
                 gaussian(z) + normal::log_cdf(alpha * z) + LN_2
             });
+            terms.omit([y, xi, omega], |[y, xi, omega]| gaussian(standardise(y, xi, omega)));
             term!(terms, |omega| -omega.ln());
             terms.constant(-HALF_LOG_TAU);
         })

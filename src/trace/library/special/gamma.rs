@@ -24,13 +24,16 @@ fn is_stirling(x: Real) -> bool {
     x.known() >= Some(STIRLING_START)
 }
 
+/// Each call is its own site, or the planner would store a row's values along with those of a shared shape.
+#[track_caller]
 fn stirling_series(x: Real) -> Real {
     x.recip() * horner(x.recip().square(), &[1.0 / 1188.0, -1.0 / 1680.0, 1.0 / 1260.0, -1.0 / 360.0, 1.0 / 12.0])
 }
 
 /// log(xˣ e⁻ˣ / Γ(x)), which grows only as log x.
+#[track_caller]
 pub fn log_gamma_peak(x: Real) -> Real {
-    branch(x.ge(STIRLING_START), || x.ln() * 0.5 - HALF_LOG_TAU - stirling_series(x), || x * (x.ln() - 1.0) - lgamma(x))
+    select(x.ge(STIRLING_START), x.ln() * 0.5 - HALF_LOG_TAU - stirling_series(x), x * (x.ln() - 1.0) - lgamma(x))
 }
 
 /// log(Γ(x + n) / Γ(x)).
@@ -39,9 +42,10 @@ pub fn log_rising_factorial(x: Real, n: Real) -> Real {
     branch(least.ge(STIRLING_START), || stirling_ratio(x, n), || lgamma(x + n) - lgamma(x))
 }
 
+#[track_caller]
 fn stirling_ratio(x: Real, n: Real) -> Real {
-    let end = x + n;
-    (x - 0.5) * (n * x.recip()).log1p() + n * (end.ln() - 1.0) + (stirling_series(end) - stirling_series(x))
+    let at_end = |end: Real| n * (end.ln() - 1.0) + stirling_series(end);
+    (x - 0.5) * (n * x.recip()).log1p() + at_end(x + n) - stirling_series(x)
 }
 
 /// log(Γ(n + shape) / (Γ(shape) n!)), the ways to choose n things with repetition.
@@ -62,8 +66,8 @@ pub fn factorial_power(x: Real, n: Real, step: f64) -> Real {
 pub fn lbeta(a: Real, b: Real) -> Real {
     let in_order = a.le(b);
     let (small, large) = (select(in_order, a, b), select(in_order, b, a));
-    let ratio = if is_stirling(a) || is_stirling(b) { stirling_ratio } else { log_rising_factorial };
-    lgamma(small) - ratio(large, small)
+    let is_known_large = is_stirling(a) || is_stirling(b);
+    lgamma(small) - if is_known_large { stirling_ratio(large, small) } else { log_rising_factorial(large, small) }
 }
 
 /// The log of the binomial coefficient, for real n and k.
