@@ -142,6 +142,8 @@ fn a_sampling_statement_drops_the_terms_that_stan_drops() {
         ("softmax([x, 0]') ~ dirichlet([2, 3]');", -3.604239833948),
         ("x ~ lognormal(1, 2);", -1.368587608522),
         ("3 ~ neg_binomial_2(2, x);", -4.246476356817),
+        ("1100 ~ poisson_log(x);", 1645.518310929662),
+        ("1100 ~ binomial_logit(2300, x);", -2263.250539360331),
         ("x ~ weibull(2, 3);", 0.155465108108),
     ];
     for (statement, wanted) in cases {

@@ -1,7 +1,7 @@
 //! Distributions of counts.
 //!
 //! A large count makes the usual terms huge and nearly cancelling, which f32 cannot bear. Its kernel is therefore
-//! measured from the kernel's maximum, and that maximum is a separate term, known to the host.
+//! measured from the kernel's maximum, and the host adds the log probability at that maximum, which is small.
 
 use super::bounded::uniform_tails;
 use super::family::Family;
@@ -13,7 +13,7 @@ use crate::trace::library::Library;
 use crate::trace::library::domain::Domain::{self, Any, AtLeast, Finite, Number, Positive, Probability};
 use crate::trace::library::domain::Parameter;
 use crate::trace::library::special::elementary::{log1m_exp, logit};
-use crate::trace::library::special::gamma::{lbeta, lchoose, lgamma, log_multichoose};
+use crate::trace::library::special::gamma::{lbeta, lchoose, lgamma, log_gamma_peak, log_multichoose};
 use crate::trace::library::special::incomplete::{beta_tails, gamma_tails};
 use crate::trace::library::special::numerics::{log_finite_series, series};
 use crate::trace::library::special::{Tails, branch};
@@ -39,6 +39,10 @@ pub fn register(library: &mut Library) {
 
 fn is_large(n: Real) -> bool {
     n.known() > Some(LARGEST_PLAIN_COUNT)
+}
+
+fn only_if(applies: bool, term: impl FnOnce() -> Real) -> Real {
+    if applies { term() } else { Real::ZERO }
 }
 
 /// n × log, which is zero for no events even where their probability is zero.
@@ -83,7 +87,7 @@ fn both_large(n: Real, trials: Real) -> bool {
     is_large(n) && is_large(trials - n)
 }
 
-/// The binomial kernel, less [`binomial_peak`].
+/// The binomial kernel, measured from its maximum if both counts are large.
 fn binomial_logit(n: Real, trials: Real, log_odds: Real) -> Real {
     // Counting the rarer outcome keeps both terms small.
     let is_common = (n * 2.0).gt(trials);
@@ -97,14 +101,17 @@ fn binomial_logit(n: Real, trials: Real, log_odds: Real) -> Real {
     rare * shift - trials * ((curved.expm1() * (rare / trials)).log1p() + (shift - curved))
 }
 
+/// The log probability of n successes when their chance is n / trials.
 fn binomial_peak(n: Real, trials: Real) -> Real {
-    if both_large(n, trials) { n * (n / trials).ln() + (trials - n) * (n / trials).log1m() } else { Real::ZERO }
+    poisson_peak(n) + poisson_peak(trials - n) - poisson_peak(trials)
 }
 
 fn binomial_density(terms: &mut Terms, [n, trials, chance]: [&Argument; 3], kernel: fn(Real, Real, Real) -> Real) {
-    term!(terms, |n, trials, chance| kernel(n, trials, chance));
-    terms.add([n, trials, chance], |[n, trials, _]| binomial_peak(n, trials));
-    term!(terms, |n, trials| lchoose(trials, n));
+    term!(terms, |n, trials, chance| {
+        kernel(n, trials, chance) + only_if(both_large(n, trials), || binomial_peak(n, trials))
+    });
+    term!(terms, |n, trials| only_if(!both_large(n, trials), || lchoose(trials, n)));
+    terms.omit([n, trials], |[n, trials]| only_if(both_large(n, trials), || lchoose(trials, n)));
 }
 
 fn register_binomial(library: &mut Library) {
@@ -138,12 +145,17 @@ fn poisson_density(
 ) {
     term!(terms, |n, rate| if is_large(n) {
         let shift = log(rate) - n.ln();
-        (shift - shift.expm1()) * n
+        (shift - shift.expm1()) * n + poisson_peak(n)
     } else {
         kernel(n, rate)
     });
-    terms.add([n, rate], |[n, _]| if is_large(n) { n * (n.ln() - 1.0) } else { Real::ZERO });
-    term!(terms, |n| -lgamma(n + 1.0));
+    term!(terms, |n| only_if(!is_large(n), || -lgamma(n + 1.0)));
+    terms.omit([n], |[n]| only_if(is_large(n), || -lgamma(n + 1.0)));
+}
+
+/// The log probability of n events when their rate is n.
+fn poisson_peak(n: Real) -> Real {
+    log_gamma_peak(n) - n.ln()
 }
 
 fn poisson_log(n: Real, log_rate: Real) -> Real {
