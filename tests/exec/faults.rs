@@ -33,6 +33,19 @@ fn each_injected_fault_is_reported_and_is_final() {
 
 #[test]
 #[ignore = "needs a wgpu adapter"]
+fn a_lost_device_is_named_wherever_the_loss_shows() {
+    let device = adapter().with_fault(Fault::DeviceLost, 0);
+    let [mut first, mut second] = [(); 2].map(|()| device.load(&counter(), 100).unwrap());
+    let errors = [
+        first.dispatch(&[1.0; 9], &[5; 9]).err(),
+        second.write_words(0, &[0; 100]).err(),
+        device.load(&counter(), 1).err(),
+    ];
+    assert!(errors.iter().all(|error| matches!(error, Some(ExecError::DeviceLost(_)))), "{errors:?}");
+}
+
+#[test]
+#[ignore = "needs a wgpu adapter"]
 fn a_long_loop_is_right_or_refused() {
     let adapter = adapter();
     for passes in [60_000, 65_530, 65_535, 65_540, 200_000] {

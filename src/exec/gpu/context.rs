@@ -42,6 +42,10 @@ impl Context {
         let outcome = catch_unwind(AssertUnwindSafe(calls));
         let errors: Vec<wgpu::Error> =
             scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop())).collect();
+        if !errors.is_empty() {
+            // Calls on a lost device fail as invalid, and only a poll delivers the news of the loss.
+            drop(catch_unwind(AssertUnwindSafe(|| self.device.poll(wgpu::PollType::wait_indefinitely()))));
+        }
         match (errors.first(), self.lost.get(), outcome) {
             (Some(error @ wgpu::Error::OutOfMemory { .. }), ..) => Err(ExecError::OutOfMemory(error.to_string())),
             (_, Some(reason), _) => Err(ExecError::DeviceLost(reason.clone())),

@@ -5,6 +5,7 @@
 use std::ops::Range;
 use std::sync::mpsc;
 
+use rayon::prelude::*;
 use wgpu::BufferUsages as Usage;
 
 use super::context::Context;
@@ -23,6 +24,9 @@ enum Plane {
 type Piece = (Plane, Range<usize>);
 
 const PROOF: Piece = (Plane::Words, 0..1);
+
+/// Fewer values than this are not worth handing to another thread.
+const SERIAL_VALUES: usize = 1 << 16;
 
 struct Batch {
     chains: Range<usize>,
@@ -205,10 +209,10 @@ impl GpuExecutor {
         None
     }
 
-    fn read<E: bytemuck::Pod, T: Copy + Default>(
+    fn read<E: bytemuck::Pod + Sync, T: Copy + Default + Send>(
         &mut self,
         piece: Piece,
-        convert: impl Fn(E) -> T,
+        convert: impl Fn(E) -> T + Sync,
     ) -> Result<Vec<T>, ExecError> {
         let mut values = vec![T::default(); piece.1.len() * self.shape.chains];
         if values.is_empty() {
@@ -222,10 +226,13 @@ impl GpuExecutor {
         for batch in &self.batches {
             let Some(staging) = &batch.staging else { continue };
             let view = staging.get_mapped_range(..(start + length).next_multiple_of(8) as u64).map_err(driver)?;
-            let rows = bytemuck::cast_slice::<u8, E>(&view[start..start + length]).chunks_exact(self.shader.stride);
-            for (row, all) in rows.zip(values.chunks_exact_mut(self.shape.chains)) {
+            let elements = bytemuck::cast_slice::<u8, E>(&view[start..start + length]);
+            // A block of draws is large, and most of the time goes in touching fresh pages, which threads can share.
+            let rows =
+                elements.par_chunks_exact(self.shader.stride).zip(values.par_chunks_exact_mut(self.shape.chains));
+            rows.with_min_len(SERIAL_VALUES.div_ceil(self.shader.stride)).for_each(|(row, all)| {
                 all[batch.chains.clone()].iter_mut().zip(row).for_each(|(value, &element)| *value = convert(element));
-            }
+            });
         }
         Ok(values)
     }
