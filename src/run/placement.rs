@@ -17,8 +17,9 @@ const GPU_START_SECONDS: f64 = 0.5;
 /// Checking f32 means loading a second kernel, which a job shorter than this never earns back.
 const CHECK_SECONDS: f64 = 0.002;
 const GPU_CHAINS: usize = 4096;
-/// The fewest draws of every chain's position that should fit in the memory allowed.
-const HELD_DRAWS: usize = 32;
+/// The fewest draws of every chain's position that should fit in the memory allowed. This also keeps the host's share of
+/// a large model's run small.
+const HELD_DRAWS: usize = 128;
 
 /// The operations in one leapfrog step with a diagonal metric.
 pub(super) fn step_cost(model: &Model) -> f64 {

@@ -120,7 +120,7 @@ impl Attempts {
                 if self.looks_faulty < 2 { extend(2.0) } else { Next::Stop }
             }
         } else if (verdict.is_fatal(Kind::Drift) || verdict.remembers) && fresh && shortfall < 5.0 {
-            Next::Retune(if self.retunes.is_multiple_of(2) { Retune::Nothing } else { Retune::Longer })
+            Next::Retune(if self.retunes % 3 < 2 { Retune::Nothing } else { Retune::Longer })
         } else if fresh && shortfall > 5.0 && shortfall * (draws * tuning.thin) as f64 > 20.0 * tuning.iterations as f64
         {
             Next::Retune(Retune::Longer)

@@ -1,6 +1,7 @@
 //! Whether the chains have forgotten their starts: R-hat for starts that differ, and drift for what they share.
 
 use super::{Evidence, Kind, Quantity};
+use crate::diagnostics::nested_rhat;
 use crate::fit::Problem;
 use crate::run::numbers::{greatest, moments, significant_score};
 use crate::run::placement::FEWEST_POOLED;
@@ -11,8 +12,8 @@ const FEW_CHAINS: usize = 8;
 /// A change of the mean, in standard deviations, that is too small to matter however sure it is.
 const IMMATERIAL_DRIFT: f64 = 0.01;
 
-/// The problem with the R-hat that decides, and whether any nested R-hat is significant, however small.
-pub(super) fn rhat(evidence: &Evidence) -> (Option<Problem>, bool) {
+/// The problem with the R-hat that decides.
+pub(super) fn rhat(evidence: &Evidence) -> Option<Problem> {
     let (chains, labels) = (evidence.draws.chains, &evidence.record.superchains);
     let nested = evidence.quantities.iter().any(|quantity| !quantity.summary.rhat_nested.is_nan());
     let groups = if nested { labels.iter().max().map_or(1, |&last| last as usize + 1) } else { 2 * chains };
@@ -32,7 +33,7 @@ pub(super) fn rhat(evidence: &Evidence) -> (Option<Problem>, bool) {
     let worst = greatest(high().filter(significant).map(|quantity| (quantity, rhat(quantity))));
     let fatal = worst.is_some();
     let worst = worst.or_else(|| greatest(high().filter(|_| plain).map(|quantity| (quantity, rhat(quantity)))));
-    let problem = worst.map(|(quantity, value)| {
+    worst.map(|(quantity, value)| {
         let (kind, name, others) = (if nested { "nested" } else { "split" }, quantity.name, high().count() - 1);
         let others = if others > 0 && plain { format!(", as it is for {others} other columns") } else { String::new() };
         let meaning = match fatal {
@@ -41,8 +42,27 @@ pub(super) fn rhat(evidence: &Evidence) -> (Option<Problem>, bool) {
         };
         let message = format!("`{name}` has a {kind} R-hat of {value:.3}, over {RHAT_LIMIT}{others}. {meaning}");
         Kind::Rhat.problem(fatal, Some(quantity), message)
-    });
-    (problem, nested && evidence.quantities.iter().any(|quantity| significant(&quantity)))
+    })
+}
+
+/// Whether superchains differ by more than their chains do, which would leave the error bars too narrow. With thousands
+/// of chains that can happen far under nested R-hat's limit. This is the F test of the chains' means.
+pub(super) fn remembers(evidence: &Evidence) -> bool {
+    let (chains, labels) = (evidence.draws.chains, &evidence.record.superchains);
+    let groups = labels.iter().max().map_or(0, |&last| last as usize + 1);
+    if groups < 2 || labels.len() != chains || chains < 2 * groups {
+        return false;
+    }
+    let [between, within] = [groups - 1, chains - groups].map(|freedom| 2.0 / (9.0 * freedom as f64));
+    let (critical, zeros) = (significant_score(evidence.parameters().count()), vec![0.0; chains]);
+    evidence.parameters().any(|Quantity { values, summary, .. }| {
+        let mut sums = zeros.clone();
+        values.chunks(chains).for_each(|row| sums.iter_mut().zip(row).for_each(|(sum, x)| *sum += x - summary.mean));
+        let ratio = (nested_rhat(&sums, &zeros, labels).powi(2) - 1.0) * chains as f64 / groups as f64;
+        // Paulson's normal approximation.
+        let root = ratio.cbrt();
+        ratio > 2.0 && (1.0 - within) * root - (1.0 - between) > critical * (within * root * root + between).sqrt()
+    })
 }
 
 /// Compares each chain's first quarter with its second half. A bias that all starts share is invisible to nested R-hat,

@@ -124,7 +124,7 @@ pub(super) fn examine(columns: &[Column], draws: &Draws, summary: &[Summary], re
     let varies = |quantity: &Quantity| !is_constant(quantity.column, quantity.summary);
     let e_bfmi = e_bfmi(draws.statistic(Statistic::Energy), draws.chains);
     let evidence = Evidence { draws, record, e_bfmi, quantities: all.filter(varies).collect() };
-    let (rhat, remembers) = agreement::rhat(&evidence);
+    let (rhat, remembers) = (agreement::rhat(&evidence), agreement::remembers(&evidence));
     let rhat_is_low = rhat.is_none();
     let (ess, least_ess) = ess(&evidence);
     let found = [

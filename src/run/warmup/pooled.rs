@@ -84,6 +84,11 @@ impl Warmup<'_, '_> {
         Record { gradients: self.has_gradients(), ..Record::POSITIONS }
     }
 
+    /// The draws to record while gathering. Many chains need few, and each is a copy from the device.
+    fn recorded(&self) -> usize {
+        (1024 / self.chains.count()).clamp(2, 4 * self.stretch())
+    }
+
     /// The rule by which each chain adapts its own step size. A random walk has its own target.
     fn own_steps(&self, target: f64, gain: f64) -> StepRule {
         match self.has_gradients() {
@@ -101,8 +106,10 @@ impl Warmup<'_, '_> {
         self.chains.set_metric(&Metric::PerChain(vec![1.0; self.chains.dimension() * self.chains.count()]))?;
         let steps = vec![3; iterations];
         let advance = Advance { max_depth: 2, scout: self.has_gradients(), thin: self.pace(), ..Advance::new(&steps) };
-        let window =
-            self.window(Advance { step_rule: self.own_steps(0.65, 1.5), record: self.record(), ..advance }, 4)?;
+        let window = self.window(
+            Advance { step_rule: self.own_steps(0.65, 1.5), record: self.record(), ..advance },
+            self.recorded(),
+        )?;
         self.regroup(&window, 0.75)?;
         self.tuning.step_size = 0.3;
         self.chains.set_step_size(0.3)
@@ -182,7 +189,7 @@ impl Warmup<'_, '_> {
             let steps = self.tuning.steps(self.chains, iterations);
             let advance = Advance { max_depth: 2 + growth as u32, thin: self.pace(), ..Advance::new(&steps) };
             let advance = Advance { step_rule: self.own_steps(0.8, 1.2), record: self.record(), ..advance };
-            let window = self.window(advance, (4 * self.stretch()).min(2 + 4096 / self.chains.count()))?;
+            let window = self.window(advance, self.recorded())?;
             let (lagging, Shape { virial, .. }) = self.regroup(&window, fraction)?;
             levels.push(quantile(window.log_densities(), 0.5));
             let stalled = count > 4 && levels[count - 1] < levels[count - 5] + 0.5 * noise;

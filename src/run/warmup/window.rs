@@ -13,7 +13,7 @@ const MOST_VOLUME: f64 = 7.0;
 /// A gap of this many within-chain deviations between chains' means may divide two modes.
 const APART: f64 = 3.0;
 /// A chain is on a slope when its mean gradient is this many of that gradient's deviations from 0.
-const STEEP: f64 = 2.0;
+const STEEP: f64 = 5.0;
 
 /// A block with its recorded draws.
 pub(super) struct Window {
@@ -186,7 +186,11 @@ impl Window {
         if self.block.draws().all(|draw| draw.gradients().is_empty()) {
             return Vec::new();
         }
-        let moving = |chain: usize| self.block.totals.acceptance[chain] > 0.5 * self.block.iterations as f64;
+        // The gradient of a chain that hardly moved is steady for that reason alone.
+        let draws = self.draws();
+        let moved = |pair: &[Draw], chain: usize| pair[0].log_densities()[chain] != pair[1].log_densities()[chain];
+        let moving =
+            |chain: usize| draws.windows(2).filter(|pair| moved(pair, chain)).count() >= 3.max(draws.len() / 2);
         let mut found = Vec::new();
         for index in 0..self.dimension {
             let (slopes, noises) = self.chain_moments(Draw::gradients, index);
