@@ -119,6 +119,8 @@ impl Attempts {
                 self.looks_faulty += 1;
                 if self.looks_faulty < 2 { extend(2.0) } else { Next::Stop }
             }
+        } else if verdict.strained && can(Retune::Smaller) {
+            Next::Retune(Retune::Smaller)
         } else if (verdict.is_fatal(Kind::Drift) || verdict.remembers) && fresh && shortfall < 5.0 {
             Next::Retune(if self.retunes % 3 < 2 { Retune::Nothing } else { Retune::Longer })
         } else if fresh && shortfall > 5.0 && shortfall * (draws * tuning.thin) as f64 > 20.0 * tuning.iterations as f64

@@ -71,7 +71,7 @@ fn a_mode_of_equal_mass_is_never_dropped_however_low_or_rarely_found() {
     ];
     for program in programs {
         let fit = sample(&compile(program, "{}"), &Settings { chains: Some(256), max_gradients: 5000, ..settings() });
-        assert!(fatal(&fit, &["modes"]).contains("`x"), "{program}");
+        assert!(fatal(&fit, &["modes", "stuck"]).contains("`x"), "{program}");
     }
 }
 

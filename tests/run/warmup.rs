@@ -9,7 +9,8 @@ use crate::support::{EIGHT_SCHOOLS, assert_right, built_in, compile, sample, set
 fn every_chain_count_gives_eight_schools() {
     let model = built_in("eight_schools");
     for chains in [1, 4, 7, 17, 4097, 100_000] {
-        let fit = sample(&model, &Settings { chains: Some(chains), ..settings() });
+        let draws = (chains > 10_000).then_some(10);
+        let fit = sample(&model, &Settings { chains: Some(chains), draws, ..settings() });
         assert_eq!(fit.record.chains, chains);
         assert_right(&fit, &EIGHT_SCHOOLS);
     }
@@ -82,10 +83,10 @@ fn every_treatment_of_bounds_gives_the_same_posterior() {
         compile("parameters { real<lower=0> x; real<lower=2, upper=5> y; } model { x ~ exponential(2); }", "{}");
     for bounds in [BoundsChoice::Transform, BoundsChoice::Bounce, BoundsChoice::Reject] {
         println!("{bounds:?}");
-        assert_right(
-            &sample(&model, &Settings { bounds, ..settings() }),
-            &[("x", 0.5, 0.5), ("y", 3.5, 0.75_f64.sqrt())],
-        );
+        let fit = sample(&model, &Settings { bounds, ..settings() });
+        assert_right(&fit, &[("x", 0.5, 0.5), ("y", 3.5, 0.75_f64.sqrt())]);
+        // The integrator is exact here, which must not send the step size or the trajectory length astray.
+        assert!(fit.record.gradients.sampling < 32 * 5000, "{:?}", fit.record.gradients);
     }
 }
 

@@ -16,6 +16,11 @@ const STRICT_EDGE: (f64, f64) = (0.002, 0.6);
 const CAUTIOUS: f64 = 0.965;
 const CAUTIOUS_EDGE: f64 = 0.7;
 const CAUTIOUS_RATE: f64 = 1e-4;
+/// The reach of a heavy tail's edge (an exponential's is 5), and the share of the usual acceptance wanted there.
+const HEAVY_REACH: f64 = 7.0;
+const HEAVY_EDGE: f64 = 0.85;
+/// When this share of transitions is rejected outright without diverging, the density has walls.
+const WALL_SHARE: f64 = 0.05;
 const FEWEST_AT_EDGE: usize = 20;
 /// How many tails are examined.
 const SUSPECTS: usize = 8;
@@ -46,52 +51,84 @@ pub(super) fn advise_once(problems: &mut [Problem]) {
     }
 }
 
-/// Finds the edge of a parameter's draws at which most proposals are rejected.
-pub(super) fn funnel(evidence: &Evidence) -> Option<Problem> {
-    let acceptances = evidence.draws.statistic(Statistic::AcceptRate);
-    let usual = mean(acceptances.iter().copied());
-    // Where the energy is explored slowly, so are the tails, and a thinner edge can hide as much.
-    let strict = evidence.e_bfmi < LEAST_E_BFMI && !["rmhmc", "rwmh"].contains(&evidence.record.sampler.as_str());
-    let (share, least) = if strict { STRICT_EDGE } else { EDGE };
-    // The more precision the draws claim, the less mass they may miss. And when steps are so small that almost all
-    // proposals pass, an edge that still rejects a fair part of them is a steep one.
+/// The outermost draws on one side of a parameter.
+pub(super) struct Edge<'a> {
+    quantity: &'a Quantity<'a>,
+    /// -1 for the low side, and 1 for the high.
+    sign: f64,
+    /// The mean acceptance of proposals from there, and from anywhere.
+    acceptance: f64,
+    usual: f64,
+    /// Their mean distance from the median, in robust standard deviations.
+    reach: f64,
+}
+
+/// Whether the energy is explored slowly. Then so are the tails, and a thinner edge can hide as much.
+fn is_strict(evidence: &Evidence) -> bool {
+    evidence.e_bfmi < LEAST_E_BFMI && !["rmhmc", "rwmh"].contains(&evidence.record.sampler.as_str())
+}
+
+/// The acceptance of each transition, with the usual one in the place of those that hit a wall, and that usual one.
+fn acceptances(evidence: &Evidence) -> (Vec<f64>, f64) {
+    let [all, diverging] = [Statistic::AcceptRate, Statistic::Diverging].map(|name| evidence.draws.statistic(name));
+    let blocked = |index: usize| all[index] == 0.0 && diverging[index] == 0.0;
+    let walled = mean((0..all.len()).map(|index| f64::from(blocked(index)))) > WALL_SHARE;
+    let usual = mean((0..all.len()).filter(|&index| !(walled && blocked(index))).map(|index| all[index]));
+    ((0..all.len()).map(|index| if walled && blocked(index) { usual } else { all[index] }).collect(), usual)
+}
+
+/// The edges of the tails with the most rejections, from the worst. Draws that stick in a neck are extreme in many
+/// parameters, but the rest of the tail points to the one at fault.
+pub(super) fn suspects<'a>(evidence: &'a Evidence) -> Vec<Edge<'a>> {
+    let (acceptances, usual) = acceptances(evidence);
+    // The more precision the draws claim, the less mass they may miss.
     let ess = evidence.parameters().map(Quantity::ess).fold(f64::INFINITY, f64::min);
-    let (share, least) = (share.min(0.4 / ess.sqrt()), if usual > CAUTIOUS { CAUTIOUS_EDGE } else { least });
+    let share = if is_strict(evidence) { STRICT_EDGE.0 } else { EDGE.0 }.min(0.4 / ess.sqrt());
     let size = ((share * acceptances.len() as f64) as usize).max(FEWEST_AT_EDGE);
     if acceptances.len() < 20 * size {
-        return None;
+        return Vec::new();
     }
-    let bound = |quantity: &Quantity, sign: f64| if sign < 0.0 { -quantity.summary.q5 } else { quantity.summary.q95 };
-    let rejections = |&(quantity, sign): &(&Quantity, f64)| {
-        let bound = bound(quantity, sign);
-        sum_pairs(
-            quantity.values,
-            acceptances,
-            |x, acceptance| if sign * x >= bound { usual - acceptance } else { 0.0 },
-        )
+    let tails = evidence.parameters().flat_map(|q| [(q, -1.0, -q.summary.q5), (q, 1.0, q.summary.q95)]);
+    let rejections = |(quantity, sign, bound): (&Quantity, f64, f64)| {
+        sum_pairs(quantity.values, &acceptances, |x, accepted| if sign * x >= bound { usual - accepted } else { 0.0 })
     };
-    let edge_acceptance = |quantity: &Quantity, sign: f64| {
-        let signed = quantity.values.iter().map(|value| sign * value).zip(acceptances.iter().copied());
-        let tail: Vec<(f64, f64)> = signed.filter(|&(value, _)| value >= bound(quantity, sign)).collect();
-        let values: Vec<f64> = tail.iter().map(|&(value, _)| value).collect();
-        let edge = quantile(&values, (1.0 - size as f64 / tail.len() as f64).max(0.0));
-        mean(tail.iter().filter(|&&(value, _)| value >= edge).map(|&(_, acceptance)| acceptance))
-    };
-    // Only the tails with the most rejections need a closer look.
-    let tails = evidence.parameters().flat_map(|quantity| [(quantity, -1.0), (quantity, 1.0)]);
-    let mut tails: Vec<_> = tails.map(|tail| (tail, rejections(&tail))).collect();
+    let mut tails: Vec<_> = tails.map(|tail| (tail, rejections(tail))).collect();
     tails.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let edges = tails.into_iter().take(SUSPECTS).map(|(tail, _)| (tail, -edge_acceptance(tail.0, tail.1)));
-    // Draws that stick in a neck are extreme in many parameters, but the rest of the tail points to the one at fault.
-    let ((quantity, sign), score) =
-        edges.clone().find(|&(_, score)| -score < least * usual).or_else(|| greatest(edges))?;
-    (-score < least * usual).then(|| {
+    let edge = |&((quantity, sign, bound), _): &((&'a Quantity<'a>, f64, f64), f64)| {
+        let signed = quantity.values.iter().map(|value| sign * value).zip(acceptances.iter().copied());
+        let mut tail: Vec<(f64, f64)> = signed.filter(|&(value, _)| value >= bound).collect();
+        let values: Vec<f64> = tail.iter().map(|&(value, _)| value).collect();
+        let start = quantile(&values, (1.0 - size as f64 / tail.len() as f64).max(0.0));
+        tail.retain(|&(value, _)| value >= start);
+        let reach = (mean(tail.iter().map(|&(value, _)| value)) - sign * quantity.summary.q50) / quantity.spread();
+        Edge { quantity, sign, acceptance: mean(tail.iter().map(|&(_, accepted)| accepted)), usual, reach }
+    };
+    tails.iter().take(SUSPECTS).map(edge).collect()
+}
+
+/// Whether a heavy tail is hard to enter. A little mass missed out there moves the mean a long way.
+pub(super) fn strained(edges: &[Edge]) -> bool {
+    edges.iter().any(|edge| edge.reach > HEAVY_REACH && edge.acceptance < HEAVY_EDGE * edge.usual)
+}
+
+/// Finds an edge at which most proposals are rejected.
+pub(super) fn funnel(evidence: &Evidence, edges: &[Edge]) -> Option<Problem> {
+    let least = |usual: f64| match usual {
+        // When steps are so small that almost all proposals pass, an edge that still rejects many is a steep one.
+        CAUTIOUS.. => CAUTIOUS_EDGE,
+        // A random walk repeats its draws, so an edge holds few distinct ones.
+        _ if evidence.record.sampler == "rwmh" => EDGE.1 / 2.0,
+        _ if is_strict(evidence) => STRICT_EDGE.1,
+        _ => EDGE.1,
+    };
+    let impassable = edges.iter().find(|edge| edge.acceptance < least(edge.usual) * edge.usual);
+    impassable.map(|&Edge { quantity, sign, acceptance, usual, .. }| {
         let message = format!(
             "the chains cannot pass the {} values of `{}`: {:.0}% of proposals are accepted there, against {:.0}% \
              overall, so the draws probably miss the neck of a funnel.{}",
             if sign < 0.0 { "lowest" } else { "highest" },
             quantity.name,
-            -100.0 * score,
+            100.0 * acceptance,
             100.0 * usual,
             advice(quantity.name, sign < 0.0)
         );

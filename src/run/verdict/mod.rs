@@ -65,6 +65,8 @@ pub(super) struct Verdict {
     pub rhat_is_low: bool,
     /// Whether superchains differ by more than chance, materially or not.
     pub remembers: bool,
+    /// Whether smaller steps would let the chains farther into a heavy tail.
+    pub strained: bool,
     /// The draws judged, over all chains.
     pub draws: usize,
 }
@@ -127,12 +129,13 @@ pub(super) fn examine(columns: &[Column], draws: &Draws, summary: &[Summary], re
     let (rhat, remembers) = (agreement::rhat(&evidence), agreement::remembers(&evidence));
     let rhat_is_low = rhat.is_none();
     let (ess, least_ess) = ess(&evidence);
+    let suspects = edges::suspects(&evidence);
     let found = [
         not_finite(&evidence),
         frozen(&evidence, columns, summary),
         apart::modes(&evidence),
         apart::stuck(&evidence),
-        edges::funnel(&evidence),
+        edges::funnel(&evidence, &suspects),
         edges::divergences(&evidence),
         rhat,
         agreement::drift(&evidence),
@@ -143,7 +146,14 @@ pub(super) fn examine(columns: &[Column], draws: &Draws, summary: &[Summary], re
     let mut problems: Vec<Problem> = found.into_iter().flatten().collect();
     problems.sort_by_key(|problem| !problem.fatal);
     edges::advise_once(&mut problems);
-    Verdict { problems, least_ess, rhat_is_low, remembers, draws: draws.len() * draws.chains }
+    Verdict {
+        problems,
+        least_ess,
+        rhat_is_low,
+        remembers,
+        strained: edges::strained(&suspects),
+        draws: draws.len() * draws.chains,
+    }
 }
 
 fn not_finite(evidence: &Evidence) -> Option<Problem> {

@@ -27,7 +27,7 @@ const STEP_JITTER: (f64, f64) = (0.6, 1.1);
 /// A divergence rate that calls for smaller steps.
 const DIVERGENCE_RATE: f64 = 0.005;
 /// The share of trajectories that may end at a wall before they are shortened.
-const WALL_RATE: f64 = 0.35;
+const WALL_RATE: f64 = 0.45;
 /// How much better NUTS must do, for each gradient, to make up for its bookkeeping and for the noise in the trial.
 const NUTS_MARGIN: f64 = 1.6;
 /// A chain that accepts less than this share of what the others do is stuck.
@@ -202,8 +202,11 @@ impl Warmup<'_, '_> {
             1.4
         };
         let change = (error(self.tuning.target(self.chains)) / error(acceptance)).powf(power).clamp(0.3, most);
-        self.tuning.step_size = (self.tuning.step_size * change).clamp(1e-16, 1e16);
-        Ok(change)
+        let before = self.tuning.step_size;
+        // Between walls the integrator may be exact, and then only the trajectory's length limits a step.
+        let longest = if window.share(Ending::Outside) > 0.02 { self.tuning.length } else { 1e16 };
+        self.tuning.step_size = (before * change).min(longest).max(1e-16);
+        Ok(self.tuning.step_size / before)
     }
 
     /// Sets the trajectory length to a quarter turn of the `widest` coordinate, times a factor that climbs the slope.
