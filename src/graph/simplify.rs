@@ -27,6 +27,10 @@ impl Range {
             (Op::Unary(Unary::Square | Unary::Abs), &[x]) => Self { positive: range(x).positive, ..Self::NON_NEGATIVE },
             (Op::Unary(Unary::Sqrt), &[x]) if range(x).non_negative => range(x),
             (Op::Unary(Unary::Recip), &[x]) if range(x).positive => Self::POSITIVE,
+            (Op::Sum, _) if operands.iter().all(|&operand| range(operand).non_negative) => Self {
+                positive: operands.chunks(2).any(|pair| pair.iter().all(|&x| range(x).positive)),
+                ..Self::NON_NEGATIVE
+            },
             (Op::Binary(Binary::Sub), &[x, y]) if x.is(1.0) && range(y).at_most_one => {
                 Self { at_most_one: range(y).non_negative, ..Self::NON_NEGATIVE }
             }
@@ -89,6 +93,13 @@ pub(super) fn binary(op: Binary, x: Real, y: Real) -> Real {
         And if y.known().is_some() => super::select(y, x, 0.0),
         Or if y.known().is_some() => super::select(y, 1.0, x),
         Pow if y.is(2.0) => x.square(),
+        // The logarithm is shared between powers of one base, and the derivative needs no second power.
+        Pow if builder::with(|builder| builder.range(x).positive)
+            && x.node().is_some()
+            && !matches!(y.known(), Some(0.5 | -0.5 | -1.0)) =>
+        {
+            (x.ln() * y).exp()
+        }
         Div if y.known().is_some_and(|y| y.recip().is_normal()) => x * y.recip(),
         Add | Sub | Mul | Div | Pow if optimising() => arithmetic(op, x, y),
         _ => push(Op::Binary(op), &[x, y]),

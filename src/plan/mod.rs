@@ -92,6 +92,8 @@ pub struct Density {
 impl Density {
     /// Rewrites a graph whose one output is the log density.
     pub fn new(mut graph: Graph, dimension: usize, discrete: Vec<(i64, i64)>) -> Self {
+        let uses = linear::count_uses(&graph, graph.outputs[0].node().into_iter());
+        sites::separate_hubs(&mut graph, &uses);
         let linear = Linear::new(&graph);
         let (mut terms, mut offset) = linear::target_terms(&graph, &linear);
         offset += squares::collapse(&mut graph, &linear, &mut terms);

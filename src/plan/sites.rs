@@ -30,3 +30,22 @@ impl Sites {
 pub fn derived(site: u32, step: u32) -> u32 {
     (site ^ step).wrapping_mul(0x9e37_79b9).rotate_left(15) ^ 0x5bd1_e995
 }
+
+/// Moves the odd node with very many uses out of a site whose others have few, or the whole site would be cut with it.
+///
+/// That happens when one line of the library serves both a shared argument and each observation.
+pub fn separate_hubs(graph: &mut Graph, uses: &[u32]) {
+    const HUB_USES: u32 = 16;
+    let sites = Sites::new(graph);
+    let mut tallies = vec![(0, 0); sites.count];
+    for node in (0..uses.len()).filter(|&node| uses[node] > 0) {
+        let (all, hubs) = &mut tallies[sites.of(node)];
+        (*all, *hubs) = (*all + 1, *hubs + u32::from(uses[node] >= HUB_USES));
+    }
+    for node in (0..uses.len()).filter(|&node| uses[node] >= HUB_USES) {
+        let (all, hubs) = tallies[sites.of(node)];
+        if hubs * HUB_USES <= all {
+            graph.nodes[node].site = derived(graph.nodes[node].site, HUB_USES);
+        }
+    }
+}
