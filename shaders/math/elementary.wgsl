@@ -14,10 +14,14 @@ fn elementary_reduced_expm1(x: real, n: real) -> real {
     return fma(r * r, elementary_exp_series(r), r);
 }
 
+// exp(x) for x between the limits of underflow and overflow.
+fn elementary_bounded_exp(x: real) -> real {
+    let n = round(x * ELEMENTARY_LOG2E);
+    return scale_by_two(1.0 + elementary_reduced_expm1(x, n), n);
+}
+
 fn real_exp(x: real) -> real {
-    let held = clamp_keeping_nan(x, ELEMENTARY_EXP_UNDERFLOW, ELEMENTARY_EXP_OVERFLOW);
-    let n = round(held * ELEMENTARY_LOG2E);
-    return scale_by_two(1.0 + elementary_reduced_expm1(held, n), n);
+    return elementary_bounded_exp(clamp_keeping_nan(x, ELEMENTARY_EXP_UNDERFLOW, ELEMENTARY_EXP_OVERFLOW));
 }
 
 fn real_expm1(x: real) -> real {
@@ -59,22 +63,16 @@ fn real_log1p(x: real) -> real {
     return elementary_log_limits(rounded, fma(n, real(ELEMENTARY_LN2), elementary_reduced_log1p(f)));
 }
 
-// exp(-|x|), which `real_log1p_exp` and `real_inv_logit` share when a row needs both.
-fn elementary_decay(x: real) -> real {
-    let held = max_keeping_nan(-abs(x), ELEMENTARY_EXP_UNDERFLOW);
-    let n = round(held * ELEMENTARY_LOG2E);
-    return scale_by_two(1.0 + elementary_reduced_expm1(held, n), n);
-}
-
+// A row that needs both this and `real_inv_logit` computes their exponential once.
 fn real_log1p_exp(x: real) -> real {
-    let y = elementary_decay(x);
+    let y = exp_of_negative(-abs(x));
     let s = y / (2.0 + y);
     let z = s * s;
     return max(x, 0.0) + fma(s, fma(z, elementary_wide_log_series(z), -y), y);
 }
 
 fn real_inv_logit(x: real) -> real {
-    let y = elementary_decay(x);
+    let y = exp_of_negative(-abs(x));
     return select(y, real(1.0), x > 0.0) / (1.0 + y);
 }
 

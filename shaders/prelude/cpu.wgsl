@@ -25,13 +25,17 @@ fn work(i: u32) -> real { return real(); }
 fn set_work(i: u32, value: real) {}
 fn add_work(i: u32, value: real) { set_work(i, work(i) + value); }
 
-// The sum over the team, and a barrier for `work` and `state`.
+// The sum over the team, and a barrier for `work`. Within a dispatch, a slot of `state` or a word may be read only by
+// the member that wrote it.
 fn team_sum(x: real) -> real { return x; }
 fn team_sync() {}
 
 // True if the condition holds for this chain, and perhaps if it holds for another. On the CPU all chains of a block
 // get one answer, so what it guards needs no mask. Results must not depend on it.
 fn any_chain(condition: bool) -> bool { return bool(); }
+
+// n, hidden from a driver that would unroll a loop up to it.
+fn at_run_time(n: u32) -> u32 { return n; }
 
 fn infinity() -> real { return real(); }
 fn not_a_number() -> real { return real(); }
@@ -50,6 +54,8 @@ fn scale_by_two(x: real, n: real) -> real { return real(); }
 // floor(log2(x)), for finite x > 0.
 fn binary_exponent(x: real) -> real { return real(); }
 
+// exp(x) for x <= 0. A GPU uses its own f32 instruction, whose error grows to 3 + 2 |x| units in the last place.
+fn exp_of_negative(x: real) -> real { return elementary_bounded_exp(max(real(ELEMENTARY_EXP_UNDERFLOW), x)); }
+
 // The executor's `min` and `max` return their second argument when either is NaN.
-fn max_keeping_nan(x: real, low: real) -> real { return max(low, x); }
 fn clamp_keeping_nan(x: real, low: real, high: real) -> real { return min(high, max(low, x)); }

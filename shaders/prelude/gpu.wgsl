@@ -11,15 +11,18 @@ struct PreludeBatch {
 }
 
 @group(0) @binding(0) var<uniform> prelude_batch: PreludeBatch;
-@group(0) @binding(1) var<storage, read> prelude_data: array<real>;
-@group(0) @binding(2) var<storage, read> prelude_table: array<u32>;
-@group(0) @binding(3) var<storage, read> prelude_tuning: array<real>;
-// The dispatch's number, the canary's passes, then the kernel's own words.
-@group(0) @binding(4) var<storage, read> prelude_control: array<u32>;
-@group(0) @binding(5) var<storage, read_write> prelude_state: array<real>;
+// The dispatch's number, the canary's passes, then the kernel's own words. A GPU reads these on every step, and a
+// uniform buffer costs it no wait.
+@group(0) @binding(1) var<uniform> prelude_control: array<vec4<u32>, PRELUDE_CONTROL_WORDS / 4u>;
+@group(0) @binding(2) var<storage, read> prelude_tuning: array<real>;
+@group(0) @binding(3) var<storage, read> prelude_table: array<u32>;
+// Two views of one buffer.
+@group(0) @binding(4) var<storage, read> prelude_data: array<real>;
+@group(0) @binding(5) var<storage, read> prelude_quads: array<vec4<real>>;
+@group(0) @binding(6) var<storage, read_write> prelude_state: array<real>;
 // The proof of completion, then the kernel's own words.
-@group(0) @binding(6) var<storage, read_write> prelude_words: array<u32>;
-@group(0) @binding(7) var<storage, read_write> prelude_work: array<real>;
+@group(0) @binding(7) var<storage, read_write> prelude_words: array<u32>;
+@group(0) @binding(8) var<storage, read_write> prelude_work: array<real>;
 
 // The chain's place in its batch, and the invocation's in its team.
 var<private> prelude_column: u32;
@@ -31,7 +34,12 @@ fn member() -> u32 { return select(prelude_member, 0u, TEAM == 1u); }
 fn data(i: u32) -> real { return prelude_data[i]; }
 fn table(i: u32) -> u32 { return prelude_table[i]; }
 fn tuning(i: u32) -> real { return prelude_tuning[i]; }
-fn control(i: u32) -> u32 { return prelude_control[i + 2u]; }
+fn control(i: u32) -> u32 { return prelude_control[(i + 2u) / 4u][(i + 2u) % 4u]; }
+
+// Entries 4 i to 4 i + 3 of `data`, in one load. It is for teams, so the CPU executor lacks it.
+fn data_quad(i: u32) -> vec4<real> { return prelude_quads[i]; }
+
+fn at_run_time(n: u32) -> u32 { return n | prelude_batch.zero; }
 
 fn state(i: u32) -> real { return prelude_state[i * PRELUDE_STRIDE + prelude_column]; }
 fn set_state(i: u32, value: real) { prelude_state[i * PRELUDE_STRIDE + prelude_column] = value; }
@@ -53,7 +61,10 @@ fn any_chain(condition: bool) -> bool { return condition; }
 fn team_sync() {
     if TEAM > 1u {
         workgroupBarrier();
-        storageBarrier();
+        // This one waits on the whole device, and makes a small model's steps more than twice as long.
+        if PRELUDE_WORK_IN_STORAGE {
+            storageBarrier();
+        }
     }
 }
 
@@ -95,7 +106,22 @@ fn prelude_sum_in_memory(x: real) -> real {
     return prelude_sum_partials(min(TEAM, 8u));
 }
 
-fn max_keeping_nan(x: real, low: real) -> real { return select(max(x, low), x, is_nan(x)); }
+var<workgroup> prelude_slopes: array<real, TEAM>;
+
+// Each member's stretch of a recurrence maps x to slope * x + offset. This is what the stretches before the caller's
+// make of 0. It is for teams, so the CPU executor lacks it.
+fn team_carry(slope: real, offset: real) -> real {
+    prelude_slopes[prelude_member] = slope;
+    prelude_partials[prelude_member] = offset;
+    workgroupBarrier();
+    var carry = select(prelude_partials[0], real(0.0), prelude_member == 0u);
+    for (var i = 1u; i < TEAM - 1u; i++) {
+        carry = select(carry, fma(prelude_slopes[i], carry, prelude_partials[i]), i < prelude_member);
+    }
+    workgroupBarrier();
+    return carry;
+}
+
 fn clamp_keeping_nan(x: real, low: real, high: real) -> real { return select(clamp(x, low, high), x, is_nan(x)); }
 
 // Each half of the power is a normal number.
@@ -114,11 +140,11 @@ fn prelude_main(group: u32, index: u32) {
     run();
     // A driver that has run out of loop passes runs each further loop at most once, and so fails this count.
     var passes = 0u;
-    while passes < prelude_control[1] {
+    while passes < prelude_control[0].y {
         passes++;
     }
     let whole = team_sum(real(passes)) == real(PRELUDE_CANARY_PASSES * TEAM);
     if member() == 0u {
-        prelude_words[prelude_column] = 2u * prelude_control[0] + u32(whole);
+        prelude_words[prelude_column] = 2u * prelude_control[0].x + u32(whole);
     }
 }

@@ -14,3 +14,5 @@ fn binary_exponent(x: real) -> real {
     let field = bitcast<u32>(select(x, x * 8388608.0, subnormal)) >> 23u;
     return real(i32(field) - select(127, 150, subnormal));
 }
+
+fn exp_of_negative(x: real) -> real { return select(exp(max(x, ELEMENTARY_EXP_UNDERFLOW)), x, is_nan(x)); }

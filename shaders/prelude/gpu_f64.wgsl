@@ -17,3 +17,5 @@ fn binary_exponent(x: real) -> real {
     let field = prelude_high(select(x, x * 4503599627370496.0, subnormal)) >> 20u;
     return real(i32(field) - select(1023, 1075, subnormal));
 }
+
+fn exp_of_negative(x: real) -> real { return real_exp(x); }

@@ -131,6 +131,7 @@ pub trait Executor: Send {
     fn read_words(&mut self, words: Range<usize>) -> Result<Vec<u32>, ExecError>;
 
     /// Starts `run()` for every chain. It returns at once, so the host can work until [`Executor::wait`].
+    /// `control` may have up to 4094 words.
     fn submit(&mut self, tuning: &[f64], control: &[u32], fetch: &Fetch) -> Result<(), ExecError>;
 
     /// Waits for the dispatch in flight, if any, and proves that every chain ran to its end.

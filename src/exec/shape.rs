@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use super::{ExecError, Fetch, Kernel};
 
+/// A GPU keeps `control` in a uniform buffer, with two words of its own.
+const MOST_CONTROL_WORDS: usize = super::gpu::CONTROL_WORDS - 2;
+
 #[derive(Clone, Copy)]
 pub(super) struct Shape {
     pub chains: usize,
@@ -28,7 +31,8 @@ impl Shape {
         check("state slots", slots, self.slots)
     }
 
-    pub(super) fn check_fetch(&self, fetch: &Fetch) -> Result<(), ExecError> {
+    pub(super) fn check_dispatch(&self, control: &[u32], fetch: &Fetch) -> Result<(), ExecError> {
+        check("control words", &(0..control.len()), MOST_CONTROL_WORDS)?;
         fetch.state.iter().try_for_each(|slots| self.check_state(slots))?;
         fetch.words.iter().try_for_each(|words| self.check_words(words))
     }

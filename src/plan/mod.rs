@@ -18,6 +18,7 @@ mod linear;
 mod pass;
 mod print;
 mod rows;
+mod scan;
 mod scatter;
 mod schedule;
 mod siblings;

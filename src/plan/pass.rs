@@ -2,9 +2,12 @@
 
 use std::fmt::Write;
 
+use rustc_hash::FxHashMap;
+
 use super::body::{Access, Body, Columns, Effect, Leaf, Pass, Place, Time};
 use super::print::{Printer, needed};
 use super::rows::Token;
+use super::scan::{Scan, ScanTexts};
 use super::scatter::Scatter;
 use super::schedule::Loop;
 use super::tables::Tables;
@@ -28,6 +31,8 @@ pub struct Text {
     pub statements: String,
     /// Roughly how many operations each row takes.
     pub row_cost: u64,
+    /// Whether the rows are a recurrence that a team can share.
+    pub is_scan: bool,
 }
 
 impl PassWriter<'_> {
@@ -50,14 +55,13 @@ impl PassWriter<'_> {
         let suffix = if pass.adjoints.is_some() { "_reverse" } else { "" };
         let call = format!("{}{suffix}({});\n", routine.name, arguments.join(", "));
         let calls = self.run_start(rows) + &each_row(rows, &call, true, pass);
-        Text { statements: self.by_one_member(calls), row_cost: routine.cost }
+        Text { statements: self.by_one_member(calls), row_cost: routine.cost, is_scan: false }
     }
 
     fn compute(&mut self, rows: &Loop, body: &Body, pass: Pass) -> Text {
         let (graph, is_single) = (&body.graph, rows.is_single());
         let gathers =
             |(_, effect, _): &(_, Effect, _)| matches!(effect, Effect::Add(at) if at.access != Access::Direct);
-        let is_serial = self.team == 1 || is_single || rows.is_recurrent || body.effects.iter().any(gathers);
         let from_data = depends_on_data_alone(body);
         let totals = |needed: &[bool]| -> Vec<(usize, Real)> {
             let total = |node: usize| if let Some(Leaf::Total(of)) = body.leaf(node) { Some((node, of)) } else { None };
@@ -68,14 +72,24 @@ impl PassWriter<'_> {
         let totals = totals(&needed(graph, roots(), is_given));
         let needed = needed(graph, roots().chain(totals.iter().filter_map(|total| total.1.node())), is_given);
 
+        let scan = Scan::find(rows, body, &needed, !pass.value);
+        let (is_scan, scan) = (scan.is_some(), scan.filter(|_| self.team > 1));
+        let is_serial =
+            self.team == 1 || is_single || (rows.is_recurrent && !is_scan) || body.effects.iter().any(gathers);
+
         let mut printer = Printer::new(graph, &needed);
         let mut parts = [const { String::new() }; 3];
         let mut before_last = String::new();
         let mut row_cost = 0;
+        let shared = |&node: &usize| !is_serial && needed[node] && from_data[node] && body.times[node] == Time::EachRow;
+        let in_quads =
+            self.quads(rows, body, (0..needed.len()).filter(shared).collect(), &mut parts[Time::EachRow as usize]);
         for node in (0..needed.len()).filter(|&node| needed[node]) {
             let out = &mut parts[body.times[node] as usize];
             row_cost += if is_single || body.times[node] == Time::EachRow { cost(body, node) } else { 0 };
             let expression = match body.leaf(node) {
+                _ if in_quads.contains_key(&node) => in_quads[&node].clone(),
+                _ if scan.as_ref().is_some_and(|scan| scan.read.0 == node) => "carry".into(),
                 _ if from_data[node] => format!("data({}u + row)", self.tables.reals(&data_column(rows, body, node))),
                 Some(Leaf::Read(place)) => self.read(rows, place),
                 Some(_) if is_serial => format!("total{node}"),
@@ -90,21 +104,47 @@ impl PassWriter<'_> {
             };
             printer.define(node, &expression, false, out);
         }
+        let values_end = parts[Time::EachRow as usize].len();
         for &(node, of) in &totals {
             let _ = writeln!(parts[Time::Before as usize], "var total{node} = real(0);");
             let _ = writeln!(parts[Time::EachRow as usize], "total{node} += {};", printer.real(of, self.tables));
         }
-        let collect = self.effects(rows, body, &printer, is_serial, &mut parts);
+        let collect = self.effects(rows, body, &printer, is_serial, scan.as_ref(), &mut parts);
         row_cost += (totals.len() + body.effects.len()) as u64;
 
         let [before, each_row, after] = parts;
-        let (before, each_row) = (self.run_start(rows) + &before, self::each_row(rows, &each_row, is_serial, pass));
+        let before = self.run_start(rows) + &before;
+        let each_row = match &scan {
+            Some(scan) => {
+                let row = if pass.value { "at" } else { "first + end - 1u - at" };
+                let addresses = [scan.read.1, scan.write].map(|place| self.address(rows, place));
+                scan.print(
+                    body,
+                    &printer,
+                    self.tables,
+                    ScanTexts { row, addresses, values: &each_row[..values_end], whole: &each_row },
+                )
+            }
+            None => self::each_row(rows, &each_row, is_serial, pass),
+        };
         let statements = match is_serial {
             true => self.by_one_member(before + &each_row + &after),
             false if after.is_empty() => format!("{before}{each_row}team_sync();\n{collect}"),
             false => format!("{before}{each_row}{before_last}team_sync();\n{}{collect}", self.by_one_member(after)),
         };
-        Text { statements, row_cost }
+        Text { statements, row_cost, is_scan }
+    }
+
+    /// Stores columns of data four abreast, since a team's members then fetch four values with each load. Appends the
+    /// loads to `out`, and returns the expression for each node that they cover.
+    fn quads(&mut self, rows: &Loop, body: &Body, nodes: Vec<usize>, out: &mut String) -> FxHashMap<usize, String> {
+        let mut expressions = FxHashMap::default();
+        for quad in nodes.as_chunks::<4>().0 {
+            let columns = quad.map(|node| data_column(rows, body, node));
+            let _ = writeln!(out, "let quad{} = data_quad({}u + row);", quad[0], self.tables.quads(&columns));
+            expressions.extend(quad.iter().zip(0..4).map(|(&node, lane)| (node, format!("quad{}[{lane}]", quad[0]))));
+        }
+        expressions
     }
 
     /// Appends the effects to the parts, and returns the statements that collect a team's replicas.
@@ -114,10 +154,11 @@ impl PassWriter<'_> {
         body: &Body,
         printer: &Printer,
         is_serial: bool,
+        scan: Option<&Scan>,
         parts: &mut [String],
     ) -> String {
         let scattered = |&(time, effect, _): &(Time, Effect, Real)| match effect {
-            Effect::Add(place) if time == Time::EachRow && !is_serial => Some(place),
+            Effect::Add(place) if time == Time::EachRow && !is_serial && scan.is_none() => Some(place),
             _ => None,
         };
         let mut columns: Vec<_> = body.effects.iter().filter_map(scattered).map(|place| slots(rows, place)).collect();
@@ -127,6 +168,10 @@ impl PassWriter<'_> {
         for entry @ &(time, effect, value) in &body.effects {
             let real = printer.real(value, self.tables);
             let statement = match effect {
+                _ if let Some(scan) = scan.filter(|scan| (Time::EachRow, scan.effect) == (time, effect)) => {
+                    let address = self.address(rows, scan.write);
+                    format!("carry = {};\nset_work({address}, carry)", scan.next(&real, &address))
+                }
                 Effect::Check => format!("is_valid &= {}", printer.condition(value, self.tables)),
                 Effect::Target => format!("log_density_sum += {real}"),
                 Effect::Store(place) => format!("set_work({}, {real})", self.address(rows, place)),
@@ -147,8 +192,9 @@ impl PassWriter<'_> {
         let first = self.tables.index_at(&rows.bounds[..rows.bounds.len() - 1], "run");
         match rows.is_single() {
             true => format!("let row = {first};\n"),
+            // NVIDIA's driver would unroll a loop of hundreds of rows, and run it four times slower.
             false => format!(
-                "let row = {first};\nlet first = row;\nlet end = {};\n",
+                "let row = {first};\nlet first = row;\nlet end = at_run_time({});\n",
                 self.tables.index_at(&rows.bounds[1..], "run")
             ),
         }
@@ -181,7 +227,7 @@ impl PassWriter<'_> {
 }
 
 impl Body {
-    fn leaf(&self, node: usize) -> Option<Leaf> {
+    pub(super) fn leaf(&self, node: usize) -> Option<Leaf> {
         match (self.graph.nodes[node].op, self.stored) {
             (Op::Input(leaf), _) => Some(self.leaves[leaf as usize]),
             (_, Some((stored, place))) if stored == node => Some(Leaf::Read(place)),
@@ -202,7 +248,8 @@ fn each_row(rows: &Loop, statements: &str, is_serial: bool, pass: Pass) -> Strin
     format!("{head}\n{statements}}}\n")
 }
 
-fn slots(rows: &Loop, place: Place) -> Vec<usize> {
+/// The slot that a place stands for in each row.
+pub fn slots(rows: &Loop, place: Place) -> Vec<usize> {
     rows.template.column(place.cell).map(|slot| slot as usize + place.offset).collect()
 }
 

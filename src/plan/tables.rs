@@ -11,6 +11,7 @@ pub struct Tables {
     pub table: Vec<u32>,
     data_starts: FxHashMap<u64, usize>,
     table_starts: FxHashMap<u64, usize>,
+    quad_starts: FxHashMap<u64, usize>,
 }
 
 fn intern<T: bytemuck::Pod>(store: &mut Vec<T>, starts: &mut FxHashMap<u64, usize>, column: &[T]) -> usize {
@@ -27,6 +28,14 @@ impl Tables {
     /// Where these reals start.
     pub fn reals(&mut self, column: &[f64]) -> usize {
         intern(&mut self.data, &mut self.data_starts, column)
+    }
+
+    /// Where these columns start, interleaved, as `data_quad` counts.
+    pub fn quads(&mut self, columns: &[Vec<f64>; 4]) -> usize {
+        let interleaved: Vec<_> =
+            (0..columns[0].len()).flat_map(|row| columns.each_ref().map(|column| column[row])).collect();
+        self.data.resize(self.data.len().next_multiple_of(4), 0.0);
+        intern(&mut self.data, &mut self.quad_starts, &interleaved) / 4
     }
 
     /// Where these indices start.

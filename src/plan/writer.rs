@@ -174,6 +174,7 @@ impl Writer {
         let widths = &folded.schedule.level_widths[index];
         let is_narrow = rows.is_recurrent && widths.len() * NARROWEST_SHARED_LEVEL > template.rows();
         match is_narrow || template.tokens.iter().any(is_serial) {
+            _ if text.is_scan => cost.add(text.row_cost, &[template.rows()]),
             true => cost.add(text.row_cost * template.rows() as u64, &[1]),
             false => cost.add(text.row_cost, widths),
         }

@@ -89,6 +89,33 @@ fn teams_compute_the_same_densities() {
     assert_generated_densities_match(512..524, &Device::gpu().unwrap(), 32);
 }
 
+/// With `bend`, only the reverse pass is linear. Six columns of data make one load of four and two of one.
+fn autoregression(rows: usize, bend: bool) -> Graph {
+    record(rows + 2, |inputs| {
+        let mut level = inputs[0];
+        let mut terms = Vec::new();
+        for (row, &shock) in inputs[2..].iter().enumerate() {
+            let datum = |column: usize| ((row * (column + 2)) as f64).sin() + 2.0;
+            level = (if bend { level.tanh() } else { level }) * inputs[1] - shock / datum(0);
+            terms.push(
+                ((level * datum(1) + datum(2)).tanh() * datum(3) + datum(4)).sin() * datum(5) + datum(6) * level.exp(),
+            );
+        }
+        vec![graph::sum(terms)]
+    })
+}
+
+#[test]
+#[ignore = "needs a wgpu adapter"]
+fn teams_share_linear_recurrences() {
+    for (rows, bend, team) in [(50, false, 64), (61, true, 4), (300, false, 32), (129, true, 32)] {
+        let graph = autoregression(rows, bend);
+        let code = Density::new(graph.clone(), rows + 2, Vec::new()).code(team, false).unwrap();
+        assert!(code.source.contains("team_carry(") && code.source.contains("data_quad("), "{}", code.source);
+        assert_density_matches(&graph, rows + 2, &Device::gpu().unwrap(), team, rows as u64);
+    }
+}
+
 #[test]
 fn generated_results_match_their_graphs() {
     for seed in 1000..1200 {

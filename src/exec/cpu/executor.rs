@@ -83,7 +83,7 @@ impl<L: Lane> Executor for CpuExecutor<L> {
     }
 
     fn submit(&mut self, tuning: &[f64], control: &[u32], fetch: &Fetch) -> Result<(), ExecError> {
-        self.shape.check_fetch(fetch)?;
+        self.shape.check_dispatch(control, fetch)?;
         self.workers.finish();
         self.layout.set_inputs(&mut self.workers.shared(), tuning, control)?;
         self.workers.start();

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use wgpu::BufferUsages as Usage;
 
 use super::context::Context;
-use super::shader::{CANARY_PASSES, Capabilities, Shader};
+use super::shader::{CANARY_PASSES, CONTROL_WORDS, Capabilities, Shader};
 use super::translate::validate;
 use crate::exec::{ExecError, Executor, Fault, Fetch, Kernel, Precision, Shape};
 
@@ -50,8 +50,10 @@ pub(super) struct GpuExecutor {
     precision: Precision,
     shader: Shader,
     pipeline: wgpu::ComputePipeline,
-    /// `data`, `table`, `tuning` and `control`.
-    inputs: [wgpu::Buffer; 4],
+    control: wgpu::Buffer,
+    tuning: wgpu::Buffer,
+    table: wgpu::Buffer,
+    data: wgpu::Buffer,
     work: wgpu::Buffer,
     batches: Vec<Batch>,
     dispatches: u32,
@@ -91,8 +93,6 @@ impl GpuExecutor {
             .guarded(|| Ok(context.pipeline(&shader.source)))
             .map_err(|error| validate(&shader.source).err().unwrap_or(error))?;
         context.clone().guarded(|| {
-            let contents: [&[u8]; 4] =
-                [&encode(&kernel.data, precision), bytemuck::cast_slice(&kernel.table), &[], &[]];
             let row_bytes = [kernel.state_slots * precision.bytes(), 4 * (kernel.state_words + 1)];
             let batches = (0..chains).step_by(shader.stride).map(|first| {
                 let chains = first..chains.min(first + shader.stride);
@@ -108,7 +108,10 @@ impl GpuExecutor {
             });
             Ok(Self {
                 shape: Shape::new(kernel, chains),
-                inputs: contents.map(|bytes| context.buffer_with(bytes, Usage::STORAGE)),
+                control: context.buffer(4 * CONTROL_WORDS, Usage::UNIFORM),
+                tuning: context.buffer(0, Usage::STORAGE),
+                table: context.buffer_with(bytemuck::cast_slice(&kernel.table), Usage::STORAGE),
+                data: context.buffer_with(&encode(&kernel.data, precision), Usage::STORAGE),
                 work: context.buffer(shader.work_bytes, Usage::STORAGE),
                 batches: batches.collect(),
                 dispatches: 0,
@@ -253,13 +256,12 @@ impl GpuExecutor {
         Ok(())
     }
 
-    /// Fills `tuning` or `control`, in a larger buffer if need be.
-    fn set_input(&mut self, index: usize, bytes: &[u8]) {
-        if self.inputs[index].size() < bytes.len() as u64 {
-            self.inputs[index] = self.context.buffer(bytes.len(), Usage::STORAGE);
+    fn set_tuning(&mut self, bytes: &[u8]) {
+        if self.tuning.size() < bytes.len() as u64 {
+            self.tuning = self.context.buffer(bytes.len(), Usage::STORAGE);
             self.batches.iter_mut().for_each(|batch| batch.bindings = None);
         }
-        self.context.queue.write_buffer(&self.inputs[index], 0, bytes);
+        self.context.queue.write_buffer(&self.tuning, 0, bytes);
     }
 
     fn start(&mut self, tuning: &[f64], control: &[u32], fetch: &Fetch) -> Result<(), ExecError> {
@@ -271,13 +273,13 @@ impl GpuExecutor {
         }
         self.dispatches += 1;
         let header = [self.dispatches, if fault == Some(Fault::LoopCap) { 1 } else { CANARY_PASSES }];
-        self.set_input(2, &encode(tuning, self.precision));
-        self.set_input(3, bytemuck::cast_slice(&[&header, control].concat()));
+        self.set_tuning(&encode(tuning, self.precision));
+        self.context.queue.write_buffer(&self.control, 0, bytemuck::cast_slice(&[&header, control].concat()));
         let mut encoder = self.context.device.create_command_encoder(&Default::default());
         for batch in &mut self.batches {
             let bindings = batch.bindings.get_or_insert_with(|| {
-                let buffers =
-                    [&batch.description].into_iter().chain(&self.inputs).chain(&batch.planes).chain([&self.work]);
+                let inputs = [&batch.description, &self.control, &self.tuning, &self.table, &self.data, &self.data];
+                let buffers = inputs.into_iter().chain(&batch.planes).chain([&self.work]);
                 let entry = |(binding, buffer)| wgpu::BindGroupEntry {
                     binding,
                     resource: wgpu::Buffer::as_entire_binding(buffer),
@@ -339,7 +341,7 @@ impl Executor for GpuExecutor {
     }
 
     fn submit(&mut self, tuning: &[f64], control: &[u32], fetch: &Fetch) -> Result<(), ExecError> {
-        self.shape.check_fetch(fetch)?;
+        self.shape.check_dispatch(control, fetch)?;
         self.attempt(|own| own.start(tuning, control, fetch))
     }
 

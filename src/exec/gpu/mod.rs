@@ -12,6 +12,7 @@ use std::sync::{Arc, OnceLock};
 
 use self::context::Context;
 use self::executor::GpuExecutor;
+pub(super) use self::shader::CONTROL_WORDS;
 use self::shader::Capabilities;
 pub use self::translate::check_translations;
 use super::{DeviceKind, ExecError, Executor, Fault, Kernel};

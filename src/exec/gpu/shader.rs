@@ -9,6 +9,9 @@ const PRELUDE_F64: &str = include_str!("../../../shaders/prelude/gpu_f64.wgsl");
 /// The passes of the loop that ends every dispatch.
 pub(super) const CANARY_PASSES: u32 = 3;
 
+/// The length of the uniform buffer that holds `control`: the most that every adapter allows.
+pub(in crate::exec) const CONTROL_WORDS: usize = 4096;
+
 /// Past this, drivers put a private array in memory anyway, and take very long to compile it.
 const MOST_REGISTERS: usize = 512;
 
@@ -58,7 +61,7 @@ impl Shader {
         let slots = kernel.work_slots.max(1);
         let (work, stored) = if team == 1 && kernel.work_in_registers && slots <= MOST_REGISTERS {
             ("prelude_registers[i]", 0)
-        } else if team > 1 && (slots + team) * real + 32 <= limits.max_compute_workgroup_storage_size as usize {
+        } else if team > 1 && (slots + 2 * team) * real + 48 <= limits.max_compute_workgroup_storage_size as usize {
             ("prelude_team_work[i]", 0)
         } else {
             ("prelude_work[prelude_work_index(i)]", slots * real)
@@ -85,6 +88,8 @@ impl Shader {
 const PRELUDE_STRIDE = {stride}u;
 const PRELUDE_WORK_SLOTS = {slots}u;
 const PRELUDE_CANARY_PASSES = {CANARY_PASSES}u;
+const PRELUDE_CONTROL_WORDS = {CONTROL_WORDS}u;
+const PRELUDE_WORK_IN_STORAGE = {};
 fn work(i: u32) -> real {{ return {work}; }}
 fn set_work(i: u32, value: real) {{ {work} = value; }}
 fn team_sum(x: real) -> real {{ return {sum}; }}
@@ -93,7 +98,8 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     {setup}
     prelude_main(group.x, index);
 }}",
-            group_chains * team
+            group_chains * team,
+            stored > 0
         );
         let bits = if kernel.precision == Precision::F32 { PRELUDE_F32 } else { PRELUDE_F64 };
         let source = source::assemble(kernel, &[PRELUDE, bits, &choices], "main");
