@@ -14,15 +14,17 @@ struct PreludeBatch {
 // The dispatch's number, the canary's passes, then the kernel's own words. A GPU reads these on every step, and a
 // uniform buffer costs it no wait.
 @group(0) @binding(1) var<uniform> prelude_control: array<vec4<u32>, PRELUDE_CONTROL_WORDS / 4u>;
-@group(0) @binding(2) var<storage, read> prelude_tuning: array<real>;
-@group(0) @binding(3) var<storage, read> prelude_table: array<u32>;
 // Two views of one buffer.
-@group(0) @binding(4) var<storage, read> prelude_data: array<real>;
-@group(0) @binding(5) var<storage, read> prelude_quads: array<vec4<real>>;
-@group(0) @binding(6) var<storage, read_write> prelude_state: array<real>;
+@group(0) @binding(2) var<uniform> prelude_tuning_head: array<vec4<real>, PRELUDE_TUNING_HEAD / 4u>;
+@group(0) @binding(3) var<storage, read> prelude_tuning: array<real>;
+@group(0) @binding(4) var<storage, read> prelude_table: array<u32>;
+// Two views of one buffer.
+@group(0) @binding(5) var<storage, read> prelude_data: array<real>;
+@group(0) @binding(6) var<storage, read> prelude_quads: array<vec4<real>>;
+@group(0) @binding(7) var<storage, read_write> prelude_state: array<real>;
 // The proof of completion, then the kernel's own words.
-@group(0) @binding(7) var<storage, read_write> prelude_words: array<u32>;
-@group(0) @binding(8) var<storage, read_write> prelude_work: array<real>;
+@group(0) @binding(8) var<storage, read_write> prelude_words: array<u32>;
+@group(0) @binding(9) var<storage, read_write> prelude_work: array<real>;
 
 // The chain's place in its batch, and the invocation's in its team.
 var<private> prelude_column: u32;
@@ -33,8 +35,15 @@ fn member() -> u32 { return select(prelude_member, 0u, TEAM == 1u); }
 
 fn data(i: u32) -> real { return prelude_data[i]; }
 fn table(i: u32) -> u32 { return prelude_table[i]; }
-fn tuning(i: u32) -> real { return prelude_tuning[i]; }
 fn control(i: u32) -> u32 { return prelude_control[(i + 2u) / 4u][(i + 2u) % 4u]; }
+
+// In a kernel that is all unrolled, an entry of a uniform buffer is simply an operand of the instruction that uses it.
+fn tuning(i: u32) -> real {
+    if PRELUDE_WORK_IN_REGISTERS && i < PRELUDE_TUNING_HEAD {
+        return prelude_tuning_head[i / 4u][i % 4u];
+    }
+    return prelude_tuning[i];
+}
 
 // Entries 4 i to 4 i + 3 of `data`, in one load. It is for teams, so the CPU executor lacks it.
 fn data_quad(i: u32) -> vec4<real> { return prelude_quads[i]; }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{ExecError, Fetch, Kernel};
 
 /// A GPU keeps `control` in a uniform buffer, with two words of its own.
-const MOST_CONTROL_WORDS: usize = super::gpu::CONTROL_WORDS - 2;
+const MOST_CONTROL_WORDS: usize = super::gpu::UNIFORM_BYTES / 4 - 2;
 
 #[derive(Clone, Copy)]
 pub(super) struct Shape {

@@ -69,7 +69,7 @@ impl Context {
         buffer
     }
 
-    /// Compiles the entry point `main`, for two uniform buffers, four read-only buffers and three writable ones.
+    /// Compiles the entry point `main`, for three uniform buffers, four read-only buffers and three writable ones.
     #[expect(unsafe_code, reason = "wgpu's loop counters make small loops several times slower")]
     pub(super) fn pipeline(&self, source: &str) -> wgpu::ComputePipeline {
         let descriptor = wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Wgsl(source.into()) };
@@ -77,14 +77,14 @@ impl Context {
         // SAFETY: bounds checks stay on. What is given up is the defence against a loop that never ends, and every loop
         // in a kernel that we write or generate has a bound on its passes.
         let module = unsafe { self.device.create_shader_module_trusted(descriptor, checks) };
-        let entries: Vec<_> = (0..9)
+        let entries: Vec<_> = (0..10)
             .map(|binding| wgpu::BindGroupLayoutEntry {
                 binding,
                 visibility: wgpu::ShaderStages::COMPUTE,
                 ty: wgpu::BindingType::Buffer {
                     ty: match binding {
-                        0 | 1 => wgpu::BufferBindingType::Uniform,
-                        _ => wgpu::BufferBindingType::Storage { read_only: binding <= 5 },
+                        0..=2 => wgpu::BufferBindingType::Uniform,
+                        _ => wgpu::BufferBindingType::Storage { read_only: binding <= 6 },
                     },
                     has_dynamic_offset: false,
                     min_binding_size: None,

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use wgpu::BufferUsages as Usage;
 
 use super::context::Context;
-use super::shader::{CANARY_PASSES, CONTROL_WORDS, Capabilities, Shader};
+use super::shader::{CANARY_PASSES, Capabilities, Shader, UNIFORM_BYTES};
 use super::translate::validate;
 use crate::exec::{ExecError, Executor, Fault, Fetch, Kernel, Precision, Shape};
 
@@ -24,6 +24,9 @@ enum Plane {
 type Piece = (Plane, Range<usize>);
 
 const PROOF: Piece = (Plane::Words, 0..1);
+
+/// The one binding that is only part of its buffer.
+const TUNING_HEAD_BINDING: u32 = 2;
 
 /// Fewer values than this are not worth handing to another thread.
 const SERIAL_VALUES: usize = 1 << 16;
@@ -108,8 +111,8 @@ impl GpuExecutor {
             });
             Ok(Self {
                 shape: Shape::new(kernel, chains),
-                control: context.buffer(4 * CONTROL_WORDS, Usage::UNIFORM),
-                tuning: context.buffer(0, Usage::STORAGE),
+                control: context.buffer(UNIFORM_BYTES, Usage::UNIFORM),
+                tuning: context.buffer(UNIFORM_BYTES, Usage::STORAGE | Usage::UNIFORM),
                 table: context.buffer_with(bytemuck::cast_slice(&kernel.table), Usage::STORAGE),
                 data: context.buffer_with(&encode(&kernel.data, precision), Usage::STORAGE),
                 work: context.buffer(shader.work_bytes, Usage::STORAGE),
@@ -258,7 +261,7 @@ impl GpuExecutor {
 
     fn set_tuning(&mut self, bytes: &[u8]) {
         if self.tuning.size() < bytes.len() as u64 {
-            self.tuning = self.context.buffer(bytes.len(), Usage::STORAGE);
+            self.tuning = self.context.buffer(bytes.len(), self.tuning.usage());
             self.batches.iter_mut().for_each(|batch| batch.bindings = None);
         }
         self.context.queue.write_buffer(&self.tuning, 0, bytes);
@@ -278,11 +281,20 @@ impl GpuExecutor {
         let mut encoder = self.context.device.create_command_encoder(&Default::default());
         for batch in &mut self.batches {
             let bindings = batch.bindings.get_or_insert_with(|| {
-                let inputs = [&batch.description, &self.control, &self.tuning, &self.table, &self.data, &self.data];
+                let inputs = [
+                    &batch.description,
+                    &self.control,
+                    &self.tuning,
+                    &self.tuning,
+                    &self.table,
+                    &self.data,
+                    &self.data,
+                ];
                 let buffers = inputs.into_iter().chain(&batch.planes).chain([&self.work]);
-                let entry = |(binding, buffer)| wgpu::BindGroupEntry {
-                    binding,
-                    resource: wgpu::Buffer::as_entire_binding(buffer),
+                let entry = |(binding, buffer)| {
+                    let size = wgpu::BufferSize::new(UNIFORM_BYTES as u64).filter(|_| binding == TUNING_HEAD_BINDING);
+                    let resource = wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer, offset: 0, size });
+                    wgpu::BindGroupEntry { binding, resource }
                 };
                 self.context.device.create_bind_group(&wgpu::BindGroupDescriptor {
                     label: None,

@@ -12,8 +12,8 @@ use std::sync::{Arc, OnceLock};
 
 use self::context::Context;
 use self::executor::GpuExecutor;
-pub(super) use self::shader::CONTROL_WORDS;
 use self::shader::Capabilities;
+pub(super) use self::shader::UNIFORM_BYTES;
 pub use self::translate::check_translations;
 use super::{DeviceKind, ExecError, Executor, Fault, Kernel};
 

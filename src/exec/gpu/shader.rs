@@ -9,8 +9,8 @@ const PRELUDE_F64: &str = include_str!("../../../shaders/prelude/gpu_f64.wgsl");
 /// The passes of the loop that ends every dispatch.
 pub(super) const CANARY_PASSES: u32 = 3;
 
-/// The length of the uniform buffer that holds `control`: the most that every adapter allows.
-pub(in crate::exec) const CONTROL_WORDS: usize = 4096;
+/// The size of the uniform buffers that hold `control` and the start of `tuning`: the most that every adapter allows.
+pub(in crate::exec) const UNIFORM_BYTES: usize = 16_384;
 
 /// Past this, drivers put a private array in memory anyway, and take very long to compile it.
 const MOST_REGISTERS: usize = 512;
@@ -59,7 +59,8 @@ impl Shader {
         // Small workgroups spread a few thousand chains over all of a large GPU.
         let group_chains = if team > 1 { 1 } else { capabilities.subgroup.unwrap_or(0).clamp(32, 64) };
         let slots = kernel.work_slots.max(1);
-        let (work, stored) = if team == 1 && kernel.work_in_registers && slots <= MOST_REGISTERS {
+        let in_registers = team == 1 && kernel.work_in_registers && slots <= MOST_REGISTERS;
+        let (work, stored) = if in_registers {
             ("prelude_registers[i]", 0)
         } else if team > 1 && (slots + 2 * team) * real + 48 <= limits.max_compute_workgroup_storage_size as usize {
             ("prelude_team_work[i]", 0)
@@ -88,7 +89,9 @@ impl Shader {
 const PRELUDE_STRIDE = {stride}u;
 const PRELUDE_WORK_SLOTS = {slots}u;
 const PRELUDE_CANARY_PASSES = {CANARY_PASSES}u;
-const PRELUDE_CONTROL_WORDS = {CONTROL_WORDS}u;
+const PRELUDE_CONTROL_WORDS = {UNIFORM_BYTES}u / 4u;
+const PRELUDE_TUNING_HEAD = {UNIFORM_BYTES}u / {real}u;
+const PRELUDE_WORK_IN_REGISTERS = {in_registers};
 const PRELUDE_WORK_IN_STORAGE = {};
 fn work(i: u32) -> real {{ return {work}; }}
 fn set_work(i: u32, value: real) {{ {work} = value; }}
