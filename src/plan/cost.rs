@@ -7,7 +7,7 @@ const INTEGRATOR_COST: u64 = 8;
 /// With fewer invocations than this a large GPU waits on memory, and more cost no extra time.
 const BUSY_INVOCATIONS: f64 = 65_536.0;
 /// How many slots its workgroup memory holds, over all the teams that run at once.
-const WORKGROUP_SLOTS: f64 = 6e6;
+const WORKGROUP_SLOTS: f64 = 2e6;
 /// How much slower a lone invocation is than a team's member, because its slots are in storage.
 const STORAGE_PENALTY: f64 = 10.0;
 /// Hardware runs 32 invocations in step, so a smaller team would leave some idle.

@@ -10,10 +10,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::{Access, Body, Effect, Leaf, Place, Time};
 use super::pass::slots;
-use super::print::Printer;
+use super::print::{Printer, needed};
 use super::schedule::Loop;
 use super::tables::Tables;
-use crate::graph::{Binary, Op, Real, Unary};
+use crate::graph::{Binary, Op, Operand, Real, Unary};
 
 /// With fewer rows than this in a run, two passes and a barrier take longer than one member does.
 const FEWEST_ROWS: usize = 48;
@@ -121,10 +121,10 @@ pub struct ScanTexts<'a> {
 /// The nodes after `read` that lead from it to `value`, unless one of them is not linear in it.
 fn linear_path(body: &Body, read: usize, value: usize) -> Option<Vec<usize>> {
     let graph = &body.graph;
-    let leads = super::print::needed(graph, [value], |node| body.leaf(node).is_some());
+    let leads = needed(graph, [value], |node| body.leaf(node).is_some());
     let mut path = vec![read];
     for node in (read + 1..=value).filter(|&node| leads[node] && body.leaf(node).is_none()) {
-        let on_path = |operand: &crate::graph::Operand| operand.node().is_some_and(|source| path.contains(&source));
+        let on_path = |operand: &Operand| operand.node().is_some_and(|source| path.contains(&source));
         let depends: Vec<bool> = graph.operands(node).iter().map(on_path).collect();
         match (graph.nodes[node].op, &depends[..]) {
             _ if !depends.contains(&true) => continue,
