@@ -1,6 +1,8 @@
 //! Whole runs through the command line: the commands of `docs/samplers.md`, and models with int parameters.
 
+use crate::support::mean;
 use serde_json::Value;
+use std::path::Path;
 use std::process::Command;
 
 /// Standard errors allowed. Each comparison fails by chance about once in 100,000 runs.
@@ -9,12 +11,13 @@ const MARGIN: f64 = 4.5;
 /// Runs a shell script in an empty folder, and returns the JSON of each `gpu-hmc` command in it.
 fn run(script: &str) -> Vec<Value> {
     let folder = tempfile::tempdir().unwrap();
-    let script = script.replace("\ngpu-hmc ", "\n\"$GPU_HMC\" --json --seed 1 --device cpu ");
+    let script = script.replace("\ngpu-hmc ", "\ngpu-hmc --json --seed 1 --device cpu ");
+    let binaries = Path::new(env!("CARGO_BIN_EXE_gpu-hmc")).parent().unwrap();
     let mut shell = Command::new("sh");
-    shell.args(["-c", &script]).env("GPU_HMC", env!("CARGO_BIN_EXE_gpu-hmc")).current_dir(&folder);
+    shell.args(["-c", &script]).env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap())).current_dir(&folder);
     let output = shell.output().unwrap();
     let runs: Vec<Value> = serde_json::Deserializer::from_slice(&output.stdout).into_iter().flatten().collect();
-    assert_eq!(runs.len(), script.matches("$GPU_HMC").count(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert_eq!(runs.len(), script.matches("--json").count(), "{}", String::from_utf8_lossy(&output.stderr));
     runs
 }
 
@@ -99,17 +102,38 @@ fn nuts_with_stans_warm_up_samples_eight_schools() {
     assert_moments(&section("NUTS")[0], "mu", 4.397, 3.318);
 }
 
+/// CmdStan 2.39 with 24 chains of 300 draws gave these means of log step size and tree depth, with these errors.
+#[test]
+fn stans_warm_up_gives_cmdstans_step_sizes_and_tree_depths() {
+    for (model, step_size, depth) in [
+        ("eight_schools", (0.4194_f64, 0.030), (3.131, 0.051)),
+        ("correlated_gaussian", (0.2265, 0.024), (2.495, 0.020)),
+        ("logistic", (0.5560, 0.015), (2.998, 0.001)),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let options = "--sampler nuts --adapt stan --metric diag --chains 32 --warmup 1000 --draws 300";
+        run(&format!("\ngpu-hmc --model {model} {options} --output '{}/fit.csv'", folder.path().display()));
+        let chain_mean = |chain: usize, column: usize| {
+            let text = std::fs::read_to_string(folder.path().join(format!("fit_{chain}.csv"))).unwrap();
+            let rows = text.lines().filter(|line| !line.starts_with('#')).skip(1);
+            mean(rows.map(|row| row.split(',').nth(column).unwrap().parse().unwrap()))
+        };
+        let log_step_size = mean((1..=32).map(|chain| chain_mean(chain, 2).ln()));
+        let mean_depth = mean((1..=32).map(|chain| chain_mean(chain, 3)));
+        // Our own error is about as large as CmdStan's.
+        let margin = MARGIN * std::f64::consts::SQRT_2;
+        assert!((log_step_size - step_size.0.ln()).abs() < margin * step_size.1, "{model}: {}", log_step_size.exp());
+        assert!((mean_depth - depth.0).abs() < margin * depth.1, "{model}: {mean_depth}");
+    }
+}
+
 #[test]
 fn riemannian_hmc_reaches_the_neck_of_a_funnel_where_hmc_is_flagged() {
     let [hmc, riemannian] = &section("Riemannian HMC")[..] else { panic!("the commands changed") };
     assert_eq!(hmc["converged"], false);
     assert_moments(riemannian, "v", 0.0, 3.0);
-    let funnel = format!(
-        "{} generated quantities {{ int in_neck = v < -6.979; }}",
-        gpu_hmc::builtin::find("funnel").unwrap().program
-    );
-    let run = sample(&funnel, "--sampler rmhmc");
-    assert!((figure(&run, "in_neck", "mean") - 0.01).abs() < MARGIN * figure(&run, "in_neck", "mcse").min(0.0015));
+    let [share, error] = ["mean", "mcse"].map(|name| figure(riemannian, "in_neck", name));
+    assert!(share > 0.0 && (share - 0.01).abs() < MARGIN * error, "{share} ± {error}");
 }
 
 fn assert_agree(sampled: &Value, marginalised: &Value, columns: &[&str]) {

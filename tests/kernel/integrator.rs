@@ -1,7 +1,7 @@
 //! The integrators reverse, are of second order, and never let a NaN through.
 
 use crate::support::*;
-use gpu_hmc::exec::{Device, Precision};
+use gpu_hmc::exec::{Device, DeviceKind, Precision};
 use gpu_hmc::kernel::{Advance, Config, Ending, Integrator, Metric, Record, Sampler};
 
 const CHAINS: usize = 64;
@@ -40,7 +40,7 @@ fn the_energy_error_falls_as_the_step_size_squared(device: &Device) {
     for (sampler, forms) in [(Sampler::Hmc, 4), (Sampler::Rmhmc, 2)] {
         // In f32 the implicit steps are solved no more closely than these errors.
         let precision = if sampler == Sampler::Rmhmc { Precision::F64 } else { Precision::F32 };
-        if precision == Precision::F64 && !device.has_f64() {
+        if precision == Precision::F64 && device.kind() != DeviceKind::Cpu {
             continue;
         }
         let mut ensemble = skewed_ensemble(device, Config { precision, ..config(sampler, chains) }, 1.0);

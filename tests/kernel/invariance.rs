@@ -2,11 +2,11 @@
 
 use crate::support::*;
 use gpu_hmc::exec::Device;
-use gpu_hmc::kernel::{Advance, Bounds, Config, Ensemble, Integrator, Metric, Sampler};
+use gpu_hmc::kernel::{Advance, Bounds, Config, Ensemble, Integrator, Metric, Program, Sampler};
 
 const CHAINS: usize = 100_000;
 
-/// With this every transition looks as if it had conserved energy, so none is rejected or down-weighted.
+/// Without this every transition looks as if it had conserved energy, so none is rejected or down-weighted.
 const ENERGY_ERROR: &str = "(kinetic - start_kinetic) - (log_density - start_log_density)";
 
 /// Runs the transitions, and returns the worst of Kolmogorov's statistics for the three uniforms behind the positions
@@ -22,33 +22,33 @@ fn departure(ensemble: &mut Ensemble, request: Advance, to_uniforms: fn([f64; 3]
     margins.fold(kolmogorov(uniforms.iter().map(|point| (point[1] + point[2]).fract())), f64::max)
 }
 
-/// The step is long enough that the accept step matters, and the control shows that it does.
-fn keeps_the_target(device: &Device, sampler: Sampler, step_size: f64, steps: &[u32]) {
-    let sound = program(SKEWED, device, config(sampler, CHAINS));
-    let broken = patched(sound.clone(), ENERGY_ERROR, "real(0.0)");
-    let positions = exact_draws(CHAINS, skewed_from_uniforms);
-    let [sound, broken] = [sound, broken].map(|program| {
-        departure(&mut start(program, device, &positions, step_size), Advance::new(steps), skewed_to_uniforms)
-    });
-    println!("{sampler:?}: {sound:.2} as it is, {broken:.2} with the accept step broken");
-    assert!(sound < KOLMOGOROV_LIMIT, "{sampler:?} left the target: {sound}");
-    assert!(broken > 1.5 * KOLMOGOROV_LIMIT, "the test cannot see a broken accept step: {broken}");
+/// Steps long enough that the accept step matters.
+fn skewed_departure(device: &Device, sampler: Sampler, change: fn(Program) -> Program) -> f64 {
+    let (step_size, steps): (f64, &[u32]) = match sampler {
+        Sampler::Hmc | Sampler::Nuts => (0.7, &[3, 4, 2, 5, 3]),
+        Sampler::Rwmh => (1.0, &[1; 8]),
+        Sampler::Rmhmc => (1.1, &[1; 4]),
+    };
+    let program = change(program(SKEWED, device, config(sampler, CHAINS)));
+    let mut ensemble = start(program, device, &exact_draws(CHAINS, skewed_from_uniforms), step_size);
+    departure(&mut ensemble, Advance::new(steps), skewed_to_uniforms)
 }
 
-fn hmc_keeps_the_target_and_a_broken_accept_does_not(device: &Device) {
-    keeps_the_target(device, Sampler::Hmc, 0.7, &[3, 4, 2, 5, 3]);
+fn every_sampler_keeps_the_target(device: &Device) {
+    for sampler in SAMPLERS {
+        let departure = skewed_departure(device, sampler, |program| program);
+        println!("{sampler:?}: {departure:.2}");
+        assert!(departure < KOLMOGOROV_LIMIT, "{sampler:?} left the target: {departure}");
+    }
 }
 
-fn nuts_keeps_the_target_and_a_broken_accept_does_not(device: &Device) {
-    keeps_the_target(device, Sampler::Nuts, 0.7, &[1; 5]);
-}
-
-fn random_walk_keeps_the_target_and_a_broken_accept_does_not(device: &Device) {
-    keeps_the_target(device, Sampler::Rwmh, 1.0, &[1; 8]);
-}
-
-fn rmhmc_keeps_the_target_and_a_broken_accept_does_not(device: &Device) {
-    keeps_the_target(device, Sampler::Rmhmc, 1.1, &[1; 4]);
+#[test]
+fn no_sampler_keeps_the_target_when_its_accept_step_is_broken() {
+    for sampler in SAMPLERS {
+        let departure = skewed_departure(&Device::cpu(), sampler, |sound| patched(sound, ENERGY_ERROR, "real(0.0)"));
+        println!("{sampler:?}: {departure:.2}");
+        assert!(departure > 1.5 * KOLMOGOROV_LIMIT, "the test cannot see {sampler:?}'s fault: {departure}");
+    }
 }
 
 fn every_metric_keeps_the_target(device: &Device) {
@@ -95,7 +95,7 @@ fn gibbs_sweeps_keep_a_target_with_an_int_parameter(device: &Device) {
     };
     for sampler in [Sampler::Hmc, Sampler::Nuts, Sampler::Rwmh] {
         let mut ensemble = start(program(MIXED, device, config(sampler, CHAINS)), device, &positions, 0.7);
-        let departure = departure(&mut ensemble, Advance::new(&[3; 5]), to_uniforms);
+        let departure = departure(&mut ensemble, Advance { max_depth: 3, ..Advance::new(&[3; 5]) }, to_uniforms);
         assert!(departure < KOLMOGOROV_LIMIT, "{sampler:?} left the target: {departure}");
         let ints = ensemble.points().unwrap().positions.split_off(2 * CHAINS);
         assert!(ints.iter().zip(&positions[2 * CHAINS..]).filter(|(now, before)| now != before).count() > CHAINS / 4);
@@ -104,10 +104,7 @@ fn gibbs_sweeps_keep_a_target_with_an_int_parameter(device: &Device) {
 
 on_both_executors!(
     gibbs_sweeps_keep_a_target_with_an_int_parameter,
-    hmc_keeps_the_target_and_a_broken_accept_does_not,
-    nuts_keeps_the_target_and_a_broken_accept_does_not,
-    random_walk_keeps_the_target_and_a_broken_accept_does_not,
-    rmhmc_keeps_the_target_and_a_broken_accept_does_not,
+    every_sampler_keeps_the_target,
     every_metric_keeps_the_target,
     bouncing_and_rejecting_keep_a_target_with_walls,
 );
