@@ -32,7 +32,7 @@ fn adapt_step_size(outcome: Outcome) {
 
 // Far from the posterior's bulk: scale = min(1, v^(-1/4)), where v is a running mean of the squared gradient.
 fn scout_scale() {
-    for (var i = member(); i < DIMENSION; i += TEAM) {
+    for (var i = member(); i < extent; i += TEAM) {
         let square = work(SCALE + i) * work(SCALE + i);
         let slope = min(abs(work(GRADIENT + i)), real(1e18));
         let mean = 0.5 * (1.0 / (square * square) + slope * slope);

@@ -8,6 +8,8 @@
 //   absorb(log_density)    use the result, and call `finish_transition` if that was the last of a transition.
 // Every member of a team holds the same private variables. The host generates their declarations, the layout
 // constants, `load_variables`, `save_variables`, `meet_walls` and `sweep_discrete`.
+//
+// Loops run to `extent`, which equals DIMENSION but is a constant only where unrolling them is wanted.
 
 fn scheduled_steps() -> u32 {
     return control(SCHEDULE + 2u * iteration);
@@ -18,18 +20,18 @@ fn open_iteration() {
 }
 
 fn recall_position() {
-    for (var i = member(); i < COORDINATES; i += TEAM) {
+    for (var i = member(); i < extent + DISCRETE; i += TEAM) {
         set_work(POSITION + i, state(KEPT_POSITION + i));
     }
 }
 
 // Copies the position and gradient in `work` to a point in `state`.
 fn store_point(point: u32) {
-    for (var i = member(); i < COORDINATES; i += TEAM) {
+    for (var i = member(); i < extent + DISCRETE; i += TEAM) {
         set_state(point + i, work(POSITION + i));
     }
     if USES_GRADIENT {
-        for (var i = member(); i < DIMENSION; i += TEAM) {
+        for (var i = member(); i < extent; i += TEAM) {
             set_state(point + COORDINATES + i, work(GRADIENT + i));
         }
     }
@@ -44,7 +46,7 @@ fn keep(log_density: real) {
 fn begin_transition() {
     recall_position();
     if USES_GRADIENT {
-        for (var i = member(); i < DIMENSION; i += TEAM) {
+        for (var i = member(); i < extent; i += TEAM) {
             set_work(GRADIENT + i, state(KEPT_GRADIENT + i));
         }
         if control(SCOUT) != 0u {
@@ -85,6 +87,7 @@ fn finish_trajectory(log_density: real, kinetic: real, error: real, steps: u32) 
 }
 
 fn open_chain() {
+    load_extents();
     load_variables();
     load_scale();
     // Where all chains move in step the host knows the cursor, and reading it from there keeps branches uniform.
@@ -100,13 +103,13 @@ fn open_chain() {
     if control(FIRST_TICK) == 0u {
         clear_totals();
     } else {
-        for (var i = member(); i < COORDINATES; i += TEAM) {
+        for (var i = member(); i < extent + DISCRETE; i += TEAM) {
             set_work(POSITION + i, state(PARKED_POINT + i));
         }
-        for (var i = member(); i < DIMENSION; i += TEAM) {
+        for (var i = member(); i < extent; i += TEAM) {
             set_work(GRADIENT + i, state(PARKED_POINT + COORDINATES + i));
         }
-        for (var i = member(); i < PARKED_COUNT; i += TEAM) {
+        for (var i = member(); i < parked_count; i += TEAM) {
             set_work(MOMENTUM + i, state(PARKED_WORK + i));
         }
     }
@@ -118,7 +121,7 @@ fn close_chain() {
     team_sync();
     if !IN_STEP || iteration < control(ITERATIONS) {
         store_point(PARKED_POINT);
-        for (var i = member(); i < PARKED_COUNT; i += TEAM) {
+        for (var i = member(); i < parked_count; i += TEAM) {
             set_state(PARKED_WORK + i, work(MOMENTUM + i));
         }
     }

@@ -5,7 +5,7 @@ const DIVERGENCE = 1000.0;
 
 fn draw_momentum() {
     team_sync();
-    for (var pair = member(); pair < (DIMENSION + 1u) / 2u; pair += TEAM) {
+    for (var pair = member(); pair < (extent + 1u) / 2u; pair += TEAM) {
         let normals = random_normals(MOMENTUM_DRAWS + 2u * pair);
         // The momentum has one spare slot when the dimension is odd.
         set_work(MOMENTUM + 2u * pair, normals.first);
@@ -16,10 +16,10 @@ fn draw_momentum() {
 
 fn kinetic_energy() -> real {
     if TEAM == 1u {
-        return 0.5 * work_dot(MOMENTUM, 1u, MOMENTUM, 1u, DIMENSION);
+        return 0.5 * work_dot(MOMENTUM, 1u, MOMENTUM, 1u, extent);
     }
     var share = real(0.0);
-    for (var i = member(); i < DIMENSION; i += TEAM) {
+    for (var i = member(); i < extent; i += TEAM) {
         share = fma(work(MOMENTUM + i), work(MOMENTUM + i), share);
     }
     return 0.5 * team_sum(share);
@@ -42,7 +42,7 @@ fn kick(size: real) {
         kick_dense(size);
     } else {
         kick_low_rank(size);
-        for (var i = member(); i < DIMENSION; i += TEAM) {
+        for (var i = member(); i < extent; i += TEAM) {
             set_work(MOMENTUM + i, fma(size, work(SCALE + i) * work(GRADIENT + i), work(MOMENTUM + i)));
         }
     }
@@ -52,7 +52,7 @@ fn drift(size: real) {
     if is_dense() {
         drift_dense(size);
     } else {
-        for (var i = member(); i < DIMENSION; i += TEAM) {
+        for (var i = member(); i < extent; i += TEAM) {
             set_work(POSITION + i, fma(size, work(SCALE + i) * work(MOMENTUM + i), work(POSITION + i)));
         }
         drift_low_rank(size);
@@ -67,7 +67,7 @@ fn kick_and_drift(kick_size: real, drift_size: real) {
         drift_dense(drift_size);
     } else {
         kick_low_rank(kick_size);
-        for (var i = member(); i < DIMENSION; i += TEAM) {
+        for (var i = member(); i < extent; i += TEAM) {
             let scale = work(SCALE + i);
             let momentum = fma(kick_size, scale * work(GRADIENT + i), work(MOMENTUM + i));
             set_work(MOMENTUM + i, momentum);

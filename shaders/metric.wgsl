@@ -10,11 +10,11 @@ fn is_dense() -> bool {
 
 fn load_scale() {
     if control(OWN_SCALES) != 0u {
-        for (var i = member(); i < DIMENSION; i += TEAM) {
+        for (var i = member(); i < extent; i += TEAM) {
             set_work(SCALE + i, state(OWN_SCALE + i));
         }
     } else {
-        for (var i = member(); i < DIMENSION; i += TEAM) {
+        for (var i = member(); i < extent; i += TEAM) {
             set_work(SCALE + i, tuning(POOLED_SCALE + i));
         }
     }
@@ -28,14 +28,14 @@ fn add_low_rank(to: u32, along: u32, across: u32, source: u32, size: real) {
     for (var r = 0u; r < control(RANK); r++) {
         let pair = 2u * DIMENSION * r;
         if TEAM == 1u {
-            tuning_add(along + pair, 1u, to, DIMENSION, size * tuning_dot(across + pair, 1u, source, DIMENSION));
+            tuning_add(along + pair, 1u, to, extent, size * tuning_dot(across + pair, 1u, source, extent));
         } else {
             var share = real(0.0);
-            for (var i = member(); i < DIMENSION; i += TEAM) {
+            for (var i = member(); i < extent; i += TEAM) {
                 share = fma(tuning(across + pair + i), work(source + i), share);
             }
             let weight = size * team_sum(share);
-            for (var i = member(); i < DIMENSION; i += TEAM) {
+            for (var i = member(); i < extent; i += TEAM) {
                 add_work(to + i, weight * tuning(along + pair + i));
             }
         }
@@ -54,11 +54,11 @@ fn drift_low_rank(size: real) {
 // instead, so that neighbouring members read neighbouring addresses. Registers need a loop of constant length.
 fn row_times(matrix: u32, transpose: u32, i: u32, start: u32, end: u32, source: u32) -> real {
     if WHOLE_ROWS {
-        return tuning_dot(matrix + i * DIMENSION, 1u, source, DIMENSION);
+        return tuning_dot(matrix + i * DIMENSION, 1u, source, extent);
     } else if TEAM == 1u {
         return tuning_dot(matrix + i * DIMENSION + start, 1u, source + start, end - start);
     } else {
-        return tuning_dot(transpose + i, DIMENSION, source, DIMENSION);
+        return tuning_dot(transpose + i, DIMENSION, source, extent);
     }
 }
 
@@ -66,15 +66,15 @@ const FACTOR_TRANSPOSE = FACTOR + DIMENSION * DIMENSION;
 
 fn kick_dense(size: real) {
     team_sync();
-    for (var i = member(); i < DIMENSION; i += TEAM) {
-        let force = row_times(FACTOR_TRANSPOSE, FACTOR, i, i, DIMENSION, GRADIENT);
+    for (var i = member(); i < extent; i += TEAM) {
+        let force = row_times(FACTOR_TRANSPOSE, FACTOR, i, i, extent, GRADIENT);
         set_work(MOMENTUM + i, fma(size, force, work(MOMENTUM + i)));
     }
 }
 
 fn drift_dense(size: real) {
     team_sync();
-    for (var i = member(); i < DIMENSION; i += TEAM) {
+    for (var i = member(); i < extent; i += TEAM) {
         let velocity = row_times(FACTOR, FACTOR_TRANSPOSE, i, 0u, i + 1u, MOMENTUM);
         set_work(POSITION + i, fma(size, velocity, work(POSITION + i)));
     }

@@ -30,7 +30,7 @@ fn add_to_totals(outcome: Outcome) {
 fn add_to_moments() {
     let earlier = control(MOMENT_COUNT) + iteration;
     let weight = 1.0 / real(earlier + 1u);
-    for (var i = member(); i < DIMENSION; i += TEAM) {
+    for (var i = member(); i < extent; i += TEAM) {
         let position = state(KEPT_POSITION + i);
         let mean = select(state(MEAN + i), position, earlier == 0u);
         let squares = select(state(SQUARES + i), real(0.0), earlier == 0u);
@@ -52,19 +52,19 @@ fn write_row(row: u32, outcome: Outcome) {
     }
     var at = row + ROW_VECTORS;
     if wants(WANT_POSITIONS) {
-        for (var i = member(); i < COORDINATES; i += TEAM) {
+        for (var i = member(); i < extent + DISCRETE; i += TEAM) {
             set_state(at + i, state(KEPT_POSITION + i));
         }
         at += COORDINATES;
     }
     if wants(WANT_GRADIENTS) {
-        for (var i = member(); i < DIMENSION; i += TEAM) {
+        for (var i = member(); i < extent; i += TEAM) {
             set_state(at + i, state(KEPT_GRADIENT + i));
         }
         at += DIMENSION;
     }
     if wants(WANT_PROPOSALS) {
-        for (var i = member(); i < DIMENSION; i += TEAM) {
+        for (var i = member(); i < extent; i += TEAM) {
             set_state(at + i, work(POSITION + i));
             set_state(at + DIMENSION + i, work(MOMENTUM + i));
         }

@@ -19,9 +19,9 @@ fn clear_work(first: u32, count: u32) {
 
 // Multiplies entry (i, j) of a square matrix by factor scale_i scale_j.
 fn whiten_matrix(matrix: u32, factor: real) {
-    for (var i = 0u; i < DIMENSION; i++) {
+    for (var i = 0u; i < extent; i++) {
         let row_factor = factor * work(SCALE + i);
-        for (var j = 0u; j < DIMENSION; j++) {
+        for (var j = 0u; j < extent; j++) {
             let entry = matrix + i * DIMENSION + j;
             set_work(entry, row_factor * work(SCALE + j) * work(entry));
         }
@@ -29,31 +29,31 @@ fn whiten_matrix(matrix: u32, factor: real) {
 }
 
 fn forget_eigenvectors() {
-    clear_work(EIGENVECTORS, DIMENSION * DIMENSION);
-    for (var r = 0u; r < DIMENSION; r++) {
+    clear_work(EIGENVECTORS, extent * DIMENSION);
+    for (var r = 0u; r < extent; r++) {
         set_work(eigenvector(r) + r, 1.0);
     }
 }
 
 // Diagonalises HESSIAN, starting from the last eigenvectors: near the last position they leave a sweep or two to do.
 fn diagonalise() {
-    for (var r = 0u; r < DIMENSION; r++) {
-        for (var i = 0u; i < DIMENSION; i++) {
-            set_work(SPARE + i, work_dot(HESSIAN + i * DIMENSION, 1u, eigenvector(r), 1u, DIMENSION));
+    for (var r = 0u; r < extent; r++) {
+        for (var i = 0u; i < extent; i++) {
+            set_work(SPARE + i, work_dot(HESSIAN + i * DIMENSION, 1u, eigenvector(r), 1u, extent));
         }
         for (var s = 0u; s <= r; s++) {
-            let entry = work_dot(SPARE, 1u, eigenvector(s), 1u, DIMENSION);
+            let entry = work_dot(SPARE, 1u, eigenvector(s), 1u, extent);
             set_work(ROTATED + r * DIMENSION + s, entry);
             set_work(ROTATED + s * DIMENSION + r, entry);
         }
     }
     for (var sweep = 0u; sweep < MOST_SWEEPS; sweep++) {
         var rotations = 0u;
-        for (var q = 1u; q < DIMENSION; q++) {
+        for (var q = 1u; q < extent; q++) {
             for (var p = 0u; p < q; p++) {
                 let size = abs(work(ROTATED + p * (DIMENSION + 1u))) + abs(work(ROTATED + q * (DIMENSION + 1u)));
                 let negligible = 4.0 * EPSILON * (size + 1.0);
-                rotations += u32(jacobi_rotation(ROTATED, EIGENVECTORS, DIMENSION, p, q, negligible));
+                rotations += u32(jacobi_rotation(ROTATED, EIGENVECTORS, extent, p, q, negligible));
             }
         }
         if rotations == 0u {
@@ -68,7 +68,7 @@ fn update_metric() {
     hessian();
     whiten_matrix(HESSIAN, -1.0);
     diagonalise();
-    for (var r = 0u; r < DIMENSION; r++) {
+    for (var r = 0u; r < extent; r++) {
         let x = work(ROTATED + r * (DIMENSION + 1u));
         let square = x * x;
         let small = abs(x) < 0.05;
@@ -85,8 +85,8 @@ fn update_metric() {
 // x^T G x for a displacement, or x^T G^-1 x for a momentum.
 fn squared_length(x: u32, is_momentum: bool) -> real {
     var sum = real(0.0);
-    for (var r = 0u; r < DIMENSION; r++) {
-        let along = work_dot(eigenvector(r), 1u, x, 1u, DIMENSION);
+    for (var r = 0u; r < extent; r++) {
+        let along = work_dot(eigenvector(r), 1u, x, 1u, extent);
         let weight = work(SOFTENED + r);
         sum += along * along * select(weight, 1.0 / weight, is_momentum);
     }
@@ -96,7 +96,7 @@ fn squared_length(x: u32, is_momentum: bool) -> real {
 // All of the Hamiltonian but -log p.
 fn riemannian_kinetic() -> real {
     var log_determinant = real(0.0);
-    for (var r = 0u; r < DIMENSION; r++) {
+    for (var r = 0u; r < extent; r++) {
         log_determinant += real_log(work(SOFTENED + r));
     }
     return 0.5 * (squared_length(MOMENTUM, true) + log_determinant);
@@ -104,22 +104,22 @@ fn riemannian_kinetic() -> real {
 
 // COMPONENTS = Q^T G^-1 p.
 fn resolve_velocity() {
-    for (var r = 0u; r < DIMENSION; r++) {
-        set_work(COMPONENTS + r, work_dot(eigenvector(r), 1u, MOMENTUM, 1u, DIMENSION) / work(SOFTENED + r));
+    for (var r = 0u; r < extent; r++) {
+        set_work(COMPONENTS + r, work_dot(eigenvector(r), 1u, MOMENTUM, 1u, extent) / work(SOFTENED + r));
     }
 }
 
 // to = Q COMPONENTS.
 fn compose(to: u32) {
-    clear_work(to, DIMENSION);
-    for (var r = 0u; r < DIMENSION; r++) {
-        work_add(to, 1u, eigenvector(r), 1u, DIMENSION, work(COMPONENTS + r));
+    clear_work(to, extent);
+    for (var r = 0u; r < extent; r++) {
+        work_add(to, 1u, eigenvector(r), 1u, extent, work(COMPONENTS + r));
     }
 }
 
 // Turns a standard normal momentum into one with covariance G.
 fn colour_momentum() {
-    for (var r = 0u; r < DIMENSION; r++) {
+    for (var r = 0u; r < extent; r++) {
         set_work(COMPONENTS + r, sqrt(work(SOFTENED + r)) * work(MOMENTUM + r));
     }
     compose(MOMENTUM);
@@ -137,16 +137,16 @@ fn divided_difference(r: u32, s: u32) -> real {
 // the divided differences, that energy changes by tr(M dH), where M = Q (diag(slope / softened) - J o u u^T) Q^T / 2.
 fn metric_force() {
     resolve_velocity();
-    clear_work(WEIGHTS, DIMENSION * DIMENSION);
-    for (var r = 0u; r < DIMENSION; r++) {
-        clear_work(SPARE, DIMENSION);
-        work_add(SPARE, 1u, eigenvector(r), 1u, DIMENSION, work(SLOPES + r) / work(SOFTENED + r));
-        for (var s = 0u; s < DIMENSION; s++) {
+    clear_work(WEIGHTS, extent * DIMENSION);
+    for (var r = 0u; r < extent; r++) {
+        clear_work(SPARE, extent);
+        work_add(SPARE, 1u, eigenvector(r), 1u, extent, work(SLOPES + r) / work(SOFTENED + r));
+        for (var s = 0u; s < extent; s++) {
             let weight = divided_difference(r, s) * work(COMPONENTS + r) * work(COMPONENTS + s);
-            work_add(SPARE, 1u, eigenvector(s), 1u, DIMENSION, -weight);
+            work_add(SPARE, 1u, eigenvector(s), 1u, extent, -weight);
         }
-        for (var i = 0u; i < DIMENSION; i++) {
-            work_add(WEIGHTS + i * DIMENSION, 1u, SPARE, 1u, DIMENSION, work(eigenvector(r) + i));
+        for (var i = 0u; i < extent; i++) {
+            work_add(WEIGHTS + i * DIMENSION, 1u, SPARE, 1u, extent, work(eigenvector(r) + i));
         }
     }
     whiten_matrix(WEIGHTS, 0.5);

@@ -2,7 +2,7 @@
 
 // Reflects each coordinate into its interval, as many times as it takes, turning its momentum round each time.
 fn bounce_off_walls() {
-    for (var i = member(); i < DIMENSION; i += TEAM) {
+    for (var i = member(); i < extent; i += TEAM) {
         let lower = tuning(LOWER + i);
         let upper = tuning(UPPER + i);
         let position = work(POSITION + i);
@@ -20,7 +20,7 @@ fn bounce_off_walls() {
 
 fn notice_walls() {
     var beyond = real(0.0);
-    for (var i = member(); i < DIMENSION; i += TEAM) {
+    for (var i = member(); i < extent; i += TEAM) {
         let position = work(POSITION + i);
         beyond = select(beyond, real(1.0), position < tuning(LOWER + i) || position > tuning(UPPER + i));
     }

@@ -32,7 +32,7 @@ fn log_add(a: real, b: real) -> real {
 fn plant_tree() {
     begin_transition();
     store_point(FAR_END);
-    for (var i = member(); i < DIMENSION; i += TEAM) {
+    for (var i = member(); i < extent; i += TEAM) {
         set_state(LEVELS + i, work(MOMENTUM + i));
     }
     stage = 1u;
@@ -58,7 +58,7 @@ fn evaluate() -> real {
 fn join_pair() -> bool {
     var earlier = real(0.0);
     var later = real(0.0);
-    for (var i = member(); i < DIMENSION; i += TEAM) {
+    for (var i = member(); i < extent; i += TEAM) {
         let first = state(LEVELS + i);
         let last = work(MOMENTUM + i);
         let sum = first + last;
@@ -80,7 +80,7 @@ fn join(level: u32) -> bool {
     var older_end = real(0.0);
     var newer_start = real(0.0);
     var newer_end = real(0.0);
-    for (var i = member(); i < DIMENSION; i += TEAM) {
+    for (var i = member(); i < extent; i += TEAM) {
         let older_first = state(older + i);
         let older_last = state(older + DIMENSION + i);
         let older_sum = state(older + 2u * DIMENSION + i);
@@ -107,7 +107,7 @@ fn join(level: u32) -> bool {
 // Leaves the subtree in `work` in `level`. With `reverse`, its first point becomes the end that grows.
 fn shelve(level: u32, reverse: bool) {
     let slot = level_slot(level);
-    for (var i = member(); i < DIMENSION; i += TEAM) {
+    for (var i = member(); i < extent; i += TEAM) {
         let first = work(FIRST_MOMENTUM + i);
         let last = work(MOMENTUM + i);
         let growing = select(last, first, reverse);
@@ -119,7 +119,7 @@ fn shelve(level: u32, reverse: bool) {
 }
 
 fn change_ends() {
-    for (var i = member(); i < DIMENSION; i += TEAM) {
+    for (var i = member(); i < extent; i += TEAM) {
         let position = state(FAR_END + i);
         let gradient = state(FAR_END + COORDINATES + i);
         set_state(FAR_END + i, work(POSITION + i));
@@ -133,7 +133,7 @@ fn change_ends() {
 // A finished subtree takes the draw with probability min(1, its weight over the older trajectory's).
 fn adopt_subtree() {
     if random_uniform(tree_draw(1u)) < accept_probability(tree_weight - subtree_weight) {
-        for (var i = member(); i < DIMENSION; i += TEAM) {
+        for (var i = member(); i < extent; i += TEAM) {
             set_state(KEPT_POSITION + i, state(CANDIDATE + i));
             set_state(KEPT_GRADIENT + i, state(CANDIDATE + COORDINATES + i));
         }
@@ -189,7 +189,7 @@ fn absorb(log_density: real) {
             candidate_energy = kinetic - log_density;
         }
         if (stage & 1u) == 0u {
-            for (var i = member(); i < DIMENSION; i += TEAM) {
+            for (var i = member(); i < extent; i += TEAM) {
                 set_state(LEVELS + i, work(MOMENTUM + i));
             }
             ending = GROWING;

@@ -45,7 +45,7 @@ fn evaluate() -> real {
 }
 
 fn copy_vector(to: u32, source: u32) {
-    for (var i = 0u; i < DIMENSION; i++) {
+    for (var i = 0u; i < extent; i++) {
         set_work(to + i, work(source + i));
     }
 }
@@ -62,7 +62,7 @@ fn kick_implicitly(iterations: u32) -> bool {
     var settled = false;
     for (var count = 0u; count < iterations; count++) {
         metric_force();
-        for (var i = 0u; i < DIMENSION; i++) {
+        for (var i = 0u; i < extent; i++) {
             let force = work(SCALE + i) * (work(GRADIENT + i) + work(HESSIAN_GRADIENT + i));
             let momentum = fma(0.5 * stride, force, work(BASE + i));
             set_work(SPARE + i, momentum - work(MOMENTUM + i));
@@ -81,11 +81,11 @@ fn drift_implicitly() {
     resolve_velocity();
     compose(SPARE);
     if launching() {
-        for (var i = 0u; i < DIMENSION; i++) {
+        for (var i = 0u; i < extent; i++) {
             set_work(BASE + i, fma(0.5 * stride, work(SCALE + i) * work(SPARE + i), work(POSITION + i)));
         }
     }
-    for (var i = 0u; i < DIMENSION; i++) {
+    for (var i = 0u; i < extent; i++) {
         let position = fma(0.5 * stride, work(SCALE + i) * work(SPARE + i), work(BASE + i));
         set_work(COMPONENTS + i, position);
         set_work(SPARE + i, (position - work(POSITION + i)) / work(SCALE + i));
@@ -109,7 +109,7 @@ fn arrive(log_density: real) {
 
 // Checks that the step backwards came home, and returns to where the step forwards ended.
 fn confirm_step() {
-    for (var i = 0u; i < DIMENSION; i++) {
+    for (var i = 0u; i < extent; i++) {
         set_work(SPARE + i, (work(POSITION + i) - work(ORIGIN_POSITION + i)) / work(SCALE + i));
         set_work(COMPONENTS + i, work(MOMENTUM + i) - work(ORIGIN_MOMENTUM + i));
     }

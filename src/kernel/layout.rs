@@ -22,7 +22,7 @@ slots! {
     /// The head of `control`. The schedule holds two words an iteration: its steps, and its row's slot or 0.
     Control {
         FirstTick, LastTick, CursorIteration, CursorStage, CursorStale, Iterations, FirstIteration, MomentCount, Sweep,
-        Dense, Rank, OwnScales, Scout, StepRule, Parts, MaxDepth, AlignmentMask, Schedule,
+        Dense, Rank, OwnScales, Scout, StepRule, Parts, MaxDepth, AlignmentMask, Extent, ParkedExtent, Schedule,
     }
 }
 
@@ -183,6 +183,8 @@ pub(super) struct Layout {
     /// Recorded rows, which end the state.
     pub rows: Range<usize>,
     pub work_slots: usize,
+    /// How many of them, from the momentum on, outlive a dispatch.
+    pub parked: usize,
     pub words: usize,
     /// The WGSL that names all of this.
     pub declarations: String,
@@ -203,7 +205,6 @@ impl Layout {
         work.take("SCALE", vector);
         work.take_all(&needs.scratch);
         let work_slots = work.next;
-        constant(&mut text, "PARKED_COUNT", parked);
 
         let mut state = Allocator { next: reals.len(), text: &mut text };
         let kept = state.take("KEPT_POSITION", shape.coordinates()).start..state.take("KEPT_GRADIENT", vector).end;
@@ -217,7 +218,17 @@ impl Layout {
         let room = (budget / config.chains).min(MOST_ROWS * shape.row_slots(Record::POSITIONS)).max(widest);
         let rows = state.next..state.next + room;
 
-        Self { shape, kept, own_scales, moments, rows, work_slots, words: KEY.end + words.len(), declarations: text }
+        Self {
+            shape,
+            kept,
+            own_scales,
+            moments,
+            rows,
+            work_slots,
+            parked,
+            words: KEY.end + words.len(),
+            declarations: text,
+        }
     }
 }
 

@@ -16,6 +16,8 @@ const SHARED: [&str; 7] = [
 
 /// A GPU thread has at most 255 registers, and the model's temporaries need some.
 const REGISTER_SLOTS: usize = 160;
+/// A software adapter takes too long to compile more.
+const EMULATED_REGISTER_SLOTS: usize = 64;
 
 /// Stands for a missing wall: WGSL leaves arithmetic on infinities undefined.
 const NO_WALL: f64 = 1e37;
@@ -55,8 +57,10 @@ impl Program {
         check(&config, shape, target.kernel.team)?;
         let mut kernel = target.kernel;
         let layout = Layout::new(&config, shape, kernel.work_slots, device.kind());
+        let register_slots =
+            if device.kind() == DeviceKind::Software { EMULATED_REGISTER_SLOTS } else { REGISTER_SLOTS };
         kernel.work_in_registers &=
-            kernel.team == 1 && layout.work_slots <= REGISTER_SLOTS && config.sampler != Sampler::Rmhmc;
+            kernel.team == 1 && layout.work_slots <= register_slots && config.sampler != Sampler::Rmhmc;
         kernel.work_slots = layout.work_slots;
         kernel.state_slots = layout.rows.end;
         kernel.state_words = layout.words;
@@ -69,6 +73,7 @@ impl Program {
         ];
         kernel.source.extend(switches.map(|(name, on)| format!("const {name} = {on};\n")));
         kernel.source += &layout.declarations;
+        kernel.source += &extents(&kernel, &layout, device.kind());
         // What nothing calls is never parsed, and parsing is most of a small kernel's loading time.
         kernel.source += match config.bounds {
             Bounds::Transform => "fn meet_walls() {}\n",
@@ -98,6 +103,19 @@ impl Program {
     pub fn bytes_per_chain(&self) -> usize {
         let kernel = &self.kernel;
         (kernel.work_slots + kernel.state_slots) * kernel.precision.bytes() + 4 * kernel.state_words
+    }
+}
+
+/// Declares the lengths of the sampler's loops. A driver unrolls a loop of constant length, and nested ones over memory
+/// then take it minutes to compile, so there the lengths are variables. Registers need constants, and a hardware team's
+/// loops have a pass or two.
+fn extents(kernel: &Kernel, layout: &Layout, device: DeviceKind) -> String {
+    if device == DeviceKind::Cpu || kernel.work_in_registers || (device == DeviceKind::Gpu && kernel.team > 1) {
+        format!("const extent = DIMENSION;\nconst parked_count = {}u;\nfn load_extents() {{}}\n", layout.parked)
+    } else {
+        "var<private> extent: u32;\nvar<private> parked_count: u32;\n\
+         fn load_extents() { extent = control(EXTENT); parked_count = control(PARKED_EXTENT); }\n"
+            .into()
     }
 }
 

@@ -14,7 +14,10 @@ fn run(script: &str) -> Vec<Value> {
     let script = script.replace("\ngpu-hmc ", "\ngpu-hmc --json --seed 1 --device cpu ");
     let binaries = Path::new(env!("CARGO_BIN_EXE_gpu-hmc")).parent().unwrap();
     let mut shell = Command::new("sh");
-    shell.args(["-c", &script]).env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap())).current_dir(&folder);
+    shell
+        .args(["-c", &script])
+        .env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()))
+        .current_dir(&folder);
     let output = shell.output().unwrap();
     let runs: Vec<Value> = serde_json::Deserializer::from_slice(&output.stdout).into_iter().flatten().collect();
     assert_eq!(runs.len(), script.matches("--json").count(), "{}", String::from_utf8_lossy(&output.stderr));

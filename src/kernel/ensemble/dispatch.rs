@@ -125,6 +125,8 @@ impl Ensemble {
     fn controls(&self) -> Controls {
         let mut controls = Controls(vec![0; Control::Schedule as usize]);
         controls[Control::FirstIteration] = self.iteration as u32;
+        controls[Control::Extent] = self.dimension() as u32;
+        controls[Control::ParkedExtent] = self.program.layout.parked as u32;
         controls[Control::Dense] = matches!(self.metric, Metric::Dense(_)).into();
         controls[Control::Rank] = self.metric.rank() as u32;
         controls[Control::OwnScales] = matches!(self.metric, Metric::PerChain(_)).into();
