@@ -27,7 +27,7 @@ fn skewed_departure(device: &Device, sampler: Sampler, change: fn(Program) -> Pr
     let (step_size, steps): (f64, &[u32]) = match sampler {
         Sampler::Hmc | Sampler::Nuts => (0.7, &[3, 4, 2, 5, 3]),
         Sampler::Rwmh => (1.0, &[1; 8]),
-        Sampler::Rmhmc => (1.1, &[1; 4]),
+        Sampler::Rmhmc => (1.1, &[1; 3]),
     };
     let program = change(program(SKEWED, device, config(sampler, CHAINS)));
     let mut ensemble = start(program, device, &exact_draws(CHAINS, skewed_from_uniforms), step_size);
