@@ -14,7 +14,9 @@ use super::warmup::{Retune, Tuning};
 use crate::exec::DeviceKind;
 
 /// The fewest draws from which a chain's autocorrelation and its being stuck can be seen.
-const FEWEST_DRAWS: usize = 20;
+const FEWEST_DRAWS: usize = 40;
+/// From this many chains, half as many draws do: the error of a mean then shows in the spread of the chains' means.
+const MANY_CHAINS: usize = 2048;
 /// The fewest effective draws in each chain; with fewer, the estimate of ESS is too hopeful.
 const FEWEST_EFFECTIVE: f64 = 8.0;
 /// The draws of each chain under Stan's own schedule.
@@ -28,7 +30,7 @@ const MOST_RETUNES: usize = 6;
 
 const MOST_THINNING: usize = 256;
 /// The operations that computing, holding and summarising one value of a column is worth.
-const COLUMN_COST: f64 = 500.0;
+const COLUMN_COST: f64 = 300.0;
 /// How many times faster than the CPU a GPU is taken to be.
 const GPU_SPEED: f64 = 50.0;
 
@@ -55,6 +57,14 @@ pub(super) fn wanted_ess(chains: &Chains, room: usize) -> f64 {
     chains.settings.target_ess.min(room as f64 / 3.0).max(LEAST_ESS)
 }
 
+fn fewest_draws(chains: &Chains) -> usize {
+    match chains.count() {
+        ..=4 => STAN_DRAWS,
+        MANY_CHAINS.. => FEWEST_DRAWS / 2,
+        _ => FEWEST_DRAWS,
+    }
+}
+
 /// Iterations for each kept draw. A draw's columns and their summaries can cost as much as tens of gradients, and then it
 /// is faster to keep only draws that are nearly independent.
 pub(super) fn thinning(chains: &Chains, tuning: &Tuning, columns: usize, wanted: f64) -> usize {
@@ -65,7 +75,7 @@ pub(super) fn thinning(chains: &Chains, tuning: &Tuning, columns: usize, wanted:
     let iteration = (tuning.mean_steps + 2.0) * step_cost(chains.model) / speed;
     let draw = COLUMN_COST * (columns + 7) as f64;
     let cost = |thin: usize| {
-        let draws = (wanted * thinned_time(tuning, thin)).max((FEWEST_DRAWS * chains.count()) as f64);
+        let draws = (wanted * thinned_time(tuning, thin)).max((fewest_draws(chains) * chains.count()) as f64);
         draws * (thin as f64 * iteration + draw)
     };
     let best = greatest((1..=MOST_THINNING).map(|thin| (thin, -cost(thin)))).map_or(1, |(thin, _)| thin);
@@ -85,7 +95,7 @@ pub(super) fn first_goal(chains: &Chains, tuning: &Tuning, wanted: f64) -> usize
     let effective = (wanted / chains.count() as f64).max(FEWEST_EFFECTIVE);
     // A long run is first looked at early, in case it is going wrong.
     let early = (8 * tuning.iterations).max(STAN_DRAWS) / tuning.thin;
-    let least = if chains.count() <= 4 { STAN_DRAWS } else { FEWEST_DRAWS };
+    let least = fewest_draws(chains);
     chains.settings.draws.unwrap_or(((effective * time) as usize).min(early).max(least).next_multiple_of(2))
 }
 
@@ -119,7 +129,8 @@ impl Attempts {
                 self.looks_faulty += 1;
                 if self.looks_faulty < 2 { extend(2.0) } else { Next::Stop }
             }
-        } else if verdict.strained && can(Retune::Smaller) {
+        } else if (verdict.strained || (verdict.warns_of(Kind::Funnel) && tuning.caution == 0)) && can(Retune::Smaller)
+        {
             Next::Retune(Retune::Smaller)
         } else if (verdict.is_fatal(Kind::Drift) || verdict.remembers) && fresh && shortfall < 5.0 {
             Next::Retune(if self.retunes % 3 < 2 { Retune::Nothing } else { Retune::Longer })

@@ -59,6 +59,8 @@ pub(super) struct Edge<'a> {
     /// The mean acceptance of proposals from there, and from anywhere.
     acceptance: f64,
     usual: f64,
+    /// The mean acceptance over an edge of the ordinary width, where this one is thinner.
+    wide: f64,
     /// Their mean distance from the median, in robust standard deviations.
     reach: f64,
 }
@@ -98,10 +100,15 @@ pub(super) fn suspects<'a>(evidence: &'a Evidence) -> Vec<Edge<'a>> {
         let signed = quantity.values.iter().map(|value| sign * value).zip(acceptances.iter().copied());
         let mut tail: Vec<(f64, f64)> = signed.filter(|&(value, _)| value >= bound).collect();
         let values: Vec<f64> = tail.iter().map(|&(value, _)| value).collect();
-        let start = quantile(&values, (1.0 - size as f64 / tail.len() as f64).max(0.0));
-        tail.retain(|&(value, _)| value >= start);
+        let whole = tail.len() as f64;
+        let mut trim = |size: usize| {
+            let start = quantile(&values, (1.0 - size as f64 / whole).max(0.0));
+            tail.retain(|&(value, _)| value >= start);
+            mean(tail.iter().map(|&(_, accepted)| accepted))
+        };
+        let (wide, acceptance) = (trim(size.max((EDGE.0 * acceptances.len() as f64) as usize)), trim(size));
         let reach = (mean(tail.iter().map(|&(value, _)| value)) - sign * quantity.summary.q50) / quantity.spread();
-        Edge { quantity, sign, acceptance: mean(tail.iter().map(|&(_, accepted)| accepted)), usual, reach }
+        Edge { quantity, sign, acceptance, usual, wide, reach }
     };
     tails.iter().take(SUSPECTS).map(edge).collect()
 }
@@ -121,18 +128,25 @@ pub(super) fn funnel(evidence: &Evidence, edges: &[Edge]) -> Option<Problem> {
         _ if is_strict(evidence) => STRICT_EDGE.1,
         _ => EDGE.1,
     };
-    let impassable = edges.iter().find(|edge| edge.acceptance < least(edge.usual) * edge.usual);
-    impassable.map(|&Edge { quantity, sign, acceptance, usual, .. }| {
+    let impassable = edges.iter().filter(|edge| edge.acceptance < least(edge.usual) * edge.usual);
+    // Below a scale's edge the tail is exponential and holds much; above an edge that only a huge ESS makes thin, little.
+    let is_grave = |edge: &Edge| edge.sign < 0.0 || is_strict(evidence) || edge.wide < least(edge.usual) * edge.usual;
+    impassable.min_by_key(|edge| !is_grave(edge)).map(|edge| {
+        let &Edge { quantity, sign, acceptance, usual, .. } = edge;
+        let meaning = match is_grave(edge) {
+            true => "the draws probably miss the neck of a funnel",
+            false => "its farthest tail may be missing, and its MCSE too small",
+        };
         let message = format!(
             "the chains cannot pass the {} values of `{}`: {:.0}% of proposals are accepted there, against {:.0}% \
-             overall, so the draws probably miss the neck of a funnel.{}",
+             overall, so {meaning}.{}",
             if sign < 0.0 { "lowest" } else { "highest" },
             quantity.name,
             100.0 * acceptance,
             100.0 * usual,
             advice(quantity.name, sign < 0.0)
         );
-        Kind::Funnel.problem(true, Some(quantity), message)
+        Kind::Funnel.problem(is_grave(edge), Some(quantity), message)
     })
 }
 

@@ -72,6 +72,9 @@ pub(super) struct Verdict {
 }
 
 impl Verdict {
+    pub fn warns_of(&self, kind: Kind) -> bool {
+        self.problems.iter().any(|problem| problem.kind == kind.name())
+    }
     pub fn is_fatal(&self, kind: Kind) -> bool {
         self.problems.iter().any(|problem| problem.fatal && problem.kind == kind.name())
     }

@@ -50,7 +50,7 @@ pub(super) struct Tuning {
     /// Whether steps come in pairs, which errs less in many dimensions.
     two_stage: bool,
     /// The position in [`TARGETS`].
-    caution: usize,
+    pub caution: usize,
     /// Iterations for each effective draw, as far as warm-up could tell.
     pub mixing_time: f64,
     /// The mean steps of a transition.

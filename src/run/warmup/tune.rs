@@ -28,6 +28,8 @@ const STEP_JITTER: (f64, f64) = (0.6, 1.1);
 const DIVERGENCE_RATE: f64 = 0.005;
 /// The share of trajectories that may end at a wall before they are shortened.
 const WALL_RATE: f64 = 0.45;
+/// Walls that fewer trajectories than this meet hide too little mass to matter, even if f32 made them.
+const RARE_WALLS: f64 = 5e-4;
 /// How much better NUTS must do, for each gradient, to make up for its bookkeeping and for the noise in the trial.
 const NUTS_MARGIN: f64 = 1.6;
 /// A chain that accepts less than this share of what the others do is stuck.
@@ -167,7 +169,7 @@ impl Warmup<'_, '_> {
     fn doubt_precision(&mut self, window: &Window, troubled: usize) -> Result<usize> {
         let diverged = window.share(Ending::Diverged);
         let troubled = if diverged > 10.0 * DIVERGENCE_RATE { troubled + 1 } else { 0 };
-        if window.share(Ending::Outside) > 0.0 && self.chains.config().bounds == Bounds::Transform {
+        if window.share(Ending::Outside) > RARE_WALLS && self.chains.config().bounds == Bounds::Transform {
             precision::suspect(self.chains, "trajectories end where the density is not finite, which f32 may cause")?;
         } else if troubled >= 3 {
             precision::suspect(self.chains, "trajectories keep diverging, which f32 may cause")?;
