@@ -19,6 +19,7 @@ const CAUTIOUS_RATE: f64 = 1e-4;
 /// The reach of a heavy tail's edge (an exponential's is 5), and the share of the usual acceptance wanted there.
 const HEAVY_REACH: f64 = 7.0;
 const HEAVY_EDGE: f64 = 0.85;
+const HEAVY_ESS: f64 = 5000.0;
 /// When this share of transitions is rejected outright without diverging, the density has walls.
 const WALL_SHARE: f64 = 0.05;
 const FEWEST_AT_EDGE: usize = 20;
@@ -113,9 +114,11 @@ pub(super) fn suspects<'a>(evidence: &'a Evidence) -> Vec<Edge<'a>> {
     tails.iter().take(SUSPECTS).map(edge).collect()
 }
 
-/// Whether a heavy tail is hard to enter. A little mass missed out there moves the mean a long way.
+/// Whether a heavy tail is hard to enter. A little mass missed out there moves the mean a long way. With a large ESS the
+/// edge is thin enough for [`funnel`] to see that.
 pub(super) fn strained(edges: &[Edge]) -> bool {
-    edges.iter().any(|edge| edge.reach > HEAVY_REACH && edge.acceptance < HEAVY_EDGE * edge.usual)
+    let heavy = |edge: &&Edge| edge.reach > HEAVY_REACH && edge.quantity.ess() < HEAVY_ESS;
+    edges.iter().filter(heavy).any(|edge| edge.acceptance < HEAVY_EDGE * edge.usual)
 }
 
 /// Finds an edge at which most proposals are rejected.
@@ -129,8 +132,9 @@ pub(super) fn funnel(evidence: &Evidence, edges: &[Edge]) -> Option<Problem> {
         _ => EDGE.1,
     };
     let impassable = edges.iter().filter(|edge| edge.acceptance < least(edge.usual) * edge.usual);
-    // Below a scale's edge the tail is exponential and holds much; above an edge that only a huge ESS makes thin, little.
-    let is_grave = |edge: &Edge| edge.sign < 0.0 || is_strict(evidence) || edge.wide < least(edge.usual) * edge.usual;
+    // A scale's neck goes on a long way below its edge. Little lies beyond another edge that only a huge ESS makes thin.
+    let is_scale = |edge: &Edge| edge.sign < 0.0 && edge.quantity.summary.min > 0.0;
+    let is_grave = |edge: &Edge| is_scale(edge) || is_strict(evidence) || edge.wide < least(edge.usual) * edge.usual;
     impassable.min_by_key(|edge| !is_grave(edge)).map(|edge| {
         let &Edge { quantity, sign, acceptance, usual, .. } = edge;
         let meaning = match is_grave(edge) {
