@@ -4,12 +4,13 @@ import json
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 rng = np.random.default_rng(1)
 
 
-def save(name, **variables):
-    lists = {key: np.round(value, 2).tolist() for key, value in variables.items()}
+def save(name: str, **variables: ArrayLike) -> None:
+    lists = {key: np.asarray(value).round(2).tolist() for key, value in variables.items()}
     text = json.dumps(lists, separators=(",", ":"))
     Path(__file__).with_name(f"{name}.json").write_text(text + "\n")
 

@@ -46,8 +46,10 @@ def run(model, data, *arguments):
 
 
 def last_row(model, file):
-    lines = [line.split(",") for line in Path(model.exe_file).with_name(file).read_text().splitlines() if line[0] != "#"]
-    return dict(zip(lines[0], map(float, lines[-1])))
+    lines = [
+        line.split(",") for line in Path(model.exe_file).with_name(file).read_text().splitlines() if line[0] != "#"
+    ]
+    return dict(zip(lines[0], map(float, lines[-1]), strict=True))
 
 
 def run_cmdstan(model, data, q):
@@ -89,14 +91,20 @@ def ask_stanli(code, data):
     assert not any("unavailable" in str(note.message) for note in notes), notes[0].message
     model, everything = stanli.bridgestan_model(stan_code=code, data=data), dict(include_tp=True, include_gq=True)
     size = model.param_unc_num()
-    columns = zip(model.param_names(**everything), model.param_constrain(point(size), rng=model.new_rng(1), **everything))
+    columns = zip(
+        model.param_names(**everything),
+        model.param_constrain(point(size), rng=model.new_rng(1), **everything),
+        strict=True,
+    )
     return [model.log_density_gradient(point(size, which)) for which in (0, 1)], point(size), columns
 
 
 def ask_cmdstan(code, data):
     model = cmdstan(code)
     run(model, data, "sample", "num_warmup=0", "num_samples=1", "adapt", "engaged=0", "algorithm=hmc", "stepsize=1e-6")
-    columns, free = ([x for x in last_row(model, file).items() if x[0][-2:] != "__"] for file in ("output.csv", "free.csv"))
+    columns, free = (
+        [x for x in last_row(model, file).items() if x[0][-2:] != "__"] for file in ("output.csv", "free.csv")
+    )
     q = [value for _, value in free[: len(free) // 3]]
     return [run_cmdstan(model, data, point(len(q), which)) for which in (0, 1)], q, columns
 

@@ -6,7 +6,8 @@ normal: 0.7 -0.4 1.3, -60.0 0.5 1.5, 9.0 0.5 1.0, 0.0 0.0 1.0, 3.0e4 1.0 2.0
 std_normal: -0.8, 300.0, -7.5
 skew_normal: 0.7 -0.4 1.3 2.0, -9.0 0.5 1.0 4.0, 7.0 0.0 1.0 3.0, -0.01 0.0 1.0 -40.0, 0.0 0.0 1.0 0.0
 exp_mod_normal: 0.7 -0.4 1.3 0.8, -25.0 0.5 1.0 2.0, 300.0 0.5 1.0 0.5, 0.3 0.0 2.0 20.0
-student_t: 0.7 3.5 -0.4 1.3, -1.0e8 2.0 0.0 1.0, 8.0 1.0e6 0.0 1.0, 0.0 3.0 0.0 2.5, 50.0 0.05 1.0 1.0, -2.5 40.0 0.0 1.0
+student_t: 0.7 3.5 -0.4 1.3, -1.0e8 2.0 0.0 1.0, 8.0 1.0e6 0.0 1.0, 0.0 3.0 0.0 2.5, \
+50.0 0.05 1.0 1.0, -2.5 40.0 0.0 1.0
 cauchy: 0.7 -0.4 1.3, -1.0e12 0.5 1.0, 1.0e9 0.5 2.0, 0.0 0.0 1.0
 double_exponential: 0.7 -0.4 1.3, -2000.0 0.5 1.0, 40.0 0.5 1.0
 skew_double_exponential: 0.7 -0.4 1.3 0.3, -2000.0 0.5 1.0 0.01, 40.0 0.5 1.0 0.9
@@ -29,7 +30,8 @@ uniform: 0.7 -0.4 1.3, 1.0e-12 0.0 5.0, -1.0e-9 -1.0e3 0.0
 beta: 0.7 2.5 1.3, 1.0e-20 3.0 2.0, 0.9999 2.0 30.0, 0.3 1.0 1.0, 0.4 0.01 0.02, 0.26 300.0 900.0
 beta_proportion: 0.7 0.4 5.5, 1.0e-9 0.5 30.0, 0.999 0.01 100.0
 von_mises: 0.7 -0.4 1.3, -2.0 0.0 300.0, 3.0 2.5 0.01, 0.53 0.5 1.0e4, -3.0 2.0 5.0
-wiener: 0.9 1.5 0.2 0.4 0.8, 0.201 2.0 0.2 0.1 -3.0, 20.0 0.8 0.3 0.9 1.0, 0.89 1.5 0.2 0.4 0.8 0.7, 0.85 1.5 0.2 0.05 0.8 3.0
+wiener: 0.9 1.5 0.2 0.4 0.8, 0.201 2.0 0.2 0.1 -3.0, 20.0 0.8 0.3 0.9 1.0, 0.89 1.5 0.2 0.4 0.8 0.7, \
+0.85 1.5 0.2 0.05 0.8 3.0
 """
 
 DISCRETE = """
@@ -49,7 +51,7 @@ hypergeometric: 3 8 10 12, 1 900 3 100000
 discrete_range: 3 1 8, -999999 -1000000 1000000
 """
 
-WITHOUT_TAILS = "bernoulli_logit binomial_logit poisson_log neg_binomial_2_log hypergeometric wiener".split()
+WITHOUT_TAILS = ["bernoulli_logit", "binomial_logit", "poisson_log", "neg_binomial_2_log", "hypergeometric", "wiener"]
 NOT_IN_STAN = ["beta_proportion_cdf", "loglogistic_lcdf", "loglogistic_lccdf"]
 
 FUNCTIONS = """
@@ -162,7 +164,7 @@ for link in "logistic", "probit":
         f"ordered_{link}_lpmf({{1, 2, 4, 2}} | [0.4, -0.2, 1.1, 0.9]', {CUTS})",
         f"ordered_{link}_lpmf({{3}} | [20.0]', {CUTS})",
     ]
-for factor, eta in zip(FACTORS, ["2.5", "300.0"]):
+for factor, eta in zip(FACTORS, ["2.5", "300.0"], strict=True):
     matrix, other = f"tcrossprod({factor})", f"tcrossprod({OTHER_FACTOR})"
     for form, scale, outcome in ("", matrix, other), ("_cholesky", factor, OTHER_FACTOR):
         EXPRESSIONS += [
@@ -174,7 +176,8 @@ for factor, eta in zip(FACTORS, ["2.5", "300.0"]):
         ]
     EXPRESSIONS += [
         f"multi_normal_prec_lpdf({POINTS} | {MEAN}, {matrix})",
-        f"lkj_corr_cholesky_lpdf(cholesky_decompose(symmetrize_from_lower_tri([[1, 0, 0], [0.3, 1, 0], [-0.5, 0.6, 1]])) | {eta})",
+        "lkj_corr_cholesky_lpdf(cholesky_decompose(symmetrize_from_lower_tri("
+        f"[[1, 0, 0], [0.3, 1, 0], [-0.5, 0.6, 1]])) | {eta})",
         f"lkj_corr_lpdf(symmetrize_from_lower_tri([[1, 0, 0], [0.3, 1, 0], [-0.5, 0.6, 1]]) | {eta})",
         f"lkj_cov_lpdf({other} | {MEAN}, [1.4, 0.5, 2.0]', {eta})",
     ]

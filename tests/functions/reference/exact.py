@@ -1,6 +1,41 @@
 """Textbook definitions in mpmath, at a precision where cancellation does not matter."""
 
-from mpmath import *
+import mpmath
+from mpmath import (
+    atan,
+    besseli,
+    besselj,
+    besselk,
+    bessely,
+    cbrt,
+    cos,
+    eps,
+    exp,
+    expm1,
+    ff,
+    findroot,
+    fsum,
+    gamma,
+    gammainc,
+    hyp2f1,
+    inf,
+    lambertw,
+    ln2,
+    log,
+    log1p,
+    loggamma,
+    mp,
+    mpf,
+    ncdf,
+    npdf,
+    pi,
+    psi,
+    quad,
+    rf,
+    sign,
+    sqrt,
+    workdps,
+)
 
 mp.dps = 150
 HALF = mpf(1) / 2
@@ -135,7 +170,7 @@ def student_density(y, nu, m, s):
 
 def wiener(y, a, tau, beta, v, s=0):
     t, w = y - tau, 1 - beta
-    images = fsum((w + 2 * k) * exp(-((w + 2 * k) * a) ** 2 / (2 * t)) for k in range(-200, 201))
+    images = fsum((w + 2 * k) * exp(-(((w + 2 * k) * a) ** 2) / (2 * t)) for k in range(-200, 201))
     tilt = ((s * a * w) ** 2 + 2 * a * v * w - v * v * t) / (2 * (1 + s * s * t))
     return log(a * images / sqrt(2 * pi * t**3 * (1 + s * s * t))) + tilt
 
@@ -151,7 +186,9 @@ DISTRIBUTIONS = {
     ),
     "student_t": (student_density, lambda y, nu, m, s: student((y - m) / s, nu)),
     "cauchy": located(lambda z: -log(pi * (1 + z * z)), lambda z: lower(HALF + atan(z) / pi)),
-    "double_exponential": located(lambda z: -abs(z) - ln2, lambda z: lower(exp(z) / 2) if z < 0 else upper(exp(-z) / 2)),
+    "double_exponential": located(
+        lambda z: -abs(z) - ln2, lambda z: lower(exp(z) / 2) if z < 0 else upper(exp(-z) / 2)
+    ),
     "skew_double_exponential": located(
         lambda z, t: log(2 * t * (1 - t)) + 2 * z * ((z < 0) - t),
         lambda z, t: lower(t * exp(2 * (1 - t) * z)) if z < 0 else upper((1 - t) * exp(-2 * t * z)),
@@ -185,8 +222,14 @@ DISTRIBUTIONS = {
     "binomial_logit": (lambda n, N, a: binomial_mass(n, N, logistic(a)), None),
     "poisson": (lambda n, r: n * log(r) - r - lg(n + 1), lambda n, r: igamma(n + 1, r)[::-1]),
     "poisson_log": (lambda n, a: n * a - exp(a) - lg(n + 1), None),
-    "neg_binomial": (lambda n, a, b: negative_binomial(n, a, b / (1 + b)), lambda n, a, b: ibeta(a, n + 1, b / (1 + b))),
-    "neg_binomial_2": (lambda n, m, f: negative_binomial(n, f, f / (f + m)), lambda n, m, f: ibeta(f, n + 1, f / (f + m))),
+    "neg_binomial": (
+        lambda n, a, b: negative_binomial(n, a, b / (1 + b)),
+        lambda n, a, b: ibeta(a, n + 1, b / (1 + b)),
+    ),
+    "neg_binomial_2": (
+        lambda n, m, f: negative_binomial(n, f, f / (f + m)),
+        lambda n, m, f: ibeta(f, n + 1, f / (f + m)),
+    ),
     "neg_binomial_2_log": (lambda n, e, f: negative_binomial(n, f, f / (f + exp(e))), None),
     "beta_binomial": summed(lambda n, N, a, b: lchoose(N, n) + lbeta(n + a, N - n + b) - lbeta(a, b)),
     "beta_neg_binomial": summed(lambda n, r, a, b: lchoose(n + r - 1, n) + lbeta(a + r, b + n) - lbeta(a, b)),
@@ -215,9 +258,36 @@ def owens_t(h, a):
 
 
 FUNCTIONS = {
-    name: globals()[name]
-    for name in """sqrt exp expm1 log log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc
-    digamma hypot atan2 beta lbeta lchoose owens_t""".split()
+    name: globals().get(name) or getattr(mpmath, name)
+    for name in [
+        "sqrt",
+        "exp",
+        "expm1",
+        "log",
+        "log10",
+        "log1p",
+        "sin",
+        "cos",
+        "tan",
+        "asin",
+        "acos",
+        "atan",
+        "sinh",
+        "cosh",
+        "tanh",
+        "asinh",
+        "acosh",
+        "atanh",
+        "erf",
+        "erfc",
+        "digamma",
+        "hypot",
+        "atan2",
+        "beta",
+        "lbeta",
+        "lchoose",
+        "owens_t",
+    ]
 } | {
     "cbrt": lambda x: sign(x) * cbrt(abs(x)),
     "log2": lambda x: log(x, 2),
@@ -263,7 +333,9 @@ FUNCTIONS = {
 
 def ordered_probit(outcomes, locations, cuts):
     cuts = [-inf, *cuts, inf]
-    return fsum(log(ncdf(eta - cuts[int(y) - 1]) - ncdf(eta - cuts[int(y)])) for y, eta in zip(outcomes, locations))
+    return fsum(
+        log(ncdf(eta - cuts[int(y) - 1]) - ncdf(eta - cuts[int(y)])) for y, eta in zip(outcomes, locations, strict=True)
+    )
 
 
 OF_CONTAINERS = {"ordered_probit_lpmf": ordered_probit}

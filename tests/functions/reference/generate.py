@@ -10,13 +10,12 @@ import re
 import sys
 import tempfile
 
+import cases
 import cmdstanpy
+import exact
 import numpy
 import stanli
 from mpmath import mpf
-
-import cases
-import exact
 
 LITERAL = re.compile(r"-?\d+\.\d+(?:e-?\d+)?")
 NUMBER = re.compile(r"-?\d[-\d.e]*")
@@ -45,7 +44,7 @@ def from_stan(expression):
 
 
 def from_cmdstan(expressions):
-    bodies, points = zip(*map(statement, expressions))
+    bodies, points = zip(*map(statement, expressions), strict=True)
     choices = "\n".join(f"if (which == {at}) {body}" for at, body in enumerate(bodies))
     with tempfile.TemporaryDirectory() as folder:
         path = pathlib.Path(folder) / "reference.stan"
@@ -84,7 +83,9 @@ def reference(expression):
 def lines(expressions):
     found = {expression: reference(expression) for expression in expressions}
     if missing := [expression for expression, (_, numbers) in found.items() if not numbers]:
-        found |= {expression: ("cmdstan", numbers) for expression, numbers in zip(missing, from_cmdstan(missing))}
+        found |= {
+            expression: ("cmdstan", numbers) for expression, numbers in zip(missing, from_cmdstan(missing), strict=True)
+        }
     for expression, (source, numbers) in found.items():
         yield f"{expression}; {source}; {' '.join(f'{number:.13g}' for number in numbers)}\n"
 
