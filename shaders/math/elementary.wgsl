@@ -20,7 +20,8 @@ fn elementary_bounded_exp(x: real) -> real {
     return scale_by_two(1.0 + elementary_reduced_expm1(x, n), n);
 }
 
-fn real_exp(x: real) -> real {
+// Behind `real_exp`, except in f32 on a GPU.
+fn elementary_exp(x: real) -> real {
     return elementary_bounded_exp(clamp_keeping_nan(x, ELEMENTARY_EXP_UNDERFLOW, ELEMENTARY_EXP_OVERFLOW));
 }
 

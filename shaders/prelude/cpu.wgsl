@@ -54,7 +54,9 @@ fn scale_by_two(x: real, n: real) -> real { return real(); }
 // floor(log2(x)), for finite x > 0.
 fn binary_exponent(x: real) -> real { return real(); }
 
-// exp(x) for x <= 0. A GPU uses its own f32 instruction, whose error grows to 3 + 2 |x| units in the last place.
+// exp(x), for any x and for x <= 0. In f32 a GPU uses its own instruction, whose error may be 3 + 2 |x| units in the
+// last place: the same order as the effect of rounding x.
+fn real_exp(x: real) -> real { return elementary_exp(x); }
 fn exp_of_negative(x: real) -> real { return elementary_bounded_exp(max(real(ELEMENTARY_EXP_UNDERFLOW), x)); }
 
 // The executor's `min` and `max` return their second argument when either is NaN.

@@ -91,8 +91,24 @@ fn prelude_sum_partials(count: u32) -> real {
     return sum;
 }
 
+fn prelude_exchange(x: real, distance: u32) -> real {
+    if distance < PRELUDE_FULL_SUBGROUP {
+        return x + subgroupShuffleXor(x, distance);
+    }
+    return x;
+}
+
+// Where subgroups are full and of a known size, plain exchanges beat NVIDIA's own sum: several can overlap.
+fn prelude_subgroup_sum(x: real) -> real {
+    if PRELUDE_FULL_SUBGROUP == 0u {
+        return subgroupAdd(x);
+    }
+    let eights = prelude_exchange(prelude_exchange(prelude_exchange(x, 1u), 2u), 4u);
+    return prelude_exchange(prelude_exchange(prelude_exchange(eights, 8u), 16u), 32u);
+}
+
 fn prelude_sum_of_subgroups(x: real) -> real {
-    let partial = subgroupAdd(x);
+    let partial = prelude_subgroup_sum(x);
     if prelude_member == subgroupMin(prelude_member) {
         prelude_partials[prelude_subgroup] = partial;
     }

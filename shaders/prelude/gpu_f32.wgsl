@@ -15,4 +15,6 @@ fn binary_exponent(x: real) -> real {
     return real(i32(field) - select(127, 150, subnormal));
 }
 
+// WGSL leaves the result open past the largest x whose exponential is finite.
+fn real_exp(x: real) -> real { return select(exp_of_negative(x), infinity(), (x > 88.72283) & !is_nan(x)); }
 fn exp_of_negative(x: real) -> real { return select(exp(max(x, ELEMENTARY_EXP_UNDERFLOW)), x, is_nan(x)); }

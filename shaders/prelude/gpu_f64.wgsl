@@ -18,4 +18,5 @@ fn binary_exponent(x: real) -> real {
     return real(i32(field) - select(1023, 1075, subnormal));
 }
 
-fn exp_of_negative(x: real) -> real { return real_exp(x); }
+fn real_exp(x: real) -> real { return elementary_exp(x); }
+fn exp_of_negative(x: real) -> real { return elementary_exp(x); }

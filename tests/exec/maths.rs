@@ -74,7 +74,7 @@ fn unary_functions_are_accurate(device: &Device) {
                     continue;
                 }
                 let is_native = device.kind() != DeviceKind::Cpu && precision == Precision::F32;
-                let uses_it = matches!(name, "log1p_exp" | "inv_logit");
+                let uses_it = matches!(name, "exp" | "log1p_exp" | "inv_logit");
                 let limit = limit + if is_native && uses_it { 3.0 + 2.0 * x.abs().min(100.0) } else { 0.0 };
                 let error = ulps(found, reference(x), floor, precision);
                 assert!(error <= limit, "{precision} {name}({x:e}) = {found:e} is {error} ULP out");

@@ -132,7 +132,7 @@ fn team_kernel(team: usize, slots: usize, precision: Precision) -> Kernel {
             for (var i = member(); i < {slots}u; i += TEAM) {{ sum += work({slots}u - 1u - i); }}
             let total = team_sum(sum) + team_sum(1.0);
             if member() == TEAM - 1u {{ set_state(0u, total); }}
-            set_word(member(), u32(real_exp(0.0 * total) + real_pow(total, 0.0)));
+            set_word(member(), u32(round(real_exp(0.0 * total) + real_pow(total, 0.0))));
         }}"
     );
     Kernel { team, work_slots: slots, state_slots: 1, state_words: team, ..Kernel::new(source, precision) }
@@ -142,8 +142,9 @@ fn team_kernel(team: usize, slots: usize, precision: Precision) -> Kernel {
 #[ignore = "needs a wgpu adapter"]
 fn teams_share_work_and_sums() {
     for device in [adapter(), adapter().with_limits(1 << 20)] {
-        for ((team, slots), precision) in
-            [(4, 100), (32, 100), (64, 20_000)].into_iter().zip(precisions(&device).collect::<Vec<_>>().repeat(3))
+        for ((team, slots), precision) in [(4, 100), (8, 100), (32, 100), (64, 20_000)]
+            .into_iter()
+            .zip(precisions(&device).collect::<Vec<_>>().repeat(4))
         {
             let expected: Vec<f64> = (0..3).map(|chain| (slots * (2 + chain) + team) as f64).collect();
             assert_eq!(run(&device, &team_kernel(team, slots, precision), 3, &[], &[]), (expected, vec![2; 3 * team]));

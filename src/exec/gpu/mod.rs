@@ -59,7 +59,9 @@ impl Adapter {
             name: info.name.clone(),
             limits: adapter.limits(),
             has_f64: features.contains(F64),
-            subgroup: features.contains(wgpu::Features::SUBGROUP).then_some(info.subgroup_min_size as usize),
+            subgroup: features
+                .contains(wgpu::Features::SUBGROUP)
+                .then_some((info.subgroup_min_size as usize, info.subgroup_max_size as usize)),
         };
         Self { adapter, info, capabilities, context: Arc::default(), fault: None }
     }

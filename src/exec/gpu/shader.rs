@@ -21,8 +21,8 @@ pub(super) struct Capabilities {
     pub name: String,
     pub limits: wgpu::Limits,
     pub has_f64: bool,
-    /// The least size of a subgroup, if there are subgroup operations.
-    pub subgroup: Option<usize>,
+    /// The least and greatest size of a subgroup, if there are subgroup operations.
+    pub subgroup: Option<(usize, usize)>,
 }
 
 impl Capabilities {
@@ -57,7 +57,7 @@ impl Shader {
             return Err(capabilities.unsupported(format!("teams of {team}")));
         }
         // Small workgroups spread a few thousand chains over all of a large GPU.
-        let group_chains = if team > 1 { 1 } else { capabilities.subgroup.unwrap_or(0).clamp(32, 64) };
+        let group_chains = if team > 1 { 1 } else { capabilities.subgroup.map_or(0, |sizes| sizes.0).clamp(32, 64) };
         let slots = kernel.work_slots.max(1);
         let in_registers = team == 1 && kernel.work_in_registers && slots <= MOST_REGISTERS;
         let (work, stored) = if in_registers {
@@ -76,7 +76,7 @@ impl Shader {
         let stride = chains.div_ceil(chains.div_ceil(fitting));
         let (sum, inputs, setup) = match capabilities.subgroup {
             _ if team == 1 => ("x", "", ""),
-            Some(size) if team <= size => ("subgroupAdd(x)", "", ""),
+            Some((least, _)) if team <= least => ("prelude_subgroup_sum(x)", "", ""),
             Some(_) => (
                 "prelude_sum_of_subgroups(x)",
                 ", @builtin(subgroup_id) subgroup: u32, @builtin(num_subgroups) subgroups: u32",
@@ -84,6 +84,8 @@ impl Shader {
             ),
             None => ("prelude_sum_in_memory(x)", "", ""),
         };
+        let full = capabilities.subgroup.filter(|&(least, greatest)| least == greatest && least <= team.min(64));
+        let full_subgroup = full.map_or(0, |sizes| sizes.0);
         let choices = format!(
             "const PRELUDE_GROUP_SIZE = {}u;
 const PRELUDE_STRIDE = {stride}u;
@@ -91,6 +93,7 @@ const PRELUDE_WORK_SLOTS = {slots}u;
 const PRELUDE_CANARY_PASSES = {CANARY_PASSES}u;
 const PRELUDE_CONTROL_WORDS = {UNIFORM_BYTES}u / 4u;
 const PRELUDE_TUNING_HEAD = {UNIFORM_BYTES}u / {real}u;
+const PRELUDE_FULL_SUBGROUP = {full_subgroup}u;
 const PRELUDE_WORK_IN_REGISTERS = {in_registers};
 const PRELUDE_WORK_IN_STORAGE = {};
 fn work(i: u32) -> real {{ return {work}; }}

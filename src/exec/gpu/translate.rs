@@ -20,7 +20,7 @@ pub(super) fn validate(source: &str) -> Result<(naga::Module, naga::valid::Modul
 pub fn check_translations(kernel: &Kernel) -> Result<(), ExecError> {
     let failed =
         |language: &str, error: &dyn std::fmt::Display| ExecError::InvalidShader(format!("{language}: {error}"));
-    for &subgroup in if kernel.team > 1 { &[None, Some(4)][..] } else { &[None] } {
+    for &subgroup in if kernel.team > 1 { &[None, Some((4, 4))][..] } else { &[None] } {
         let capabilities =
             Capabilities { name: "naga".into(), limits: wgpu::Limits::default(), has_f64: true, subgroup };
         let (module, info) = validate(&Shader::new(kernel, 64, &capabilities)?.source)?;
