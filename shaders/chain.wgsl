@@ -11,11 +11,11 @@
 //
 // Loops run to `extent`, which equals DIMENSION but is a constant only where unrolling them is wanted.
 
-fn scheduled_steps() -> u32 {
-    return control(SCHEDULE + 2u * iteration);
-}
+// Read once an iteration: a GPU would otherwise wait for it several times on every step.
+var<private> scheduled_steps: u32;
 
 fn open_iteration() {
+    scheduled_steps = control(SCHEDULE + 2u * iteration);
     open_stream(word(KEY), word(KEY + 1u), control(FIRST_ITERATION) + iteration);
 }
 

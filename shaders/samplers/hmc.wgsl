@@ -8,7 +8,7 @@ fn ready(tick: u32) -> bool {
 }
 
 fn outer_kick() -> real {
-    return select(real(0.5), tuning(OUTER_KICK), (scheduled_steps() & 1u) == 0u);
+    return select(real(0.5), tuning(OUTER_KICK), (scheduled_steps & 1u) == 0u);
 }
 
 fn propose() {
@@ -24,7 +24,7 @@ fn propose() {
 
 // Only the end of a trajectory needs the density.
 fn evaluate() -> real {
-    if stale == 0u && stage < scheduled_steps() {
+    if stale == 0u && stage < scheduled_steps {
         gradient_only();
         return 0.0;
     }
@@ -32,7 +32,7 @@ fn evaluate() -> real {
 }
 
 fn absorb(log_density: real) {
-    if stage < scheduled_steps() {
+    if stage < scheduled_steps {
         return;
     }
     notice_support(log_density);

@@ -159,7 +159,7 @@ fn absorb(log_density: real) {
         work_on_step(log_density);
     }
     stage += 1u;
-    let steps = scheduled_steps();
+    let steps = scheduled_steps;
     if stage == 2u * SOLVE_TICKS * steps {
         let error = select(energy_error(arrival_log_density, arrival_kinetic), real(2.0 * DIVERGENCE), failed != 0u);
         finish_trajectory(arrival_log_density, arrival_kinetic, error, steps);
