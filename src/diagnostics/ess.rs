@@ -44,6 +44,15 @@ pub(super) fn from_chain_means(series: &Series) -> f64 {
     (series.chains as f64 * variance / series.between()).min(count)
 }
 
+/// The standard error of the mean, from the spread of whole chains' means. It includes the slow components that
+/// autocorrelations within short half chains miss.
+pub(super) fn error_of_chain_means(series: &Series) -> f64 {
+    let (count, parts) = (series.chains as f64, (series.means.len() / series.chains) as f64);
+    let centre = series.means.iter().sum::<f64>() / (count * parts);
+    let deviation = |chain| series.means.iter().skip(chain).step_by(series.chains).sum::<f64>() / parts - centre;
+    ((0..series.chains).map(|chain| deviation(chain).powi(2)).sum::<f64>() / (count * (count - 1.0))).sqrt()
+}
+
 /// The autocovariance at every lag, averaged over chains.
 fn autocovariances(series: &Series) -> Vec<f64> {
     let length = (2 * series.draws).next_power_of_two();

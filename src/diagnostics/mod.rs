@@ -1,11 +1,12 @@
 //! Summaries and convergence diagnostics, as pure functions of arrays of draws.
 //!
 //! The definitions are those of ArviZ 1.3, after Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021) for
-//! rank-normalised R-hat and ESS, and Margossian and others (2024) for nested R-hat. We depart from it in three ways:
+//! rank-normalised R-hat and ESS, and Margossian and others (2024) for nested R-hat. We depart from it in four ways:
 //!
 //! - With [`MANY_CHAINS`] or more, draws whose normal scores lie within 0.02 of each other may be ranked as
 //!   ties. That replaces a sort by a histogram, and moves ESS by about one part in 10,000. Every draw still counts, and
 //!   quantiles stay exact.
+//! - With that many, the MCSE is no less than the spread of the chains' means implies.
 //! - Chains of under four draws cannot be split. With enough of them, nested R-hat and ESS come from the chains' means.
 //! - A constant column has no ESS, and superchains may differ in size.
 //!

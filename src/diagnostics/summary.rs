@@ -155,6 +155,9 @@ impl Workspace<'_> {
         if summary.non_finite == 0 {
             let scale = 1.0 / sd;
             summary.mcse = sd / self.ess_of(|x| ((x - mean) * scale) as f32).sqrt();
+            if self.series.chains >= super::MANY_CHAINS {
+                summary.mcse = summary.mcse.max(sd * ess::error_of_chain_means(&self.series));
+            }
         }
         let (q5, q95) = (summary.q5, summary.q95);
         summary.ess_tail = self.ess_of(|x| f32::from(x <= q5)).min(self.ess_of(|x| f32::from(x <= q95)));

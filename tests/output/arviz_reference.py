@@ -46,8 +46,12 @@ for chains, draws, group, correlation in RUNS:
     base = series(chains, draws, correlation)
     for shape, apply in SHAPES.items():
         x = np.array([[apply(value, chain) for value in row] for chain, row in enumerate(base)], dtype=float)
+        # With many chains, the MCSE is no less than the standard error of their means; an odd middle draw is left out.
+        halves = np.hstack([x[:, : draws // 2], x[:, -(draws // 2) :]])
+        floor = halves.mean(axis=1).std(ddof=1) / math.sqrt(chains) if chains >= 16 else 0
+        mcse = max(array_stats.mcse(x, method="mean"), floor)
         figures = [
-            *(x.mean(), x.std(ddof=1), array_stats.mcse(x, method="mean"), *np.quantile(x, [0.05, 0.5, 0.95])),
+            *(x.mean(), x.std(ddof=1), mcse, *np.quantile(x, [0.05, 0.5, 0.95])),
             *(array_stats.ess(x, method="bulk"), array_stats.ess(x, method="tail", prob=(0.05, 0.95))),
             *(array_stats.rhat(x), array_stats.rhat_nested(x, np.arange(chains) // group)),
         ]
