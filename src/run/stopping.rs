@@ -132,7 +132,7 @@ impl Attempts {
         } else if (verdict.strained || (verdict.warns_of(Kind::Funnel) && tuning.caution == 0)) && can(Retune::Smaller)
         {
             Next::Retune(Retune::Smaller)
-        } else if (verdict.is_fatal(Kind::Drift) || verdict.remembers) && fresh && shortfall < 5.0 {
+        } else if (verdict.warns_of(Kind::Drift) || verdict.remembers) && fresh && shortfall < 5.0 {
             Next::Retune(if self.retunes % 3 < 2 { Retune::Nothing } else { Retune::Longer })
         } else if fresh && shortfall > 5.0 && shortfall * (draws * tuning.thin) as f64 > 20.0 * tuning.iterations as f64
         {

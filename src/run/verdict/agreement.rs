@@ -11,6 +11,8 @@ const RHAT_LIMIT: f64 = 1.01;
 const FEW_CHAINS: usize = 8;
 /// A change of the mean, in standard deviations, that is too small to matter however sure it is.
 const IMMATERIAL_DRIFT: f64 = 0.01;
+/// One that spoils the draws, and not just their error bars.
+const FATAL_DRIFT: f64 = 0.05;
 
 /// The problem with the R-hat that decides.
 pub(super) fn rhat(evidence: &Evidence) -> Option<Problem> {
@@ -97,5 +99,5 @@ pub(super) fn drift(evidence: &Evidence) -> Option<Problem> {
          moving, the posterior may be improper.",
         quantity.name
     );
-    Some(Kind::Drift.problem(true, Some(quantity), message))
+    Some(Kind::Drift.problem(size > FATAL_DRIFT, Some(quantity), message))
 }

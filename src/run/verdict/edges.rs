@@ -86,7 +86,7 @@ pub(super) fn suspects<'a>(evidence: &'a Evidence) -> Vec<Edge<'a>> {
     let (acceptances, usual) = acceptances(evidence);
     // The more precision the draws claim, the less mass they may miss.
     let ess = evidence.parameters().map(Quantity::ess).fold(f64::INFINITY, f64::min);
-    let share = if is_strict(evidence) { STRICT_EDGE.0 } else { EDGE.0 }.min(0.4 / ess.sqrt());
+    let share = if is_strict(evidence) { STRICT_EDGE.0 } else { EDGE.0 }.min(0.4 / ess.sqrt()).max(STRICT_EDGE.0);
     let size = ((share * acceptances.len() as f64) as usize).max(FEWEST_AT_EDGE);
     if acceptances.len() < 20 * size {
         return Vec::new();
