@@ -2,6 +2,7 @@
 
 pub mod batch;
 mod outputs;
+mod probe;
 mod source;
 
 use std::collections::hash_map::Entry;

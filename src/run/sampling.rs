@@ -121,7 +121,12 @@ impl<'a> Run<'a> {
                 false => attempts.next(chains, &state.tuning, &verdict, state.tally.draws, wanted),
             };
             match next {
-                Next::Stop => return self.into_fit(source, summary, verdict),
+                Next::Stop => {
+                    if state.tally.outside > 0 && !chains.watch.cancelled() {
+                        chains.model.look_for_errors(&chains.points()?.positions, chains.count())?;
+                    }
+                    return self.into_fit(source, summary, verdict);
+                }
                 Next::Extend(goal) => (state.goal, state.attempts) = (goal, attempts),
                 Next::Retune(retune) => {
                     state.attempts = attempts;

@@ -299,7 +299,11 @@ impl Instance {
             printed = interpreter.printed;
             Ok(target?.known().unwrap_or(f64::NAN))
         });
-        Evaluation { log_density: outcome.map_err(|failure| Error::Sampling(self.render(&failure))), printed }
+        let blame = |failure: Failure| match failure.kind() {
+            FailureKind::Invalid => self.program_error(failure),
+            _ => Error::Sampling(self.render(&failure)),
+        };
+        Evaluation { log_density: outcome.map_err(blame), printed }
     }
 
     /// The columns of draw after draw, on known values. Each draw has a point in `points` and a seed. As in Stan, its

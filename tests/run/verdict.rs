@@ -127,3 +127,15 @@ fn too_few_draws_are_flagged() {
         fatal(&fit, &["ess"]);
     }
 }
+
+#[test]
+fn an_error_in_a_tail_fails_the_run_and_a_rejection_there_does_not() {
+    let run = |statement: &str| {
+        let model = compile(&format!("parameters {{ real x; }} model {{ x ~ std_normal(); {statement} }}"), "{}");
+        gpu_hmc::sample(&model, &settings(), &mut ())
+    };
+    let message = |statement| run(statement).unwrap_err().to_string();
+    assert!(message("if (x > 2) fatal_error(\"too far\");").contains("too far"));
+    assert!(message("target += [0, 0][x > 2 ? 3 : 1];").contains("index"));
+    assert!(run("if (x > 2) reject(\"too far\");").unwrap().converged());
+}
