@@ -35,6 +35,10 @@ impl Context {
         Ok(Self { device, queue, lost })
     }
 
+    pub(super) fn is_lost(&self) -> bool {
+        self.lost.get().is_some()
+    }
+
     /// Runs calls to wgpu, which reports failure in three ways: error scopes, a callback, and panics.
     pub(super) fn guarded<T>(&self, calls: impl FnOnce() -> Result<T, ExecError>) -> Result<T, ExecError> {
         use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};

@@ -8,7 +8,7 @@ mod executor;
 mod shader;
 mod translate;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use self::context::Context;
 use self::executor::GpuExecutor;
@@ -29,13 +29,20 @@ pub(super) struct Adapter {
     adapter: wgpu::Adapter,
     info: wgpu::AdapterInfo,
     capabilities: Capabilities,
-    context: Arc<OnceLock<Result<Context, ExecError>>>,
+    context: Arc<Mutex<Option<Context>>>,
     fault: Option<(Fault, u32)>,
 }
 
 impl Adapter {
     /// Every adapter, from best to worst.
     pub(super) fn list() -> Vec<Self> {
+        // NVIDIA's driver can deadlock when threads make and destroy instances and devices side by side, so a process
+        // has one instance, and one device for each adapter.
+        static ADAPTERS: LazyLock<Vec<Adapter>> = LazyLock::new(Adapter::find);
+        ADAPTERS.clone()
+    }
+
+    fn find() -> Vec<Self> {
         let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
         descriptor.flags = wgpu::InstanceFlags::empty();
         let adapters =
@@ -102,8 +109,17 @@ impl Adapter {
         self
     }
 
+    /// The shared device, or a new one if that was lost.
+    fn open(&self) -> Result<Context, ExecError> {
+        let mut shared = self.context.lock().unwrap_or_else(PoisonError::into_inner);
+        match &*shared {
+            Some(context) if !context.is_lost() || self.fault.is_some() => Ok(context.clone()),
+            _ => Ok(shared.insert(Context::open(&self.adapter)?).clone()),
+        }
+    }
+
     pub(super) fn load(&self, kernel: &Kernel, chains: usize) -> Result<Box<dyn Executor>, ExecError> {
-        let context = self.context.get_or_init(|| Context::open(&self.adapter)).clone()?;
+        let context = self.open()?;
         Ok(Box::new(GpuExecutor::new(context, &self.capabilities, kernel, chains, self.fault)?))
     }
 }
