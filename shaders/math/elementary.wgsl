@@ -48,7 +48,8 @@ fn elementary_reduced_log1p(f: real) -> real {
 
 // `value` where x is positive and finite, and log(x) elsewhere.
 fn elementary_log_limits(x: real, value: real) -> real {
-    let edge = select(select(x, not_a_number(), x < 0.0), -infinity(), is_finite(x) & (x == 0.0));
+    let beyond = select(infinity(), not_a_number(), is_nan(x) | (x < 0.0));
+    let edge = select(beyond, -infinity(), is_finite(x) & (x == 0.0));
     return select(edge, value, is_finite(x) & (x > 0.0));
 }
 

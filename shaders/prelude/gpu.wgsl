@@ -78,8 +78,6 @@ fn team_sync() {
 }
 
 var<workgroup> prelude_partials: array<real, TEAM>;
-var<private> prelude_subgroup: u32;
-var<private> prelude_subgroups: u32;
 
 fn prelude_sum_partials(count: u32) -> real {
     workgroupBarrier();
@@ -107,12 +105,14 @@ fn prelude_subgroup_sum(x: real) -> real {
     return prelude_exchange(prelude_exchange(prelude_exchange(eights, 8u), 16u), 32u);
 }
 
+// This takes subgroups to be runs of consecutive members, which the canary checks. With the `subgroup_id` and
+// `num_subgroups` built-ins instead, NVIDIA's driver gave wrong sums in a large kernel.
 fn prelude_sum_of_subgroups(x: real) -> real {
     let partial = prelude_subgroup_sum(x);
-    if prelude_member == subgroupMin(prelude_member) {
-        prelude_partials[prelude_subgroup] = partial;
+    if prelude_member % PRELUDE_FULL_SUBGROUP == 0u {
+        prelude_partials[prelude_member / PRELUDE_FULL_SUBGROUP] = partial;
     }
-    return prelude_sum_partials(prelude_subgroups);
+    return prelude_sum_partials(TEAM / PRELUDE_FULL_SUBGROUP);
 }
 
 // Eight members each add up an eighth, and then all add up those.
@@ -164,11 +164,12 @@ fn prelude_main(group: u32, index: u32) {
     }
     run();
     // A driver that has run out of loop passes runs each further loop at most once, and so fails this count.
+    // So does one whose team sums are wrong.
     var passes = 0u;
     while passes < prelude_control[0].y {
         passes++;
     }
-    let whole = team_sum(real(passes)) == real(PRELUDE_CANARY_PASSES * TEAM);
+    let whole = team_sum(real(passes * (member() + 1u))) == real(PRELUDE_CANARY_PASSES * TEAM * (TEAM + 1u) / 2u);
     if member() == 0u {
         prelude_words[prelude_column] = 2u * prelude_control[0].x + u32(whole);
     }

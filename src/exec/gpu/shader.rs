@@ -74,18 +74,14 @@ impl Shader {
             return Err(ExecError::OutOfMemory(format!("one chain needs a buffer of {chain_bytes} bytes")));
         }
         let stride = chains.div_ceil(chains.div_ceil(fitting));
-        let (sum, inputs, setup) = match capabilities.subgroup {
-            _ if team == 1 => ("x", "", ""),
-            Some((least, _)) if team <= least => ("prelude_subgroup_sum(x)", "", ""),
-            Some(_) => (
-                "prelude_sum_of_subgroups(x)",
-                ", @builtin(subgroup_id) subgroup: u32, @builtin(num_subgroups) subgroups: u32",
-                "prelude_subgroup = subgroup; prelude_subgroups = subgroups;",
-            ),
-            None => ("prelude_sum_in_memory(x)", "", ""),
-        };
         let full = capabilities.subgroup.filter(|&(least, greatest)| least == greatest && least <= team.min(64));
         let full_subgroup = full.map_or(0, |sizes| sizes.0);
+        let sum = match capabilities.subgroup {
+            _ if team == 1 => "x",
+            Some((least, _)) if team <= least => "prelude_subgroup_sum(x)",
+            Some(_) if full.is_some() => "prelude_sum_of_subgroups(x)",
+            _ => "prelude_sum_in_memory(x)",
+        };
         let choices = format!(
             "const PRELUDE_GROUP_SIZE = {}u;
 const PRELUDE_STRIDE = {stride}u;
@@ -100,8 +96,7 @@ fn work(i: u32) -> real {{ return {work}; }}
 fn set_work(i: u32, value: real) {{ {work} = value; }}
 fn team_sum(x: real) -> real {{ return {sum}; }}
 @compute @workgroup_size(PRELUDE_GROUP_SIZE)
-fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) index: u32{inputs}) {{
-    {setup}
+fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) index: u32) {{
     prelude_main(group.x, index);
 }}",
             group_chains * team,
