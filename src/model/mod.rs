@@ -7,7 +7,7 @@ mod source;
 
 use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use rustc_hash::FxHashMap;
@@ -146,6 +146,11 @@ impl Model {
         self.instance.discrete()
     }
 
+    /// The length of a position: the continuous parameters, then the ints.
+    pub fn coordinates(&self) -> usize {
+        self.instance.coordinates().len()
+    }
+
     /// The parameters, transformed parameters and generated quantities, in Stan's order.
     pub fn columns(&self) -> &[Column] {
         self.instance.columns()
@@ -179,7 +184,7 @@ impl Model {
         if team == 1 && !curvature {
             return Ok(self.solo.clone());
         }
-        let mut variants = self.variants.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let mut variants = lock(&self.variants);
         Ok(match variants.entry((team, curvature)) {
             Entry::Occupied(made) => made.get().clone(),
             Entry::Vacant(place) => place.insert(Arc::new(self.density.code(team, curvature)?)).clone(),
@@ -198,7 +203,7 @@ impl Model {
 
     /// The log density and its gradient at `count` unconstrained points, laid out `[coordinate][point]`.
     pub fn evaluate(&self, device: &Device, precision: Precision, points: &[f64], count: usize) -> Result<Evaluation> {
-        let inputs = self.dimension() + self.discrete();
+        let inputs = self.coordinates();
         if points.len() != inputs * count {
             let given = points.len() / count.max(1);
             return Err(Error::Data(format!("a point has {inputs} unconstrained values in this model, not {given}")));
@@ -215,9 +220,9 @@ impl Model {
     }
 
     fn with_reference<T>(&self, work: impl FnOnce(&mut Batch) -> T) -> T {
-        let inputs = self.dimension() + self.discrete();
+        let inputs = self.coordinates();
         let make = || Batch::density(&self.solo, &Device::cpu(), Precision::F64, inputs, self.dimension());
-        work(self.reference.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).get_or_insert_with(make))
+        work(lock(&self.reference).get_or_insert_with(make))
     }
 
     /// Loads the kernel behind [`Model::outputs`], and with `reference` the f64 one behind [`Model::evaluate`], which
@@ -235,6 +240,11 @@ impl Model {
     pub fn outputs(&self, positions: &[f64], keys: &[u64], up_to: Role) -> Result<Vec<Vec<f64>>> {
         self.outputs.compute(&self.instance, positions, keys, up_to)
     }
+}
+
+/// The locks guard caches, which a panic on another thread leaves usable.
+fn lock<T>(cache: &Mutex<T>) -> MutexGuard<'_, T> {
+    cache.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl From<plan::Refusal> for Error {

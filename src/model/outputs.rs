@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::batch::Batch;
+use super::lock;
 use crate::draws::Role;
 use crate::error::Result;
 use crate::graph::Graph;
@@ -62,7 +63,7 @@ impl Outputs {
             }
             Batch::results(&plan::results(graph, inputs), inputs, count)
         };
-        work(self.batches.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).entry(count).or_insert_with(make))
+        work(lock(&self.batches).entry(count).or_insert_with(make))
     }
 }
 

@@ -55,7 +55,7 @@ impl MetricChoice {
 impl Init {
     /// Starts at constrained values, given by parameter name. Parameters that are left out start at random.
     pub fn from_data(model: &Model, starts: &[Data]) -> Result<Self> {
-        let missing = vec![f64::NAN; model.dimension() + model.discrete()];
+        let missing = vec![f64::NAN; model.coordinates()];
         let mut points = Vec::new();
         for start in starts {
             let point = model.instance().unconstrain(start, &missing)?;

@@ -42,7 +42,7 @@ impl Raw<'_> {
             diverging.extend(row.endings().take(chains).map(|ending| f64::from(ending == Ending::Diverged)));
             energy.extend(row.energies()[..chains].iter().map(|value| value - offset));
         }
-        let coordinates = model.dimension() + model.discrete();
+        let coordinates = model.coordinates();
         let mut positions = Vec::with_capacity(coordinates * rows.len() * chains);
         for index in 0..coordinates {
             rows.iter().for_each(|row| positions.extend(&row.positions()[index * self.chains..][..chains]));
