@@ -5,8 +5,10 @@
 //! exception. `docs/diagnostics.md` describes the warm-up and the verdict.
 
 mod chains;
+mod checkpoint;
 mod given;
 mod init;
+mod keeper;
 mod kept;
 mod measure;
 mod numbers;
@@ -33,7 +35,8 @@ use crate::exec::{Device, Precision};
 use crate::fit::Fit;
 use crate::model::{Model, Options};
 use chains::Chains;
-use sampling::{Checkpoint, Run};
+use checkpoint::Checkpoint;
+use sampling::Run;
 use storage::Storage;
 
 /// Samples a model's posterior, until the draws can be trusted or it is clear that they cannot.

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::Settings;
-use super::sampling::Checkpoint;
+use super::checkpoint::Checkpoint;
 use crate::draws::Draws;
 use crate::error::{Error, Result};
 use crate::fit::{Record, Source};
