@@ -4,11 +4,15 @@
 //! bin are then sorted: those that hold a wanted order statistic, and those whose ranks span a visible range of normal
 //! scores. For a smooth density that is a few percent of the draws; for a wild one it is all of them, and still right.
 
+use std::hint::select_unpredictable;
+
 use statrs::function::erf::erfc_inv;
 
 /// The widest range of normal scores that may be ranked as one tie, unless exact ranks are asked for.
 const TIE_WIDTH: f32 = 0.02;
+/// The most bins, and the fewest. Between those there is one for every few draws.
 const BINS: usize = 2048;
+const FEWEST_BINS: usize = 512;
 
 /// The quantile function of the standard normal distribution.
 pub fn normal_quantile(probability: f64) -> f64 {
@@ -41,14 +45,18 @@ pub(super) struct Bins {
     /// The bin of each draw.
     bins: Vec<u16>,
     /// The number of draws below each bin, and at the end the total.
-    starts: Box<[u32; BINS + 1]>,
+    starts: Vec<u32>,
+    /// Whether the draws of each bin are all equal, as counts and indicators are. Then nothing needs sorting.
+    is_discrete: bool,
     /// Scratch: the draws being sorted, each with its place in the column.
     sorted: Vec<(i64, u32)>,
 }
 
 impl Bins {
-    pub fn new() -> Bins {
-        Bins { bins: Vec::new(), starts: Box::new([0; BINS + 1]), sorted: Vec::new() }
+    /// Room for columns of this many draws.
+    pub fn new(draws: usize) -> Bins {
+        let starts = vec![0; (draws / 3).clamp(FEWEST_BINS, BINS) + 1];
+        Bins { bins: Vec::new(), starts, is_discrete: false, sorted: Vec::new() }
     }
 
     /// Counts `values`, which lie from `min` to `max` and include no NaN.
@@ -56,7 +64,12 @@ impl Bins {
     pub fn count(&mut self, values: &[f64], min: f64, max: f64) {
         // Adding 2^52 leaves the nearest integer in the low bits; unlike a cast, it vectorises.
         const ROUNDER: f64 = (1u64 << 52) as f64;
-        let scale = (BINS - 1) as f64 / (max - min);
+        let scale = (self.starts.len() - 2) as f64 / (max - min);
+        // Halves count too, since the distances from a median may be halves.
+        let is_half = |value: f64| (2.0 * value).floor() == 2.0 * value;
+        self.is_discrete = scale.is_normal()
+            && scale > 2.5
+            && values.chunks(256).all(|chunk| chunk.iter().fold(true, |all, &value| all & is_half(value)));
         self.bins.resize(values.len(), 0);
         if scale.is_normal() {
             let bin = |value: f64| ((value - min) * scale + ROUNDER).to_bits() as u16;
@@ -64,10 +77,9 @@ impl Bins {
         } else {
             self.bins.fill(0);
         }
-        self.starts.fill(0);
-        for &bin in &self.bins {
-            self.starts[usize::from(bin) % BINS + 1] += 1;
-        }
+        let starts = &mut self.starts[..];
+        starts.fill(0);
+        self.bins.iter().for_each(|&bin| starts[usize::from(bin) + 1] += 1);
         let mut total = 0;
         for start in self.starts.iter_mut() {
             total += *start;
@@ -81,6 +93,12 @@ impl Bins {
         let position = probability * (values.len() - 1) as f64;
         let (below, above) = (position.floor() as usize, position.ceil() as usize);
         let [first, last] = [below, above].map(|place| self.starts.partition_point(|&s| s as usize <= place) - 1);
+        let member = |bin: usize| self.bins.iter().position(|&held| usize::from(held) == bin).map(|at| values[at]);
+        if self.is_discrete
+            && let (Some(low), Some(high)) = (member(first), member(last))
+        {
+            return low + (high - low) * position.fract();
+        }
         let wanted = |bin: u16| bin.wrapping_sub(first as u16) <= (last - first) as u16;
         self.sorted.clear();
         for (chunk, bins) in self.bins.chunks(32).enumerate() {
@@ -99,14 +117,7 @@ impl Bins {
     #[inline(always)]
     pub fn normal_scores(&mut self, values: &[f64], table: &[f32], exact: bool, scores: &mut [f32]) {
         let width = if exact { 0.0 } else { TIE_WIDTH };
-        // NaN marks a bin to be sorted. Empty bins are never looked up, so any index in range will do for them.
-        let mut shared = [0.0; BINS];
-        for (score, bounds) in shared.iter_mut().zip(self.starts.windows(2)) {
-            let last = bounds[1].saturating_sub(1) as usize;
-            let first = last.min(bounds[0] as usize);
-            *score = if table[2 * last] - table[2 * first] > width { f32::NAN } else { table[first + last] };
-        }
-        scores.iter_mut().zip(&self.bins).for_each(|(score, &bin)| *score = shared[usize::from(bin) % BINS]);
+        self.shared_scores(table, if self.is_discrete { f32::INFINITY } else { width }, scores);
 
         self.sorted.clear();
         for (chunk, scores) in scores.chunks(32).enumerate() {
@@ -118,6 +129,20 @@ impl Bins {
             }
         }
         self.rank_sorted(table, scores);
+    }
+
+    /// Gives each draw its bin's score, or NaN if the bin's scores span more than `width`. It stays out of the
+    /// vectorised caller, whose gathers would be slower than these plain loads.
+    #[inline(never)]
+    fn shared_scores(&self, table: &[f32], width: f32, scores: &mut [f32]) {
+        let mut shared = [0.0; BINS];
+        for (score, bounds) in shared.iter_mut().zip(self.starts.windows(2)) {
+            // Empty bins are never looked up, so any index in range will do for them.
+            let last = bounds[1].saturating_sub(1) as usize;
+            let first = last.min(bounds[0] as usize);
+            *score = select_unpredictable(table[2 * last] - table[2 * first] > width, f32::NAN, table[first + last]);
+        }
+        scores.iter_mut().zip(&self.bins).for_each(|(score, &bin)| *score = shared[usize::from(bin) % BINS]);
     }
 
     /// Scores the draws in `sorted`, which are whole bins.

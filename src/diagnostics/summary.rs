@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use fearless_simd::{Level, dispatch};
 
+use rustc_hash::FxHashMap;
+
 use super::ess;
 use super::ranks::{Bins, score_table};
 use super::rhat::{nested_rhat, split_rhat};
@@ -13,7 +15,7 @@ use super::series::{Series, reduce, sum};
 /// The number of bars in [`Summary::histogram`].
 pub const HISTOGRAM_BINS: usize = 8;
 /// The most draws that a histogram is made from; its few bars need no more.
-const HISTOGRAM_DRAWS: usize = 1000;
+const HISTOGRAM_DRAWS: usize = 1024;
 /// From this many chains, near ranks are tied, and the means of unsplit chains give a usable ESS.
 pub const MANY_CHAINS: usize = 16;
 
@@ -85,6 +87,7 @@ pub fn summarize<C: AsRef<[f64]> + Sync>(columns: &[C], chains: usize, superchai
     let (parts, length) = if draws >= 4 { (2, draws / 2) } else { (1, draws) };
     let table = score_table(parts * length * chains);
     let level = Level::new();
+    let twins = twins(columns);
     let summaries = vec![OnceLock::new(); columns.len()];
     let next = AtomicUsize::new(0);
     // Each thread keeps one workspace and takes columns in turn. The caller joins in, so that a small job is done
@@ -94,11 +97,14 @@ pub fn summarize<C: AsRef<[f64]> + Sync>(columns: &[C], chains: usize, superchai
         loop {
             let index = next.fetch_add(1, Ordering::Relaxed);
             let Some(column) = columns.get(index) else { break };
+            if twins[index] != index {
+                continue;
+            }
             let workspace = workspace.get_or_insert_with(|| Workspace {
                 table: &table,
                 superchains,
                 series: Series::new(parts, length, chains),
-                bins: Bins::new(),
+                bins: Bins::new(draws * chains),
                 copy: Vec::new(),
             });
             summaries[index].get_or_init(|| dispatch!(level, _simd => workspace.summarize(column.as_ref())));
@@ -108,7 +114,19 @@ pub fn summarize<C: AsRef<[f64]> + Sync>(columns: &[C], chains: usize, superchai
         (1..rayon::current_num_threads().min(columns.len())).for_each(|_| scope.spawn(|_| work()));
         work();
     });
-    summaries.into_iter().map(|summary| summary.into_inner().unwrap_or(UNDEFINED)).collect()
+    twins.into_iter().map(|twin| summaries[twin].get().copied().unwrap_or(UNDEFINED)).collect()
+}
+
+/// For each column, itself or an earlier one with the same draws. Fitted values often repeat with their predictors.
+fn twins<C: AsRef<[f64]>>(columns: &[C]) -> Vec<usize> {
+    const HASHED: usize = 8;
+    let bits = |index: usize| bytemuck::cast_slice::<f64, u64>(columns[index].as_ref());
+    let mut firsts = FxHashMap::default();
+    let twin = |index: usize| {
+        let first = *firsts.entry(&bits(index)[..HASHED.min(bits(index).len())]).or_insert(index);
+        if first != index && bits(first) == bits(index) { first } else { index }
+    };
+    (0..columns.len()).map(twin).collect()
 }
 
 /// What one thread reuses from column to column.
@@ -218,6 +236,7 @@ fn moments(values: &[f64]) -> Summary {
     Summary { mean: sum(values, |x| x / count), min, max, non_finite, ..UNDEFINED }
 }
 
+#[inline(always)]
 fn histogram(values: &[f64], summary: &Summary) -> [u8; HISTOGRAM_BINS] {
     let margin = if summary.q95 > summary.q5 { 0.3 * (summary.q95 - summary.q5) } else { f64::INFINITY };
     let (mut low, high) = (summary.min.max(summary.q5 - margin), summary.max.min(summary.q95 + margin));
@@ -227,11 +246,15 @@ fn histogram(values: &[f64], summary: &Summary) -> [u8; HISTOGRAM_BINS] {
         low = low.ceil() - 0.5;
         scale = 1.0 / ((high - low) / HISTOGRAM_BINS as f64).ceil();
     }
-    let mut counts = [0u32; HISTOGRAM_BINS];
     // An odd stride visits every chain when their number is a power of two.
-    for value in values.iter().step_by((values.len() / HISTOGRAM_DRAWS) | 1).filter(|x| (low..=high).contains(x)) {
-        counts[(((value - low) * scale) as usize).min(HISTOGRAM_BINS - 1)] += 1;
+    let sample = values.iter().step_by((values.len() / HISTOGRAM_DRAWS) | 1).take(HISTOGRAM_DRAWS);
+    let mut bars = [f32::NAN; HISTOGRAM_DRAWS];
+    for (bar, &value) in bars.iter_mut().zip(sample) {
+        *bar = if (low <= value) & (value <= high) { ((value - low) * scale) as f32 } else { f32::NAN };
     }
+    let from = |bar: usize| bars.iter().map(|&place| u32::from(place >= bar as f32)).sum::<u32>();
+    let mut counts: [u32; HISTOGRAM_BINS] = std::array::from_fn(from);
+    (1..HISTOGRAM_BINS).for_each(|bar| counts[bar - 1] -= counts[bar]);
     let tallest = counts.into_iter().fold(1, u32::max);
     counts.map(|count| (count * 255).div_ceil(tallest) as u8)
 }

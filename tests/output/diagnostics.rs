@@ -55,6 +55,26 @@ fn a_constant_column_has_a_value_and_no_diagnostics() {
 }
 
 #[test]
+fn columns_share_a_summary_only_if_they_are_the_same_throughout() {
+    let first = series(4, 100, 0.3, 1);
+    let other = [&first[..399], &[50.0]].concat();
+    let summaries = summarize(&[&first, &other, &first, &other], 4, &[]);
+    let expected = [&first, &other, &first, &other].map(|values| one(values, 4));
+    assert!(summaries.iter().map(|row| (row.max, row.ess_bulk)).eq(expected.map(|row| (row.max, row.ess_bulk))));
+}
+
+/// Counts take a shorter way to their ranks, which scaling them rules out.
+#[test]
+fn counts_have_the_ranks_of_any_other_tied_draws() {
+    for (chains, draws) in [(4, 101), (32, 40)] {
+        let counts: Vec<f64> = series(chains, draws, 0.5, 3).iter().map(|x| (3.0 * x).round()).collect();
+        let (whole, scaled) = (one(&counts, chains), one(&Vec::from_iter(counts.iter().map(|x| x / 64.0)), chains));
+        assert_eq!([whole.q5, whole.q50, whole.q95], [scaled.q5, scaled.q50, scaled.q95].map(|x| 64.0 * x));
+        assert_eq!([whole.ess_bulk, whole.rhat], [scaled.ess_bulk, scaled.rhat]);
+    }
+}
+
+#[test]
 fn frozen_chains_have_an_enormous_rhat() {
     let values: Vec<f64> = (0..400).map(|place| f64::from(place % 4)).collect();
     assert!(one(&values, 4).rhat > 100.0);

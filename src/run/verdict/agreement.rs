@@ -57,14 +57,15 @@ pub(super) fn remembers(evidence: &Evidence) -> bool {
     }
     let [between, within] = [groups - 1, chains - groups].map(|freedom| 2.0 / (9.0 * freedom as f64));
     let (critical, zeros) = (significant_score(evidence.parameters().count()), vec![0.0; chains]);
-    evidence.parameters().any(|Quantity { values, summary, .. }| {
+    let differs = |Quantity { values, summary, .. }: &Quantity| {
         let mut sums = zeros.clone();
         values.chunks(chains).for_each(|row| sums.iter_mut().zip(row).for_each(|(sum, x)| *sum += x - summary.mean));
         let ratio = (nested_rhat(&sums, &zeros, labels).powi(2) - 1.0) * chains as f64 / groups as f64;
         // Paulson's normal approximation.
         let root = ratio.cbrt();
         ratio > 2.0 && (1.0 - within) * root - (1.0 - between) > critical * (within * root * root + between).sqrt()
-    })
+    };
+    evidence.measure(differs).into_iter().any(|(_, differs)| differs)
 }
 
 /// Compares each chain's first quarter with its second half. A bias that all starts share is invisible to nested R-hat,
@@ -91,7 +92,7 @@ pub(super) fn drift(evidence: &Evidence) -> Option<Problem> {
     // Student's quantile from the normal one, by the first terms of Fisher's expansion.
     let score = significant_score(2 * evidence.parameters().count());
     let critical = score * (1.0 + (score * score + 1.0) / (3.0 * (chains - 1) as f64));
-    let changes = evidence.parameters().map(|quantity| (quantity, change(quantity)));
+    let changes = evidence.measure(change).into_iter();
     let sure = changes.filter(|(_, (size, score))| size.abs() > IMMATERIAL_DRIFT && *score > critical);
     let (quantity, size) = greatest(sure.map(|(quantity, (size, _))| (quantity, size.abs())))?;
     let message = format!(

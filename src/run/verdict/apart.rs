@@ -36,12 +36,14 @@ fn widest_gap(quantity: &Quantity, chains: usize) -> Option<Gap> {
     let (least, most) = ranges(quantity.values, chains);
     // Chains that span the median all overlap one another, so only the rest need sorting.
     let median = quantity.summary.q50;
-    let (central, mut spans): (Vec<_>, Vec<_>) = least
-        .into_iter()
-        .zip(most)
-        .map(|(low, high)| (low, high, 1))
-        .partition(|&(low, high, _)| low <= median && median <= high);
-    spans.extend(central.into_iter().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1), a.2 + b.2)));
+    let (mut central, mut spans) = ((median, median, 0), Vec::new());
+    for (low, high) in least.into_iter().zip(most) {
+        match (low <= median) & (median <= high) {
+            true => central = (low.min(central.0), high.max(central.1), central.2 + 1),
+            false => spans.push((low, high, 1)),
+        }
+    }
+    spans.extend((central.2 > 0).then_some(central));
     spans.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
     let (mut reach, mut below) = (f64::NAN, 0);
     let gaps = spans.iter().enumerate().map(|(index, &(low, high, count))| {
@@ -60,8 +62,8 @@ pub(super) fn modes(evidence: &Evidence) -> Option<Problem> {
     if draws < FEWEST_DRAWS {
         return None;
     }
-    let gaps = evidence.parameters().filter_map(|quantity| {
-        let gap = widest_gap(quantity, chains)?;
+    let gaps = evidence.measure(|quantity| widest_gap(quantity, chains)).into_iter().filter_map(|(quantity, gap)| {
+        let gap = gap?;
         let relative = gap.width / quantity.spread();
         // One chain can linger alone in a long tail, the more easily the more chains there are.
         let lingering = gap.frozen || (gap.above.min(chains - gap.above) == 1 && draws < chains);

@@ -91,11 +91,14 @@ pub(super) fn suspects<'a>(evidence: &'a Evidence) -> Vec<Edge<'a>> {
     if acceptances.len() < 20 * size {
         return Vec::new();
     }
-    let tails = evidence.parameters().flat_map(|q| [(q, -1.0, -q.summary.q5), (q, 1.0, q.summary.q95)]);
-    let rejections = |(quantity, sign, bound): (&Quantity, f64, f64)| {
-        sum_pairs(quantity.values, &acceptances, |x, accepted| if sign * x >= bound { usual - accepted } else { 0.0 })
+    let rejections = |quantity: &Quantity| {
+        [(-1.0, -quantity.summary.q5), (1.0, quantity.summary.q95)].map(|(sign, bound)| {
+            let term = |x: f64, accepted: f64| (usual - accepted) * f64::from(sign * x >= bound);
+            (sign, bound, sum_pairs(quantity.values, &acceptances, term))
+        })
     };
-    let mut tails: Vec<_> = tails.map(|tail| (tail, rejections(tail))).collect();
+    let sides = |(quantity, sides): (_, [_; 2])| sides.map(|(sign, bound, lost)| ((quantity, sign, bound), lost));
+    let mut tails: Vec<_> = evidence.measure(rejections).into_iter().flat_map(sides).collect();
     tails.sort_by(|a, b| b.1.total_cmp(&a.1));
     let edge = |&((quantity, sign, bound), _): &((&'a Quantity<'a>, f64, f64), f64)| {
         let signed = quantity.values.iter().map(|value| sign * value).zip(acceptances.iter().copied());

@@ -7,7 +7,9 @@ mod agreement;
 mod apart;
 mod edges;
 
-use super::numbers::{greatest, mean};
+use rayon::prelude::*;
+
+use super::numbers::{SERIAL_VALUES, greatest, mean};
 use crate::diagnostics::{Summary, e_bfmi};
 use crate::draws::{Column, Draws, Role, Statistic};
 use crate::fit::{Fit, Problem, Record};
@@ -113,6 +115,13 @@ impl Evidence<'_> {
     fn parameters(&self) -> impl Iterator<Item = &Quantity<'_>> + Clone {
         let parameters = self.quantities.iter().take_while(|quantity| quantity.column.role == Role::Parameter);
         parameters.filter(|quantity| !quantity.column.integer && quantity.summary.non_finite == 0)
+    }
+
+    /// Each of those parameters with what `measure` finds in its draws.
+    fn measure<T: Send>(&self, measure: impl Fn(&Quantity) -> T + Sync) -> Vec<(&Quantity<'_>, T)> {
+        let fewest = SERIAL_VALUES.div_ceil(self.draws.len().max(1) * self.draws.chains);
+        let parameters = Vec::from_iter(self.parameters()).into_par_iter().with_min_len(fewest);
+        parameters.map(|quantity| (quantity, measure(quantity))).collect()
     }
 }
 
