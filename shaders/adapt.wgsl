@@ -30,6 +30,20 @@ fn adapt_step_size(outcome: Outcome) {
     }
 }
 
+// A wild proposal can cost an ODE solver a million steps, while the rest of its block waits. So a chain that is still
+// adapting gives up on a point that costs far more than its own. It can still reach any place by degrees.
+fn limit_passes() {
+    if LOOP_BODIES > 0u && stale == 0u && control(STEP_RULE) != RULE_FIXED {
+        most_passes = fma(real(8.0), kept_passes, real(256.0));
+    }
+}
+
+fn keep_passes() {
+    if LOOP_BODIES > 0u {
+        kept_passes = team_sum(loop_passes);
+    }
+}
+
 // Far from the posterior's bulk: scale = min(1, v^(-1/4)), where v is a running mean of the squared gradient.
 fn scout_scale() {
     for (var i = member(); i < extent; i += TEAM) {

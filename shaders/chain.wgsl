@@ -40,6 +40,7 @@ fn store_point(point: u32) {
 fn keep(log_density: real) {
     store_point(KEPT_POSITION);
     kept_log_density = log_density;
+    keep_passes();
 }
 
 // Starts from the kept point, with a fresh momentum and this transition's step size in `stride`.
@@ -164,7 +165,9 @@ fn run() {
             if busy {
                 before_model();
             }
+            limit_passes();
             let log_density = evaluate();
+            most_passes = ANY_PASSES;
             if busy {
                 after_model(log_density);
             }

@@ -8,7 +8,19 @@ var<private> is_valid: bool;
 var<private> draw_key_low: u32;
 var<private> draw_key_high: u32;
 
+// The passes that loops of unknown length have made in this evaluation, and how many they may make.
+const ANY_PASSES = 1e30;
+var<private> loop_passes: real;
+var<private> most_passes: real = ANY_PASSES;
+
+fn may_repeat() -> bool {
+    loop_passes += 1.0;
+    is_valid &= loop_passes <= most_passes;
+    return loop_passes <= most_passes;
+}
+
 fn start_evaluation() {
+    loop_passes = real(0);
     log_density_sum = real(0);
     is_valid = true;
     team_sync();

@@ -26,17 +26,19 @@ fn add_to_totals(outcome: Outcome) {
     saturations_total += u32(outcome.ending == SATURATED);
 }
 
-// Welford's update, which never subtracts two large sums.
-fn add_to_moments() {
-    let earlier = control(MOMENT_COUNT) + iteration;
+// Welford's update, which never subtracts two large sums: first of the position, and then of the gradient.
+fn add_to_moments(earlier: u32) {
     let weight = 1.0 / real(earlier + 1u);
-    for (var i = member(); i < extent; i += TEAM) {
-        let position = state(KEPT_POSITION + i);
-        let mean = select(state(MEAN + i), position, earlier == 0u);
-        let squares = select(state(SQUARES + i), real(0.0), earlier == 0u);
-        let gap = position - mean;
-        set_state(MEAN + i, fma(weight, gap, mean));
-        set_state(SQUARES + i, fma((1.0 - weight) * gap, gap, squares));
+    for (var part = 0u; part < at_run_time(2u); part++) {
+        for (var i = member(); i < extent; i += TEAM) {
+            let value = state(KEPT_POSITION + part * COORDINATES + i);
+            let at = part * DIMENSION + i;
+            let mean = select(state(MEAN + at), value, earlier == 0u);
+            let squares = select(state(SQUARES + at), real(0.0), earlier == 0u);
+            let gap = value - mean;
+            set_state(MEAN + at, fma(weight, gap, mean));
+            set_state(SQUARES + at, fma((1.0 - weight) * gap, gap, squares));
+        }
     }
 }
 
@@ -73,8 +75,8 @@ fn write_row(row: u32, outcome: Outcome) {
 
 fn record(outcome: Outcome) {
     add_to_totals(outcome);
-    if wants(WANT_MOMENTS) {
-        add_to_moments();
+    if wants(WANT_MOMENTS) && iteration >= control(FIRST_MOMENT) {
+        add_to_moments(control(MOMENT_COUNT) + iteration - control(FIRST_MOMENT));
     }
     let row = control(SCHEDULE + 2u * iteration + 1u);
     if row != 0u {

@@ -186,6 +186,7 @@ fn absorb(log_density: real) {
         if random_uniform(tree_draw(0u)) < accept_probability(subtree_weight + error) {
             store_point(CANDIDATE);
             candidate_log_density = log_density;
+            keep_passes();
             candidate_energy = kinetic - log_density;
         }
         if (stage & 1u) == 0u {

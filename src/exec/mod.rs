@@ -122,7 +122,12 @@ pub trait Executor: Send {
     fn write_state(&mut self, first: usize, values: &[f64]) -> Result<(), ExecError>;
 
     /// The given state slots of every chain.
-    fn read_state(&mut self, slots: Range<usize>) -> Result<Vec<f64>, ExecError>;
+    fn read_state(&mut self, slots: Range<usize>) -> Result<Vec<f64>, ExecError> {
+        self.read_first(slots, self.chains())
+    }
+
+    /// The given state slots of the first `chains` chains, or of all if there are fewer.
+    fn read_first(&mut self, slots: Range<usize>, chains: usize) -> Result<Vec<f64>, ExecError>;
 
     /// Overwrites `values.len() / chains` words, from word `first`.
     fn write_words(&mut self, first: usize, values: &[u32]) -> Result<(), ExecError>;

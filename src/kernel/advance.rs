@@ -41,7 +41,7 @@ pub struct Record {
     pub gradients: bool,
     /// Where HMC's trajectory ended, accepted or not, and its whitened momentum there.
     pub proposals: bool,
-    /// Each chain's mean and variance over every iteration, recorded or not.
+    /// Each chain's [`Moments`](super::Moments) over every iteration from the first that is recorded.
     pub moments: bool,
 }
 
@@ -72,6 +72,8 @@ pub struct Advance<'a> {
     pub skip: usize,
     /// From there, every `thin`-th iteration is recorded.
     pub thin: usize,
+    /// The vectors of recorded draws come back from this many chains at most, the first ones.
+    pub watched: usize,
 }
 
 impl<'a> Advance<'a> {
@@ -87,6 +89,7 @@ impl<'a> Advance<'a> {
             record: Record::POSITIONS,
             skip: 0,
             thin: 1,
+            watched: usize::MAX,
         }
     }
 

@@ -2,7 +2,6 @@
 
 use super::Record;
 use super::layout::{Row, Shape};
-use std::ops::Range;
 
 /// How a transition ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +34,7 @@ pub struct Totals {
     pub saturations: Vec<u64>,
 }
 
-/// Each chain's moments over every iteration of an advance, as `[coordinate][chain]`, for continuous coordinates.
+/// Each chain's moments of a vector, as `[coordinate][chain]`, for continuous coordinates.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Moments {
     /// Means.
@@ -53,19 +52,21 @@ pub struct Block {
     pub gradients: u64,
     /// Each chain's totals. After a cancellation they may cover more than `iterations`.
     pub totals: Totals,
-    /// Each chain's moments, if they were asked for.
-    pub moments: Option<Moments>,
+    /// Each chain's moments of its position. They are empty unless they were asked for.
+    pub position_moments: Moments,
+    /// The same of its gradient.
+    pub gradient_moments: Moments,
+    /// How many chains, the first ones, the vectors of each draw cover.
+    pub watched: usize,
     chains: usize,
     shape: Shape,
     record: Record,
-    /// Each read-back, as `[draw][field][chain]`. Joining them would cost more than a small model's sampling does.
-    parts: Vec<Vec<f64>>,
-    /// The part that holds each draw, and where in it.
-    rows: Vec<(usize, Range<usize>)>,
+    /// The statistics and the vectors of each draw, as `[field][chain]`.
+    pub(super) rows: Vec<[Vec<f64>; 2]>,
 }
 
 impl Block {
-    pub(super) fn new(chains: usize, shape: Shape, record: Record) -> Self {
+    pub(super) fn new(chains: usize, shape: Shape, record: Record, watched: usize) -> Self {
         let counts = || vec![0; chains];
         let totals =
             Totals { acceptance: vec![0.0; chains], steps: counts(), divergences: counts(), saturations: counts() };
@@ -73,24 +74,20 @@ impl Block {
             iterations: 0,
             gradients: 0,
             totals,
-            moments: None,
+            position_moments: Moments::default(),
+            gradient_moments: Moments::default(),
+            watched: watched.min(chains),
             chains,
             shape,
             record,
-            parts: Vec::new(),
+
             rows: Vec::new(),
         }
     }
 
-    pub(super) fn append(&mut self, rows: Vec<f64>) {
-        let (part, width) = (self.parts.len(), self.shape.row_slots(self.record) * self.chains);
-        self.rows.extend((0..rows.len()).step_by(width).map(|start| (part, start..start + width)));
-        self.parts.push(rows);
-    }
-
     /// The recorded draws, in order.
     pub fn draws(&self) -> impl DoubleEndedIterator<Item = Draw<'_>> + ExactSizeIterator + Clone {
-        self.rows.iter().map(|(part, row)| Draw { block: self, row: &self.parts[*part][row.clone()] })
+        self.rows.iter().map(|[statistics, vectors]| Draw { block: self, statistics, vectors })
     }
 
     /// The mean acceptance probability over all chains and iterations.
@@ -99,57 +96,59 @@ impl Block {
     }
 }
 
-/// One recorded iteration of every chain. Statistics have one value for each chain. Vectors are `[coordinate][chain]`,
-/// and empty if they were not asked for.
+/// One recorded iteration of every chain. Statistics have one value for each chain. Vectors are `[coordinate][chain]`
+/// over the watched chains, and empty if they were not asked for.
 #[derive(Clone, Copy, Debug)]
 pub struct Draw<'a> {
     block: &'a Block,
-    row: &'a [f64],
+    statistics: &'a [f64],
+    vectors: &'a [f64],
 }
 
 impl<'a> Draw<'a> {
-    fn slots(self, first: usize, count: usize) -> &'a [f64] {
-        &self.row[first * self.block.chains..][..count * self.block.chains]
+    fn statistic(self, field: Row) -> &'a [f64] {
+        &self.statistics[field as usize * self.block.chains..][..self.block.chains]
     }
 
     fn vector(self, index: usize) -> &'a [f64] {
         let lengths = self.block.shape.row_vectors(self.block.record);
-        self.slots(Row::Vectors as usize + lengths[..index].iter().sum::<usize>(), lengths[index])
+        &self.vectors[lengths[..index].iter().sum::<usize>() * self.block.watched..]
+            [..lengths[index] * self.block.watched]
     }
 
     /// The log density, with its Jacobian.
     pub fn log_densities(self) -> &'a [f64] {
-        self.slots(Row::LogDensity as usize, 1)
+        self.statistic(Row::LogDensity)
     }
 
     /// The acceptance probability; for NUTS, its mean over the tree.
     pub fn acceptances(self) -> &'a [f64] {
-        self.slots(Row::Acceptance as usize, 1)
+        self.statistic(Row::Acceptance)
     }
 
     /// The Hamiltonian at the draw.
     pub fn energies(self) -> &'a [f64] {
-        self.slots(Row::Energy as usize, 1)
+        self.statistic(Row::Energy)
     }
 
     /// The step size used, after jitter.
     pub fn step_sizes(self) -> &'a [f64] {
-        self.slots(Row::StepSize as usize, 1)
+        self.statistic(Row::StepSize)
     }
 
     /// The integrator steps taken.
     pub fn steps(self) -> &'a [f64] {
-        self.slots(Row::Steps as usize, 1)
+        self.statistic(Row::Steps)
     }
 
     /// NUTS's tree depth; 0 for other samplers.
     pub fn depths(self) -> &'a [f64] {
-        self.slots(Row::Depth as usize, 1)
+        self.statistic(Row::Depth)
     }
 
     /// How each chain's transition ended.
     pub fn endings(self) -> impl ExactSizeIterator<Item = Ending> + Clone + 'a {
-        self.slots(Row::Ending as usize, 1).iter().map(|&code| Ending::ALL[code as usize % Ending::ALL.len()])
+        self.statistic(Row::Ending).iter().map(|&code| Ending::ALL[code as usize % Ending::ALL.len()])
     }
 
     /// The continuous coordinates, then the int parameters.

@@ -21,8 +21,9 @@ macro_rules! slots {
 slots! {
     /// The head of `control`. The schedule holds two words an iteration: its steps, and its row's slot or 0.
     Control {
-        FirstTick, LastTick, CursorIteration, CursorStage, CursorStale, Iterations, FirstIteration, MomentCount, Sweep,
-        Dense, Rank, OwnScales, Scout, StepRule, Parts, MaxDepth, AlignmentMask, Extent, ParkedExtent, Schedule,
+        FirstTick, LastTick, CursorIteration, CursorStage, CursorStale, Iterations, FirstIteration, FirstMoment,
+        MomentCount, Sweep, Dense, Rank, OwnScales, Scout, StepRule, Parts, MaxDepth, AlignmentMask, Extent,
+        ParkedExtent, Schedule,
     }
 }
 
@@ -58,6 +59,7 @@ const REALS: &[&str] = &[
     "stride",
     "start_kinetic",
     "start_log_density",
+    "kept_passes",
 ];
 /// The step size and the state of its dual averaging.
 pub(super) const STEP_STATE: Range<usize> = 0..5;
@@ -178,7 +180,7 @@ pub(super) struct Layout {
     /// The kept position, then its gradient.
     pub kept: Range<usize>,
     pub own_scales: Range<usize>,
-    /// Means, then sums of squares.
+    /// The means of the position and of the gradient, then their sums of squares.
     pub moments: Range<usize>,
     /// Recorded rows, which end the state.
     pub rows: Range<usize>,
@@ -209,7 +211,7 @@ impl Layout {
         let mut state = Allocator { next: reals.len(), text: &mut text };
         let kept = state.take("KEPT_POSITION", shape.coordinates()).start..state.take("KEPT_GRADIENT", vector).end;
         let own_scales = state.take("OWN_SCALE", vector);
-        let moments = state.take("MEAN", vector).start..state.take("SQUARES", vector).end;
+        let moments = state.take("MEAN", 2 * vector).start..state.take("SQUARES", 2 * vector).end;
         state.take_all(&[("PARKED_POINT", shape.point()), ("PARKED_WORK", parked)]);
         state.take_all(&needs.state);
         let widest = shape.row_slots(Record { positions: true, gradients: true, proposals: true, moments: false });

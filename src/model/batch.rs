@@ -1,6 +1,6 @@
 //! Applies a generated function to many points at once, with one point in the place of each chain.
 
-use std::iter::repeat_n;
+use std::iter::{once, repeat_n};
 
 use crate::exec::{Device, ExecError, Executor, Kernel, Precision};
 use crate::plan::Code;
@@ -72,10 +72,18 @@ for (var at = member(); at < {count}u; at += TEAM) {{ set_state({inputs}u + 1u +
 
     /// Each result for each point. `points` is laid out `[coordinate][point]`, and `keys` seeds each point's draws.
     pub fn map(&mut self, points: &[f64], keys: &[u64]) -> Result<Vec<Vec<f64>>, ExecError> {
+        let mut columns = vec![Vec::new(); self.kernel.state_slots - self.inputs];
+        columns[0] = self.append(points, keys, &mut columns[1..])?;
+        Ok(columns)
+    }
+
+    /// Like [`Batch::map`], but returns only the first result, and appends the others to `columns`.
+    pub fn append(&mut self, points: &[f64], keys: &[u64], columns: &mut [Vec<f64>]) -> Result<Vec<f64>, ExecError> {
         let results = self.inputs..self.kernel.state_slots;
         let executor = self.load(keys.len())?;
         let size = executor.chains();
-        let mut columns: Vec<_> = results.clone().map(|_| Vec::with_capacity(keys.len())).collect();
+        let mut firsts = Vec::with_capacity(keys.len());
+        columns.iter_mut().for_each(|column| column.reserve(keys.len()));
         let (mut state, mut words) = (Vec::new(), Vec::new());
         for (batch, batch_keys) in keys.chunks(size).enumerate() {
             // A short batch is filled up with its first point.
@@ -92,10 +100,10 @@ for (var at = member(); at < {count}u; at += TEAM) {{ set_state({inputs}u + 1u +
             executor.write_state(0, &state)?;
             executor.write_words(0, &words)?;
             executor.dispatch(&[], &[])?;
-            for (column, values) in columns.iter_mut().zip(executor.read_state(results.clone())?.chunks(size)) {
-                column.extend_from_slice(&values[..batch_keys.len()]);
-            }
+            let values = executor.read_first(results.clone(), batch_keys.len())?;
+            let columns = once(&mut firsts).chain(&mut *columns);
+            columns.zip(values.chunks(batch_keys.len())).for_each(|(column, values)| column.extend_from_slice(values));
         }
-        Ok(columns)
+        Ok(firsts)
     }
 }

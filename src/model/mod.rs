@@ -238,7 +238,13 @@ impl Model {
     ///
     /// `keys` holds a seed for each point's generated quantities.
     pub fn outputs(&self, positions: &[f64], keys: &[u64], up_to: Role) -> Result<Vec<Vec<f64>>> {
-        self.outputs.compute(&self.instance, positions, keys, up_to)
+        let mut columns = vec![Vec::new(); outputs::end_of(&self.instance, up_to)];
+        self.append_outputs(positions, keys, &mut columns).map(|()| columns)
+    }
+
+    /// Like [`Model::outputs`], but adds to the first so many columns.
+    pub fn append_outputs(&self, positions: &[f64], keys: &[u64], columns: &mut [Vec<f64>]) -> Result<()> {
+        self.outputs.append(&self.instance, positions, keys, columns)
     }
 }
 

@@ -28,8 +28,7 @@ impl Outputs {
         Self { graph, batches: Mutex::default() }
     }
 
-    pub fn compute(&self, instance: &Instance, positions: &[f64], keys: &[u64], up_to: Role) -> Result<Vec<Vec<f64>>> {
-        let (columns, count) = (instance.columns(), end_of(instance, up_to));
+    pub fn append(&self, instance: &Instance, positions: &[f64], keys: &[u64], columns: &mut [Vec<f64>]) -> Result<()> {
         let Some(graph) = &self.graph else {
             let interpret = |(chunk, chunk_keys): (usize, &[u64])| {
                 let point = |at| positions.iter().skip(chunk * INTERPRETED_CHUNK + at).step_by(keys.len()).copied();
@@ -37,15 +36,19 @@ impl Outputs {
             };
             let rows =
                 keys.par_chunks(INTERPRETED_CHUNK).enumerate().map(interpret).collect::<Result<Vec<_>>>()?.concat();
-            return Ok((0..count).map(|at| rows.iter().skip(at).step_by(columns.len()).copied().collect()).collect());
+            for (at, column) in columns.iter_mut().enumerate() {
+                column.extend(rows.iter().skip(at).step_by(instance.columns().len()));
+            }
+            return Ok(());
         };
 
-        let mut values = self.with_batch(instance, graph, count, |batch| batch.map(positions, keys))?;
+        let held = columns.first().map_or(0, Vec::len);
+        let valid = self.with_batch(instance, graph, columns.len(), |batch| batch.append(positions, keys, columns))?;
         // As in Stan, a draw whose generated quantities are rejected has NaN for all of them.
-        for (point, _) in values.remove(0).into_iter().enumerate().filter(|&(_, valid)| valid == 0.0) {
-            values.iter_mut().skip(end_of(instance, Role::Transformed)).for_each(|column| column[point] = f64::NAN);
+        for (point, _) in (held..).zip(valid).filter(|&(_, valid)| valid == 0.0) {
+            columns.iter_mut().skip(end_of(instance, Role::Transformed)).for_each(|column| column[point] = f64::NAN);
         }
-        Ok(values)
+        Ok(())
     }
 
     pub fn preload(&self, instance: &Instance) -> Result<()> {
@@ -68,6 +71,6 @@ impl Outputs {
 }
 
 /// How many columns this block and the earlier ones have.
-fn end_of(instance: &Instance, role: Role) -> usize {
+pub fn end_of(instance: &Instance, role: Role) -> usize {
     instance.columns().partition_point(|column| column.role as u8 <= role as u8)
 }

@@ -123,6 +123,7 @@ impl Density {
         writer.constant("DIMENSION", self.dimension);
         writer.constant("DISCRETE", self.discrete.len());
         writer.constant("POSITION", 0);
+        writer.constant("LOOP_BODIES", self.graph.bodies.len());
         writer.constant("MODEL_WORK", writer.end);
         Ok(writer.finish())
     }

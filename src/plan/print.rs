@@ -163,6 +163,7 @@ impl<'a> Printer<'a> {
         for at in state() {
             let _ = writeln!(out, "{name}s{at} = {};", inner.real(body.real(body.outputs[at]), tables));
         }
-        let _ = writeln!(out, "if !{} {{ break; }}\n}}", inner.condition(body.real(body.outputs[width]), tables));
+        let again = inner.condition(body.real(body.outputs[width]), tables);
+        let _ = writeln!(out, "if !({again} & may_repeat()) {{ break; }}\n}}");
     }
 }

@@ -22,8 +22,8 @@ pub(super) fn initialize(chains: &mut Chains) -> Result<()> {
     let mut positions = vec![0.0; coordinates * count];
     let mut failed: Vec<usize> = (0..count).collect();
     for attempt in 0..if starts.are_random() { ATTEMPTS } else { 1 } {
-        for &chain in &failed {
-            (0..coordinates).for_each(|index| positions[index * count + chain] = starts.draw(chain, index));
+        for (index, row) in positions.chunks_mut(count).enumerate() {
+            failed.iter().for_each(|&chain| row[chain] = starts.draw(chain, index));
         }
         let mut points = chains.set_positions(&positions)?;
         failed.retain(|&chain| !is_usable(&points, chain));

@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::checkpoint::Checkpoint;
 use super::kept::{Kept, Raw};
 use super::storage::Storage;
-use crate::draws::Role;
+use crate::draws::Draws;
 use crate::error::Result;
 use crate::fit::{Record, Seconds};
 use crate::kernel::Block;
@@ -35,7 +35,8 @@ impl Keeper {
             seconds.generated += started.elapsed().as_secs_f64();
             return Ok(());
         };
-        let whole = raw.convert(model, Role::Generated, state.chains, 1)?;
+        let mut whole = Draws::new(state.chains, model.columns().len());
+        raw.append_to(&mut whole, model, 1)?;
         self.kept.copy(&whole, raw.first);
         seconds.generated += started.elapsed().as_secs_f64();
         if storage.hold(whole) {

@@ -4,7 +4,10 @@
 //! a great many derived columns, such as `log_lik`, the parameters are held apart and in full, so that the run is judged
 //! on them, and the other columns are computed for a thinned sample only. Stored draws are never thinned.
 
+use rayon::prelude::*;
+
 use super::Settings;
+use super::numbers::SERIAL_VALUES;
 use crate::draws::{Draws, Role};
 use crate::error::Result;
 use crate::kernel::{Draw, Ending};
@@ -14,6 +17,10 @@ use crate::model::Model;
 const STATISTICS: usize = 7;
 /// The parameters are held apart unless every column fits for this many draws of each chain.
 const USUAL_DRAWS: usize = 32;
+/// How many times the planned draws a column has room for.
+const SPARE_ROOM: usize = 4;
+/// The most values for which memory is touched ahead of need.
+const TOUCHED_VALUES: usize = 1 << 25;
 
 /// Consecutive draws of all chains, as the kernel made them.
 pub(super) struct Raw<'a> {
@@ -25,13 +32,11 @@ pub(super) struct Raw<'a> {
 }
 
 impl Raw<'_> {
-    /// The statistics, and the columns up to the end of one block, of the first `chains` chains in the draws whose
-    /// index is a multiple of `every`.
-    pub fn convert(&self, model: &Model, up_to: Role, chains: usize, every: usize) -> Result<Draws> {
+    /// Adds those whose index is a multiple of `every` to `draws`, for as many chains and columns as it has.
+    pub fn append_to(&self, draws: &mut Draws, model: &Model, every: usize) -> Result<()> {
         let chosen = self.rows.iter().zip(self.first..).filter(|(_, index)| index.is_multiple_of(every));
         let (rows, indices): (Vec<Draw>, Vec<usize>) = chosen.unzip();
-        let mut draws = Draws::new(chains, 0);
-        let offset = model.density_offset();
+        let (chains, offset) = (draws.chains, model.density_offset());
         for row in &rows {
             let [log_density, acceptance, step_size, depth, steps, diverging, energy] = &mut draws.statistics;
             log_density.extend(row.log_densities()[..chains].iter().map(|value| value + offset));
@@ -49,10 +54,7 @@ impl Raw<'_> {
         }
         let points = indices.iter().flat_map(|index| (index * self.chains..).take(chains));
         let keys: Vec<u64> = points.map(|point| key(self.seed, point)).collect();
-        if !keys.is_empty() {
-            draws.columns = model.outputs(&positions, &keys, up_to)?;
-        }
-        Ok(draws)
+        if keys.is_empty() { Ok(()) } else { model.append_outputs(&positions, &keys, &mut draws.columns) }
     }
 }
 
@@ -66,20 +68,19 @@ fn key(seed: u64, point: usize) -> u64 {
     mix(mix(seed).wrapping_add((point as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15)))
 }
 
-/// An evenly thinned sample of the draws of the first chains, with the columns up to the end of one block.
+/// An evenly thinned sample of the draws of the first chains, with the leading columns.
 pub(super) struct Sample {
     pub draws: Draws,
     /// Holds the draws whose index is a multiple of this.
     pub every: usize,
-    up_to: Role,
     /// The most draws of each chain.
     capacity: usize,
 }
 
 impl Sample {
-    fn new(chains: usize, columns: usize, up_to: Role, bytes: usize) -> Self {
+    fn new(chains: usize, columns: usize, bytes: usize) -> Self {
         let capacity = (bytes / (size_of::<f64>() * (columns + STATISTICS) * chains)).max(1);
-        Self { draws: Draws::new(chains, columns), every: 1, up_to, capacity }
+        Self { draws: Draws::new(chains, columns), every: 1, capacity }
     }
 
     /// The most draws that it can hold, over all chains.
@@ -93,8 +94,19 @@ impl Sample {
             self.draws.thin(every / self.every);
             self.every = every;
         }
-        let length = draws.div_ceil(every) * self.draws.chains;
-        self.draws.vectors_mut().for_each(|vector| vector.reserve_exact(length.saturating_sub(vector.len())));
+        // Room that is never touched costs nothing, and a run often draws more than it first planned to.
+        let (wanted, chains) = (draws.div_ceil(every), self.draws.chains);
+        let room = (SPARE_ROOM * wanted).min(self.capacity).max(wanted) * chains;
+        let cramped = self.draws.vectors_mut().filter(|vector| vector.capacity() < wanted * chains);
+        cramped.for_each(|vector| vector.reserve_exact(room - vector.len()));
+        // Most of the time that it takes to hold a draw goes on the first touch of its memory, which threads can share.
+        let touched = (wanted * chains).min(TOUCHED_VALUES / (self.draws.columns.len() + STATISTICS));
+        let vectors = Vec::from_iter(self.draws.vectors_mut()).into_par_iter();
+        vectors.with_min_len(SERIAL_VALUES / touched.max(1)).for_each(|vector| {
+            let held = vector.len();
+            vector.resize(touched.max(held), 0.0);
+            vector.truncate(held);
+        });
     }
 
     /// Takes its share of `block`, whose draws are `spacing` apart from index `first`.
@@ -122,13 +134,13 @@ impl Kept {
         let wanted = (chains * settings.draws.unwrap_or(USUAL_DRAWS)).max((4.0 * settings.target_ess) as usize);
         let fits = wanted.saturating_mul(size_of::<f64>() * columns) <= settings.memory;
         if fits || columns <= 2 * (parameters + STATISTICS) {
-            return Self { main: Sample::new(chains, columns, Role::Generated, settings.memory), wide: None };
+            return Self { main: Sample::new(chains, columns, settings.memory), wide: None };
         }
         // A few draws from each of fewer chains can still be diagnosed, unlike one draw from all.
         let bytes = settings.memory / 2;
         let fitting = bytes / (size_of::<f64>() * (columns + STATISTICS));
-        let wide = Sample::new((fitting / 16).clamp(1, chains), columns, Role::Generated, bytes);
-        Self { main: Sample::new(chains, parameters, Role::Parameter, bytes), wide: Some(wide) }
+        let wide = Sample::new((fitting / 16).clamp(1, chains), columns, bytes);
+        Self { main: Sample::new(chains, parameters, bytes), wide: Some(wide) }
     }
 
     fn samples(&mut self) -> impl Iterator<Item = &mut Sample> {
@@ -142,10 +154,7 @@ impl Kept {
 
     /// Computes and holds the columns of those draws that the plan keeps.
     pub fn add(&mut self, model: &Model, raw: &Raw) -> Result<()> {
-        for sample in self.samples() {
-            sample.copy(&raw.convert(model, sample.up_to, sample.draws.chains, sample.every)?, 0, sample.every);
-        }
-        Ok(())
+        self.samples().try_for_each(|sample| raw.append_to(&mut sample.draws, model, sample.every))
     }
 
     /// Holds what the plan keeps of draws whose columns are already computed.

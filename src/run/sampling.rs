@@ -13,6 +13,7 @@ use super::verdict::{self, Verdict};
 use super::warmup::{self, Retune, Tuning};
 use super::{Phase, init, precision};
 use crate::diagnostics::{Summary, summarize};
+use crate::draws::Role;
 use crate::error::{Error, Result};
 use crate::exec::DeviceKind;
 use crate::fit::{DeviceUsed, Fit, Gradients, Record, Seconds, Source};
@@ -60,20 +61,8 @@ impl<'a> Run<'a> {
     pub fn finish(mut self, source: Source) -> Result<Fit> {
         loop {
             self.draw()?;
-            let started = Instant::now();
-            let draws = &self.keeper.kept.main.draws;
-            let summary = summarize(&draws.columns, draws.chains, &self.state.tuning.superchains);
-            let verdict = verdict::examine(&source.columns, draws, &summary, &self.record());
-            self.seconds.diagnostics += started.elapsed().as_secs_f64();
-            self.chains.watch.progress.ess = Some(verdict.least_ess).filter(|ess| ess.is_finite());
-
-            let Self { chains, state, keeper: Keeper { kept, .. }, .. } = &mut self;
-            let wanted = stopping::wanted_ess(chains, kept.main.room());
-            let mut attempts = state.attempts.clone();
-            let next = match chains.watch.cancelled() || chains.watch.is_spent(Phase::Sampling) {
-                true => Next::Stop,
-                false => attempts.next(chains, &state.tuning, &verdict, state.tally.draws, wanted),
-            };
+            let (summary, verdict, next) = self.look();
+            let Self { chains, state, .. } = &mut self;
             match next {
                 Next::Stop => {
                     if state.tally.outside > 0 && !chains.watch.cancelled() {
@@ -81,12 +70,39 @@ impl<'a> Run<'a> {
                     }
                     return self.into_fit(source, summary, verdict);
                 }
-                Next::Extend(goal) => (state.goal, state.attempts) = (goal, attempts),
-                Next::Retune(retune) => {
-                    state.attempts = attempts;
-                    self.start_over(retune)?;
-                }
+                Next::Extend(goal) => state.goal = goal,
+                Next::Retune(retune) => self.start_over(retune)?,
             }
+        }
+    }
+
+    /// Judges the draws. Where most columns are derived, they are summarised only if the parameters would let the run stop.
+    fn look(&mut self) -> (Vec<Summary>, Verdict, Next) {
+        let (started, record) = (Instant::now(), self.record());
+        let Self { chains, state, keeper: Keeper { kept, .. }, seconds } = self;
+        let (draws, columns) = (&kept.main.draws, chains.model.columns());
+        let wanted = stopping::wanted_ess(chains, kept.main.room());
+        let over = chains.watch.cancelled() || chains.watch.is_spent(Phase::Sampling);
+        let (parameters, all) = (columns.partition_point(|column| column.role == Role::Parameter), draws.columns.len());
+        let mut end = if over || all <= 2 * parameters { all } else { parameters };
+        let mut summary = Vec::new();
+        loop {
+            summary.extend(summarize(&draws.columns[summary.len()..end], draws.chains, &state.tuning.superchains));
+            let verdict = verdict::examine(columns, draws, &summary, &record);
+            let mut attempts = state.attempts.clone();
+            let next = if over {
+                Next::Stop
+            } else {
+                attempts.next(chains, &state.tuning, &verdict, state.tally.draws, wanted)
+            };
+            if next != Next::Stop {
+                state.attempts = attempts;
+            } else if std::mem::replace(&mut end, all) < all {
+                continue;
+            }
+            chains.watch.progress.ess = Some(verdict.least_ess).filter(|ess| ess.is_finite());
+            seconds.diagnostics += started.elapsed().as_secs_f64();
+            return (summary, verdict, next);
         }
     }
 
@@ -120,7 +136,7 @@ impl<'a> Run<'a> {
     /// Draws until the goal, a cancellation, or the end of the time or the budget.
     fn draw(&mut self) -> Result<()> {
         let (thin, model, most) = (self.thin(), self.chains.model, self.block_draws());
-        self.keeper.kept.plan(self.state.goal);
+        self.seconds.generated += timed(|| self.keeper.kept.plan(self.state.goal)).1;
         self.chains.watch.enter(Phase::Sampling, self.state.tally.draws * thin, Some(self.state.goal * thin));
         // The CPU's threads are busy with the chains, and gain only when there is a disk to wait for.
         let overlaps = self.chains.device.kind() != DeviceKind::Cpu || self.keeper.storage.is_some();

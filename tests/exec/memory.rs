@@ -8,7 +8,9 @@ on_both_executors!(
     memory_persists_for_any_chain_count,
     row_helpers_match_their_definitions,
     bad_ranges_are_errors,
-    any_chain_sees_only_active_chains
+    any_chain_sees_only_active_chains,
+    constant_branches_keep_their_meaning,
+    kernels_with_one_source_keep_their_own_data
 );
 
 fn memory_persists_for_any_chain_count(device: &Device) {
@@ -37,6 +39,9 @@ fn memory_persists_for_any_chain_count(device: &Device) {
         executor.submit(&[[0.0; 99].as_slice(), &[3.0]].concat(), &[99], &fetch).unwrap();
         assert_eq!(executor.read_state(1..2).unwrap(), numbers.iter().map(|x| 5.0 * x + 1.0).collect::<Vec<_>>());
         assert_eq!(executor.read_words(1..2).unwrap(), (0..chains as u32).map(|i| 10 + 2 * i).collect::<Vec<_>>());
+        for first in [1, 3000] {
+            assert_eq!(executor.read_first(0..1, first).unwrap(), numbers[..first.min(chains)]);
+        }
         // A write outdates what was fetched.
         executor.write_state(1, &numbers).unwrap();
         assert_eq!(executor.read_state(1..2).unwrap(), numbers);
@@ -84,6 +89,33 @@ fn any_chain_sees_only_active_chains(device: &Device) {
     }";
     let words = run(device, &Kernel { state_words: 2, ..Kernel::new(source, Precision::F32) }, 2, &[], &[]).1;
     assert_eq!(words, [u32::from(device.kind() == DeviceKind::Cpu), 1, 0, 0]);
+}
+
+fn constant_branches_keep_their_meaning(device: &Device) {
+    let source = "const YES = true;
+    fn pick(n: u32) -> u32 {
+        if !YES { return 100u; }
+        for (var i = 0u; i < 9u; i++) {
+            if i == n {
+                if YES { return i + 10u; }
+                set_word(1u, 100u);
+            }
+        }
+        if YES && TEAM == 1u { return 7u; } else { set_word(1u, 200u); }
+        return 300u;
+    }
+    fn run() { set_word(0u, pick(10u * chain() + 2u)); }";
+    let words = run(device, &Kernel { state_words: 2, ..Kernel::new(source, Precision::F32) }, 2, &[], &[]).1;
+    assert_eq!(words, [12, 7, 0, 0]);
+}
+
+/// An adapter compiles each source once, and forgets the oldest of many.
+fn kernels_with_one_source_keep_their_own_data(device: &Device) {
+    for (datum, factor) in (0..).map(f64::from).zip([1, 1].into_iter().chain(2..20).chain([1, 19])) {
+        let source = format!("fn run() {{ set_state(0u, {factor}.0 * data(0u)); }}");
+        let kernel = Kernel { data: vec![datum], state_slots: 1, ..Kernel::new(source, Precision::F32) };
+        assert_eq!(run(device, &kernel, 1, &[], &[]).0, [datum * f64::from(factor)]);
+    }
 }
 
 fn bad_ranges_are_errors(device: &Device) {

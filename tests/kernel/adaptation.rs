@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use gpu_hmc::exec::Device;
-use gpu_hmc::kernel::{Advance, Ending, Metric, Record, Sampler, StepRule};
+use gpu_hmc::kernel::{Advance, Block, Draw, Ending, Metric, Record, Sampler, StepRule};
 
 const CHAINS: usize = 20;
 
@@ -42,17 +42,11 @@ fn scouting_shrinks_the_scale_of_a_steep_coordinate(device: &Device) {
 fn moments_totals_and_thinning_agree_with_the_draws(device: &Device) {
     let mut ensemble = skewed_ensemble(device, config(Sampler::Nuts, CHAINS), 0.9);
     let origin = Saved::of(&mut ensemble);
-    let record = Record { moments: true, ..Record::POSITIONS };
+    let record = Record { gradients: true, moments: true, ..Record::POSITIONS };
     let request = Advance { record, max_depth: 2, ..Advance::new(&[1; 700]) };
     let all = advance(&mut ensemble, &request);
     assert_eq!(all.draws().len(), 700);
-    let moments = all.moments.as_ref().unwrap();
-    for index in 0..3 * CHAINS {
-        let values = all.draws().map(|draw| draw.positions()[index]);
-        let centre = mean(values.clone());
-        assert!((moments.means[index] - centre).abs() < 1e-4);
-        assert!((moments.squares[index] / values.map(|x| (x - centre).powi(2)).sum::<f64>() - 1.0).abs() < 1e-4);
-    }
+    assert_moments(&all, all.draws());
     for (ending, totals) in [(Ending::Diverged, &all.totals.divergences), (Ending::Saturated, &all.totals.saturations)]
     {
         let count = all.draws().flat_map(|draw| draw.endings()).filter(|&other| other == ending).count() as u64;
@@ -63,11 +57,47 @@ fn moments_totals_and_thinning_agree_with_the_draws(device: &Device) {
     origin.restore(&mut ensemble);
     let thinned = advance(&mut ensemble, &Advance { skip: 5, thin: 9, ..request });
     assert!(thinned.draws().map(|draw| draw.positions()).eq(all.draws().skip(5).step_by(9).map(|d| d.positions())));
-    assert_eq!(thinned.moments, all.moments);
+    assert_moments(&thinned, all.draws().skip(5));
+
+    origin.restore(&mut ensemble);
+    let late = advance(&mut ensemble, &Advance { skip: 600, watched: 7, ..request });
+    assert_moments(&late, all.draws().skip(600));
+    for (part, whole) in late.draws().zip(all.draws().skip(600)) {
+        assert_eq!(part.log_densities(), whole.log_densities());
+        assert!(part.gradients().chunks(7).eq(whole.gradients().chunks(CHAINS).map(|row| &row[..7])));
+    }
+}
+
+fn assert_moments<'a>(block: &Block, draws: impl Iterator<Item = Draw<'a>> + Clone) {
+    let vectors: [fn(Draw<'a>) -> &'a [f64]; 2] = [Draw::positions, Draw::gradients];
+    for (moments, vector) in [&block.position_moments, &block.gradient_moments].into_iter().zip(vectors) {
+        for index in 0..3 * CHAINS {
+            let values = draws.clone().map(|draw| vector(draw)[index]);
+            let centre = mean(values.clone());
+            assert!((moments.means[index] - centre).abs() < 1e-4);
+            assert!((moments.squares[index] / values.map(|x| (x - centre).powi(2)).sum::<f64>() - 1.0).abs() < 1e-4);
+        }
+    }
+}
+
+/// The density is all but flat, and costs x passes of a loop.
+fn only_adapting_chains_give_up_on_costly_points(device: &Device) {
+    let source = "parameters { real x; } model { real n = 0; while (n < abs(x)) n += 1; target += 1e-12 * n; }";
+    let farthest = |step_rule, iterations| {
+        let mut ensemble = start(program(source, device, config(Sampler::Rwmh, 128)), device, &[0.0; 128], 400.0);
+        ensemble.limit_dispatches(2);
+        advance(&mut ensemble, &Advance { step_rule, ..Advance::new(&vec![1; iterations]) });
+        ensemble.points().unwrap().positions.into_iter().map(f64::abs).fold(0.0, f64::max)
+    };
+    let adapting = StepRule::Gain { target: 0.5, gain: 0.0 };
+    assert!(farthest(StepRule::Fixed, 1) > 400.0);
+    assert!((150.0..270.0).contains(&farthest(adapting, 1)));
+    assert!(farthest(adapting, 5) > 400.0);
 }
 
 on_both_executors!(
     step_sizes_follow_their_rules,
     scouting_shrinks_the_scale_of_a_steep_coordinate,
     moments_totals_and_thinning_agree_with_the_draws,
+    only_adapting_chains_give_up_on_costly_points,
 );

@@ -37,12 +37,13 @@ impl<L: Lane> CpuExecutor<L> {
         }
     }
 
-    fn read<T: Copy + Default>(&self, first: usize, count: usize, convert: impl Fn(L) -> T) -> Vec<T> {
-        let (lanes, chains) = (self.layout.lanes, self.shape.chains);
-        let mut values = vec![T::default(); count * chains];
-        for (index, block) in self.workers.blocks().enumerate() {
-            for (slot, row) in block[first * lanes..].chunks_exact(lanes).zip(values.chunks_exact_mut(chains)) {
-                row[index * lanes..].iter_mut().zip(slot).for_each(|(value, &lane)| *value = convert(lane));
+    fn read<T>(&self, slots: Range<usize>, chains: usize, convert: impl Fn(L) -> T) -> Vec<T> {
+        let (lanes, chains) = (self.layout.lanes, chains.min(self.shape.chains));
+        let blocks: Vec<_> = self.workers.blocks().take(chains.div_ceil(lanes)).collect();
+        let mut values = Vec::with_capacity(slots.len() * chains);
+        for slot in slots {
+            for (block, first) in blocks.iter().zip((0..).step_by(lanes)) {
+                values.extend(block[slot * lanes..][..lanes.min(chains - first)].iter().map(|&lane| convert(lane)));
             }
         }
         values
@@ -66,9 +67,9 @@ impl<L: Lane> Executor for CpuExecutor<L> {
         Ok(())
     }
 
-    fn read_state(&mut self, slots: Range<usize>) -> Result<Vec<f64>, ExecError> {
+    fn read_first(&mut self, slots: Range<usize>, chains: usize) -> Result<Vec<f64>, ExecError> {
         self.shape.check_state(&slots)?;
-        Ok(self.read(slots.start, slots.len(), |lane| lane.real().into()))
+        Ok(self.read(slots, chains, |lane| lane.real().into()))
     }
 
     fn write_words(&mut self, first: usize, values: &[u32]) -> Result<(), ExecError> {
@@ -79,7 +80,7 @@ impl<L: Lane> Executor for CpuExecutor<L> {
 
     fn read_words(&mut self, words: Range<usize>) -> Result<Vec<u32>, ExecError> {
         self.shape.check_words(&words)?;
-        Ok(self.read(self.layout.state + words.start, words.len(), L::int))
+        Ok(self.read(self.layout.state + words.start..self.layout.state + words.end, self.shape.chains, L::int))
     }
 
     fn submit(&mut self, tuning: &[f64], control: &[u32], fetch: &Fetch) -> Result<(), ExecError> {

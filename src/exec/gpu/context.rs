@@ -1,9 +1,14 @@
 //! An open device, on which every failure comes back as an error.
 
+use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use super::translate;
 use crate::exec::ExecError;
+
+/// How many compiled shaders are kept.
+const CACHED_PIPELINES: usize = 16;
 
 #[derive(Clone, Debug)]
 pub(super) struct Context {
@@ -11,6 +16,8 @@ pub(super) struct Context {
     pub queue: wgpu::Queue,
     /// Why the device was lost, once it has been.
     lost: Arc<OnceLock<String>>,
+    /// The latest shaders, the oldest first. Between processes, drivers keep caches of their own.
+    pipelines: Arc<Mutex<Vec<(String, wgpu::ComputePipeline)>>>,
 }
 
 impl Context {
@@ -32,7 +39,7 @@ impl Context {
         device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
             on_error.get_or_init(|| error.to_string());
         }));
-        Ok(Self { device, queue, lost })
+        Ok(Self { device, queue, lost, pipelines: Arc::default() })
     }
 
     pub(super) fn is_lost(&self) -> bool {
@@ -73,10 +80,29 @@ impl Context {
         buffer
     }
 
+    /// The compiled shader. A run that goes back to a sampler, or a second run of a model, finds it ready.
+    pub(super) fn pipeline(&self, source: &str) -> Result<wgpu::ComputePipeline, ExecError> {
+        let cache = || self.pipelines.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, pipeline)) = cache().iter().find(|(held, _)| held == source) {
+            return Ok(pipeline.clone());
+        }
+        let module = translate::module(source)?;
+        // wgpu would say only that the module is invalid, so on failure naga is asked why.
+        let explain = |error| translate::validate(source).err().unwrap_or(error);
+        let pipeline = self.guarded(|| Ok(self.compile(module))).map_err(explain)?;
+        let mut cache = cache();
+        if cache.len() == CACHED_PIPELINES {
+            cache.remove(0);
+        }
+        cache.push((source.into(), pipeline.clone()));
+        Ok(pipeline)
+    }
+
     /// Compiles the entry point `main`, for three uniform buffers, four read-only buffers and three writable ones.
     #[expect(unsafe_code, reason = "wgpu's loop counters make small loops several times slower")]
-    pub(super) fn pipeline(&self, source: &str) -> wgpu::ComputePipeline {
-        let descriptor = wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Wgsl(source.into()) };
+    fn compile(&self, module: naga::Module) -> wgpu::ComputePipeline {
+        let descriptor =
+            wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Naga(Cow::Owned(module)) };
         let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..wgpu::ShaderRuntimeChecks::checked() };
         // SAFETY: bounds checks stay on. What is given up is the defence against a loop that never ends, and every loop
         // in a kernel that we write or generate has a bound on its passes.

@@ -10,7 +10,7 @@ use wgpu::BufferUsages as Usage;
 
 use super::context::Context;
 use super::shader::{CANARY_PASSES, Capabilities, Shader, UNIFORM_BYTES};
-use super::translate::validate;
+
 use crate::exec::{ExecError, Executor, Fault, Fetch, Kernel, Precision, Shape};
 
 /// One of a batch's two persistent buffers. Row 0 of the words is the proof of completion.
@@ -91,10 +91,7 @@ impl GpuExecutor {
         if shared > capabilities.largest_buffer() {
             return Err(ExecError::OutOfMemory(format!("the model's data need a buffer of {shared} bytes")));
         }
-        // wgpu would say only that the module is invalid, so on failure naga is asked why.
-        let pipeline = context
-            .guarded(|| Ok(context.pipeline(&shader.source)))
-            .map_err(|error| validate(&shader.source).err().unwrap_or(error))?;
+        let pipeline = context.pipeline(&shader.source)?;
         context.clone().guarded(|| {
             let row_bytes = [kernel.state_slots * precision.bytes(), 4 * (kernel.state_words + 1)];
             let batches = (0..chains).step_by(shader.stride).map(|first| {
@@ -192,7 +189,7 @@ impl GpuExecutor {
         if !dispatched {
             return Ok(());
         }
-        let proofs: Vec<u32> = self.read(PROOF, |word: u32| word)?;
+        let proofs: Vec<u32> = self.read(PROOF, self.shape.chains, |word: u32| word)?;
         let unfinished = proofs.iter().filter(|&&proof| proof & !1 != self.dispatches << 1).count();
         if unfinished > 0 {
             Err(ExecError::CutShort { unfinished, chains: self.shape.chains })
@@ -218,9 +215,11 @@ impl GpuExecutor {
     fn read<E: bytemuck::Pod + Sync, T: Copy + Default + Send>(
         &mut self,
         piece: Piece,
+        chains: usize,
         convert: impl Fn(E) -> T + Sync,
     ) -> Result<Vec<T>, ExecError> {
-        let mut values = vec![T::default(); piece.1.len() * self.shape.chains];
+        let chains = chains.min(self.shape.chains);
+        let mut values = vec![T::default(); piece.1.len() * chains];
         if values.is_empty() {
             return Ok(values);
         }
@@ -229,15 +228,17 @@ impl GpuExecutor {
             self.land()?;
         }
         let (start, length) = (self.find(&piece).unwrap_or(0), self.bytes(&piece).len());
-        for batch in &self.batches {
+        for batch in self.batches.iter().filter(|batch| batch.chains.start < chains) {
             let Some(staging) = &batch.staging else { continue };
             let view = staging.get_mapped_range(..(start + length).next_multiple_of(8) as u64).map_err(driver)?;
             let elements = bytemuck::cast_slice::<u8, E>(&view[start..start + length]);
             // A block of draws is large, and most of the time goes in touching fresh pages, which threads can share.
-            let rows =
-                elements.par_chunks_exact(self.shader.stride).zip(values.par_chunks_exact_mut(self.shape.chains));
-            rows.with_min_len(SERIAL_VALUES.div_ceil(self.shader.stride)).for_each(|(row, all)| {
-                all[batch.chains.clone()].iter_mut().zip(row).for_each(|(value, &element)| *value = convert(element));
+            let rows = elements.par_chunks_exact(self.shader.stride).zip(values.par_chunks_exact_mut(chains));
+            rows.with_min_len(SERIAL_VALUES.div_ceil(chains)).for_each(|(row, all)| {
+                all[batch.chains.start..batch.chains.end.min(chains)]
+                    .iter_mut()
+                    .zip(row)
+                    .for_each(|(value, &element)| *value = convert(element));
             });
         }
         Ok(values)
@@ -333,11 +334,11 @@ impl Executor for GpuExecutor {
         self.attempt(|own| own.write((Plane::State, slots), &encode(values, own.precision)))
     }
 
-    fn read_state(&mut self, slots: Range<usize>) -> Result<Vec<f64>, ExecError> {
+    fn read_first(&mut self, slots: Range<usize>, chains: usize) -> Result<Vec<f64>, ExecError> {
         self.shape.check_state(&slots)?;
         self.attempt(|own| match own.precision {
-            Precision::F32 => own.read((Plane::State, slots), |value: f32| f64::from(value)),
-            Precision::F64 => own.read((Plane::State, slots), |value: f64| value),
+            Precision::F32 => own.read((Plane::State, slots), chains, |value: f32| f64::from(value)),
+            Precision::F64 => own.read((Plane::State, slots), chains, |value: f64| value),
         })
     }
 
@@ -349,7 +350,7 @@ impl Executor for GpuExecutor {
 
     fn read_words(&mut self, words: Range<usize>) -> Result<Vec<u32>, ExecError> {
         self.shape.check_words(&words)?;
-        self.attempt(|own| own.read(word_rows(&words), |word: u32| word))
+        self.attempt(|own| own.read(word_rows(&words), own.shape.chains, |word: u32| word))
     }
 
     fn submit(&mut self, tuning: &[f64], control: &[u32], fetch: &Fetch) -> Result<(), ExecError> {

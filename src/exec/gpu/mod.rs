@@ -5,6 +5,7 @@
 
 mod context;
 mod executor;
+mod prune;
 mod shader;
 mod translate;
 

@@ -6,9 +6,16 @@ use naga::valid::{Capabilities as Features, ValidationFlags, Validator};
 use super::shader::{Capabilities, Shader};
 use crate::exec::{ExecError, Kernel, Precision};
 
+/// A whole shader, as a driver gets it.
+pub(super) fn module(source: &str) -> Result<naga::Module, ExecError> {
+    let mut module = crate::exec::source::parse(source)?;
+    super::prune::prune(&mut module);
+    Ok(module)
+}
+
 /// Parses and validates a whole shader.
 pub(super) fn validate(source: &str) -> Result<(naga::Module, naga::valid::ModuleInfo), ExecError> {
-    let module = crate::exec::source::parse(source)?;
+    let module = module(source)?;
     let info = Validator::new(ValidationFlags::all(), Features::all())
         .validate(&module)
         .map_err(|error| ExecError::InvalidShader(error.emit_to_string(source)))?;

@@ -5,7 +5,7 @@
 
 use super::Ensemble;
 use crate::exec::{ExecError, Fetch};
-use crate::kernel::layout::{ACCEPTANCE_TOTAL, Control, PROGRESS, Part, Rule, SOLVE_TICKS, Tuning};
+use crate::kernel::layout::{ACCEPTANCE_TOTAL, Control, PROGRESS, Part, Row, Rule, SOLVE_TICKS, Tuning};
 use crate::kernel::slices::{alignment_mask, tick_cost};
 use crate::kernel::{Advance, Block, Integrator, KernelError, Metric, Moments, Sampler, StepRule, ensure};
 use std::ops::{Index, IndexMut, Range};
@@ -40,6 +40,8 @@ struct Leg {
     controls: Controls,
     /// The tick on which each iteration ends; for NUTS, the latest on which it can.
     ends: Vec<u32>,
+    /// Whether the host will read the moments after it.
+    wants_moments: bool,
     rows: Range<usize>,
 }
 
@@ -52,19 +54,22 @@ impl Ensemble {
         self.check(advance)?;
         self.encode_advance(advance);
         let shape = self.program.layout.shape;
-        let mut block = Block::new(self.chains(), shape, advance.record);
+        let mut block = Block::new(self.chains(), shape, advance.record, advance.watched);
         while block.iterations < advance.steps.len() {
             let mut leg = self.plan_leg(advance, block.iterations);
-            let finished = self.run_leg(&mut leg, advance, cancelled)?;
+            let finished = self.run_leg(&mut leg, cancelled)?;
             self.collect(&mut block, advance, finished)?;
             if finished < leg.ends.len() || (block.iterations < advance.steps.len() && cancelled()) {
                 break;
             }
         }
         if advance.record.moments {
-            let mut means = self.executor.read_state(self.program.layout.moments.clone())?;
-            let squares = means.split_off(shape.dimension * self.chains());
-            block.moments = Some(Moments { means, squares });
+            let mut vector = |index: usize| {
+                let first = self.program.layout.moments.start + index * shape.dimension;
+                self.executor.read_state(first..first + shape.dimension)
+            };
+            block.position_moments = Moments { means: vector(0)?, squares: vector(2)? };
+            block.gradient_moments = Moments { means: vector(1)?, squares: vector(3)? };
         }
         let (steps, transitions) = (block.totals.steps.iter().sum::<u64>(), (block.iterations * self.chains()) as u64);
         block.gradients = steps + u64::from(shape.discrete > 0) * transitions;
@@ -138,7 +143,8 @@ impl Ensemble {
         let layout = &self.program.layout;
         let record = advance.record;
         let mut controls = self.controls();
-        controls[Control::MomentCount] = first as u32;
+        controls[Control::FirstMoment] = advance.skip.saturating_sub(first).min(MOST_ITERATIONS) as u32;
+        controls[Control::MomentCount] = first.saturating_sub(advance.skip) as u32;
         controls[Control::Sweep] = (layout.shape.discrete > 0).into();
         controls[Control::Scout] = advance.scout.into();
         controls[Control::MaxDepth] = advance.max_depth.clamp(1, self.config().max_depth);
@@ -153,7 +159,8 @@ impl Ensemble {
             | u32::from(record.proposals) << Part::Proposals as u32
             | u32::from(record.moments) << Part::Moments as u32;
 
-        let mut leg = Leg { controls, ends: Vec::new(), rows: layout.rows.start..layout.rows.start };
+        let mut leg =
+            Leg { controls, ends: Vec::new(), wants_moments: false, rows: layout.rows.start..layout.rows.start };
         let mut end = 0;
         for (iteration, &steps) in advance.steps.iter().enumerate().skip(first).take(MOST_ITERATIONS) {
             let width = if advance.records(iteration) { layout.shape.row_slots(record) } else { 0 };
@@ -166,6 +173,7 @@ impl Ensemble {
             leg.ends.push(end as u32);
         }
         leg.controls[Control::Iterations] = leg.ends.len() as u32;
+        leg.wants_moments = record.moments && first + leg.ends.len() == advance.steps.len();
         leg
     }
 
@@ -180,12 +188,7 @@ impl Ensemble {
     }
 
     /// Dispatches until the leg ends or is cancelled, and returns how many iterations every chain finished.
-    fn run_leg(
-        &mut self,
-        leg: &mut Leg,
-        advance: &Advance,
-        cancelled: &dyn Fn() -> bool,
-    ) -> Result<usize, KernelError> {
+    fn run_leg(&mut self, leg: &mut Leg, cancelled: &dyn Fn() -> bool) -> Result<usize, KernelError> {
         let in_step = self.config().sampler != Sampler::Nuts;
         let cost = tick_cost(&self.program, &self.metric);
         let last_tick = leg.ends.last().copied().unwrap_or(0);
@@ -196,7 +199,7 @@ impl Ensemble {
             leg.start_at(tick);
             tick = last_tick.min(tick + ticks);
             leg.controls[Control::LastTick] = tick;
-            let fetch = self.fetch(leg, advance, tick >= likely_ticks);
+            let fetch = self.fetch(leg, tick >= likely_ticks);
             let started = Instant::now();
             self.executor.submit(&self.tuning, &leg.controls.0, &fetch)?;
             self.executor.wait()?;
@@ -221,12 +224,12 @@ impl Ensemble {
     }
 
     /// What to copy back with a dispatch, to save round trips.
-    fn fetch(&self, leg: &Leg, advance: &Advance, likely_last: bool) -> Fetch {
+    fn fetch(&self, leg: &Leg, likely_last: bool) -> Fetch {
         let layout = &self.program.layout;
         let mut state = Vec::new();
         if likely_last {
             state.extend([0..ACCEPTANCE_TOTAL.end, leg.rows.clone()]);
-            state.extend(advance.record.moments.then(|| layout.moments.clone()));
+            state.extend(leg.wants_moments.then(|| layout.moments.clone()));
             state.retain(|slots| !slots.is_empty());
         }
         Fetch { state, words: vec![PROGRESS] }
@@ -236,9 +239,11 @@ impl Ensemble {
     fn collect(&mut self, block: &mut Block, advance: &Advance, finished: usize) -> Result<(), KernelError> {
         let layout = &self.program.layout;
         let draws = (block.iterations..block.iterations + finished).filter(|&index| advance.records(index)).count();
-        if draws > 0 {
-            let slots = draws * layout.shape.row_slots(advance.record);
-            block.append(self.executor.read_state(layout.rows.start..layout.rows.start + slots)?);
+        let width = layout.shape.row_slots(advance.record);
+        for start in layout.rows.clone().step_by(width).take(draws) {
+            let vectors = start + Row::Vectors as usize;
+            let statistics = self.executor.read_state(start..vectors)?;
+            block.rows.push([statistics, self.executor.read_first(vectors..start + width, advance.watched)?]);
         }
         let totals = &mut block.totals;
         for (total, more) in totals.acceptance.iter_mut().zip(self.executor.read_state(ACCEPTANCE_TOTAL)?) {

@@ -33,6 +33,8 @@ const QUARTER_TURN: f64 = 1.45;
 const OUTER_KICK: f64 = 0.21;
 /// Warm-up iterations when their number is neither given nor found by watching the chains, as in Stan.
 const FIXED_WARMUP: usize = 1000;
+/// The most chains whose draws the host looks at. Of the others it sees only statistics and moments.
+const WATCHED: usize = 512;
 /// The most bytes of draws that a window records.
 const WINDOW_BYTES: usize = 128 << 20;
 
@@ -239,16 +241,16 @@ impl Warmup<'_, '_> {
             return Err(Error::Interrupted);
         }
         let (chains, dimension, iterations) = (self.chains.count(), self.chains.dimension(), advance.steps.len());
-        let fitting = (WINDOW_BYTES / (16 * chains * (dimension + 4))).max(2);
+        let fitting = (WINDOW_BYTES / (16 * chains.min(WATCHED) * dimension + 64 * chains)).max(2);
         let recorded = recorded.min(fitting).min(iterations.div_ceil(advance.thin));
         let skip = iterations - 1 - (recorded - 1) * advance.thin;
-        let block = self.chains.advance(&Advance { skip, ..advance }, true)?;
+        let block = self.chains.advance(&Advance { skip, watched: WATCHED, ..advance }, true)?;
         self.tuning.iterations += block.iterations;
         if block.iterations < iterations {
             return Err(Error::Interrupted);
         }
         let steps = advance.steps[skip..].iter().step_by(advance.thin).copied().collect();
-        let window = Window { block, steps, chains, dimension };
+        let window = Window { block, steps, span: iterations - skip, chains, dimension };
         self.tuning.mean_steps = window.mean_steps();
         if advance.step_rule != StepRule::Fixed {
             self.tuning.step_size = mean(self.chains.step_sizes()?.into_iter().map(f64::ln)).exp();

@@ -81,12 +81,12 @@ impl Warmup<'_, '_> {
     }
 
     pub(super) fn record(&self) -> Record {
-        Record { gradients: self.has_gradients(), ..Record::POSITIONS }
+        Record { gradients: self.has_gradients(), moments: true, ..Record::POSITIONS }
     }
 
-    /// The draws to record while gathering. Many chains need few, and each is a copy from the device.
+    /// The draws to record while gathering.
     fn recorded(&self) -> usize {
-        (1024 / self.chains.count()).clamp(2, 4 * self.stretch())
+        GATHERING_WINDOW * self.stretch()
     }
 
     /// The rule by which each chain adapts its own step size. A random walk has its own target.
@@ -119,7 +119,7 @@ impl Warmup<'_, '_> {
     fn regroup(&mut self, window: &Window, fraction: f64) -> Result<(f64, Shape)> {
         let (lagging, sound) = window.stragglers(fraction);
         self.restart(&lagging[..lagging.len().min(window.chains.div_ceil(4))], &sound, window)?;
-        let iterations = (3 * window.dimension).div_ceil(sound.len()).max(2 * self.stretch());
+        let iterations = (3 * window.dimension).div_ceil(window.watched(&sound).len()).max(2 * self.stretch());
         let shape = self.fit_metric(window, &sound, iterations)?;
         Ok((lagging.len() as f64 / window.chains as f64, shape))
     }

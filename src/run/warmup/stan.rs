@@ -51,11 +51,10 @@ impl Warmup<'_, '_> {
             if self.given.is_some() {
                 continue;
             }
-            if let Some(window) = window {
-                match &window.block.moments {
-                    Some(moments) => self.chains.set_metric(&regularized(moments, length))?,
-                    None => _ = self.fit_metric(&window, &Vec::from_iter(0..window.chains), length)?,
-                }
+            match window {
+                Some(window) if pooled => _ = self.fit_metric(&window, &Vec::from_iter(0..window.chains), length)?,
+                Some(window) => self.chains.set_metric(&regularized(&window.block.position_moments, length))?,
+                None => {}
             }
             self.restart_averaging()?;
         }
@@ -72,8 +71,10 @@ impl Warmup<'_, '_> {
             None => StepRule::DualAveraging { target: self.tuning.target(self.chains) },
         };
         let steps = self.tuning.steps(self.chains, iterations);
-        let advance = Advance { step_rule, record, ..self.tuning.advance(&steps) };
-        let recorded = if record.positions { iterations } else { 1 };
+        // Moments start at the first recorded iteration, so for them the first and the last are recorded.
+        let thin = if record.moments { iterations.max(2) - 1 } else { 1 };
+        let advance = Advance { step_rule, record, thin, ..self.tuning.advance(&steps) };
+        let recorded = if record == Record::default() { 1 } else { iterations };
         (iterations > 0).then(|| self.window(advance, recorded)).transpose()
     }
 

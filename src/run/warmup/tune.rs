@@ -79,7 +79,7 @@ impl Warmup<'_, '_> {
         self.chains.set_step_sizes(&factors.iter().map(|factor| factor * self.tuning.step_size).collect::<Vec<_>>())?;
         let steps = self.tuning.steps(self.chains, iterations);
         let advance = Advance { record: self.record(), thin: self.pace(), ..self.tuning.advance(&steps) };
-        self.window(advance, (16_384 / self.chains.count()).max(6))
+        self.window(advance, (16_384 / self.chains.count()).max(8))
     }
 
     /// Returns `None` if the ensemble has come unsettled and `may_gather` again.

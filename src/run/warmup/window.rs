@@ -3,7 +3,7 @@
 use faer::Mat;
 
 use super::geometry::Cloud;
-use crate::kernel::{Block, Draw, Ending};
+use crate::kernel::{Block, Draw, Ending, Moments};
 use crate::run::numbers::{mean, moments, quantile, sum_pairs};
 
 /// The most chains that go into the estimate of mixing.
@@ -20,6 +20,8 @@ pub(super) struct Window {
     pub block: Block,
     /// The steps that led to each recorded draw, where all chains take the same.
     pub steps: Vec<u32>,
+    /// The iterations that the moments cover.
+    pub span: usize,
     pub chains: usize,
     pub dimension: usize,
 }
@@ -43,6 +45,12 @@ impl Mixing {
 impl Window {
     fn draws(&self) -> Vec<Draw<'_>> {
         self.block.draws().collect()
+    }
+
+    /// Those of the chains whose vectors were recorded, or all of those if there are none.
+    pub fn watched(&self, chains: &[usize]) -> Vec<usize> {
+        let watched: Vec<usize> = chains.iter().copied().filter(|&chain| chain < self.block.watched).collect();
+        if watched.is_empty() { (0..self.block.watched).collect() } else { watched }
     }
 
     /// Each chain's last log density.
@@ -85,8 +93,8 @@ impl Window {
             return (Vec::new(), (0..self.chains).collect());
         }
         let log_width = |chain: usize, index: usize| {
-            let slopes = draws.iter().rev().take(4).map(|draw| draw.gradients().get(index * self.chains + chain));
-            -0.5 * mean(slopes.map(|slope| slope.map_or(1.0, |slope| slope * slope))).max(f64::MIN_POSITIVE).ln()
+            let (slope, noise) = self.moments(&self.block.gradient_moments, index, chain);
+            -0.5 * (slope * slope + noise).clamp(f64::MIN_POSITIVE, f64::MAX).ln()
         };
         let peers = &order[rank.saturating_sub(2)..self.chains.min(rank + 2)];
         let usual: Vec<f64> =
@@ -94,7 +102,10 @@ impl Window {
         let volume = |chain: usize| -> f64 {
             usual.iter().enumerate().map(|(index, usual)| (log_width(chain, index) - usual).min(MOST_VOLUME)).sum()
         };
-        let sound = |&chain: &usize| levels[chain] >= floor || levels[chain] + volume(chain) >= floor;
+        // The widths hold for the whole window, so a chain that is only visiting a low place gets its usual level.
+        let level = |chain: usize| levels[chain].max(mean(draws.iter().map(|draw| draw.log_densities()[chain])));
+        let sound =
+            |&chain: &usize| levels[chain] >= floor || level(chain) >= floor || level(chain) + volume(chain) >= floor;
         let (mut sound, mut lagging): (Vec<usize>, Vec<usize>) = order.iter().copied().partition(sound);
         lagging.reverse();
         sound.sort_unstable();
@@ -105,7 +116,7 @@ impl Window {
     pub fn cloud(&self, chains: &[usize], iterations: usize, most: usize, gradients: bool) -> Cloud {
         let draws = self.draws();
         let draws = &draws[draws.len().saturating_sub(iterations)..];
-        // Separate chains tell more than successive draws do.
+        let chains = self.watched(chains);
         let chains = &chains[..chains.len().min(most)];
         let draws: Vec<Draw> =
             draws.iter().rev().step_by((draws.len() * chains.len()).div_ceil(most)).copied().collect();
@@ -113,7 +124,8 @@ impl Window {
             let mut matrix = Mat::zeros(draws.len() * chains.len(), self.dimension);
             for index in 0..self.dimension {
                 for (rows, draw) in matrix.col_as_slice_mut(index).chunks_mut(chains.len()).zip(&draws) {
-                    let values = &(if gradients { draw.gradients() } else { draw.positions() })[index * self.chains..];
+                    let values =
+                        &(if gradients { draw.gradients() } else { draw.positions() })[index * self.block.watched..];
                     rows.iter_mut().zip(chains).for_each(|(row, &chain)| *row = values[chain]);
                 }
             }
@@ -128,7 +140,8 @@ impl Window {
 
     /// The mixing of the slowest among the coordinates, their distances from the mean, and the log density.
     pub fn mixing(&self, chains: &[usize]) -> Mixing {
-        let (draws, chains) = (self.draws(), &chains[..chains.len().min(MIXING_CHAINS)]);
+        let (draws, mut chains) = (self.draws(), self.watched(chains));
+        chains.truncate(MIXING_CHAINS);
         let usual = mean(self.steps[1..].iter().map(|&steps| f64::from(steps)));
         let is_long = |draw: usize| f64::from(self.steps[draw]) > usual;
         let (short, long): (Vec<usize>, Vec<usize>) = (1..draws.len()).partition(|&draw| !is_long(draw));
@@ -149,7 +162,7 @@ impl Window {
         for index in 0..self.dimension {
             series.clear();
             for draw in &draws {
-                let values = &draw.positions()[index * self.chains..];
+                let values = &draw.positions()[index * self.block.watched..];
                 series.extend(chains.iter().map(|&chain| values[chain]));
             }
             let centre = measure(&series);
@@ -168,24 +181,20 @@ impl Window {
         Mixing { jump: least, elasticity }
     }
 
-    /// Each chain's mean and variance of one coordinate of a recorded vector.
-    fn chain_moments<'a>(&'a self, vector: fn(Draw<'a>) -> &'a [f64], index: usize) -> (Vec<f64>, Vec<f64>) {
-        let rows = self.block.draws().map(|draw| &vector(draw)[index * self.chains..][..self.chains]);
-        let (mut means, mut variances) = (vec![0.0; self.chains], vec![0.0; self.chains]);
-        let weight = 1.0 / rows.len() as f64;
-        rows.clone().for_each(|row| means.iter_mut().zip(row).for_each(|(mean, x)| *mean += weight * x));
-        for row in rows {
-            variances.iter_mut().zip(row).zip(&means).for_each(|((sum, x), mean)| *sum += weight * (x - mean).powi(2));
-        }
-        (means, variances)
+    /// A chain's mean and variance of one coordinate.
+    fn moments(&self, vector: &Moments, index: usize, chain: usize) -> (f64, f64) {
+        let at = index * self.chains + chain;
+        (vector.means[at], vector.squares[at] / self.span as f64)
+    }
+
+    /// Each chain's mean position in one coordinate.
+    fn places(&self, index: usize) -> &[f64] {
+        &self.block.position_moments.means[index * self.chains..][..self.chains]
     }
 
     /// Those of the chains, at most a quarter, that kept moving on a slope which rises by over `height` to the ensemble's
     /// centre. They are far down a tail, as of a log scale, and not in another mode, where the gradient would turn.
     pub fn climbers(&self, chains: &[usize], height: f64) -> Vec<usize> {
-        if self.block.draws().all(|draw| draw.gradients().is_empty()) {
-            return Vec::new();
-        }
         // The gradient of a chain that hardly moved is steady for that reason alone.
         let draws = self.draws();
         let moved = |pair: &[Draw], chain: usize| pair[0].log_densities()[chain] != pair[1].log_densities()[chain];
@@ -193,13 +202,13 @@ impl Window {
             |chain: usize| draws.windows(2).filter(|pair| moved(pair, chain)).count() >= 3.max(draws.len() / 2);
         let mut found = Vec::new();
         for index in 0..self.dimension {
-            let (slopes, noises) = self.chain_moments(Draw::gradients, index);
-            let steep = |&&chain: &&usize| slopes[chain].powi(2) > STEEP * STEEP * noises[chain] && moving(chain);
-            let mut steep = chains.iter().filter(steep).peekable();
+            let slope = |chain: usize| self.moments(&self.block.gradient_moments, index, chain);
+            let is_steep = |(slope, noise): (f64, f64)| slope * slope > STEEP * STEEP * noise;
+            let mut steep = chains.iter().filter(|&&chain| is_steep(slope(chain)) && moving(chain)).peekable();
             if steep.peek().is_some() {
-                let places = self.chain_moments(Draw::positions, index).0;
-                let centre = quantile(&places, 0.5);
-                found.extend(steep.filter(|&&chain| slopes[chain] * (centre - places[chain]) > height));
+                let places = self.places(index);
+                let centre = quantile(places, 0.5);
+                found.extend(steep.filter(|&&chain| slope(chain).0 * (centre - places[chain]) > height));
             }
         }
         found.sort_unstable();
@@ -222,8 +231,9 @@ impl Window {
             chains.iter().copied().filter(|chain| climbers.binary_search(chain).is_err()).collect();
         let mut founders: Vec<usize> = Vec::new();
         for index in 0..self.dimension {
-            let (means, variances) = self.chain_moments(Draw::positions, index);
-            let gap = APART * quantile(&variances, 0.75).sqrt();
+            let means = self.places(index);
+            let squares = &self.block.position_moments.squares[index * self.chains..][..self.block.watched];
+            let gap = APART * (quantile(squares, 0.75) / self.span as f64).sqrt();
             let (least, most) = means.iter().fold((f64::MAX, f64::MIN), |(low, high), &x| (low.min(x), high.max(x)));
             // Means that spread no more than the draws of one chain do leave no gap.
             if most - least < 1.5 * gap || founders.len() >= enough {
