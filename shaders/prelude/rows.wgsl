@@ -72,3 +72,47 @@ fn work_add(to: u32, to_stride: u32, source: u32, source_stride: u32, n: u32, sc
         add_work(to + k * to_stride, scale * work(source + k * source_stride));
     }
 }
+
+// Sets work(to + i), for i < count, to the sum over k < n of data(at + i * across + k * along) * work(source + k), or
+// `adds` that to it. Eight sums go together, so that each slot is loaded once for all of them.
+fn data_product(at: u32, across: u32, along: u32, source: u32, n: u32, to: u32, count: u32, adds: bool) {
+    for (var eight = 0u; eight < count / 8u; eight++) {
+        var s0 = real(0.0);
+        var s1 = real(0.0);
+        var s2 = real(0.0);
+        var s3 = real(0.0);
+        var s4 = real(0.0);
+        var s5 = real(0.0);
+        var s6 = real(0.0);
+        var s7 = real(0.0);
+        let corner = at + eight * (8u * across);
+        for (var k = 0u; k < n; k++) {
+            let x = work(source + k);
+            let i = corner + k * along;
+            s0 += data(i) * x;
+            s1 += data(i + across) * x;
+            s2 += data(i + 2u * across) * x;
+            s3 += data(i + 3u * across) * x;
+            s4 += data(i + 4u * across) * x;
+            s5 += data(i + 5u * across) * x;
+            s6 += data(i + 6u * across) * x;
+            s7 += data(i + 7u * across) * x;
+        }
+        let first = to + 8u * eight;
+        prelude_put(first, s0, adds);
+        prelude_put(first + 1u, s1, adds);
+        prelude_put(first + 2u, s2, adds);
+        prelude_put(first + 3u, s3, adds);
+        prelude_put(first + 4u, s4, adds);
+        prelude_put(first + 5u, s5, adds);
+        prelude_put(first + 6u, s6, adds);
+        prelude_put(first + 7u, s7, adds);
+    }
+    for (var i = count / 8u * 8u; i < count; i++) {
+        prelude_put(to + i, data_dot(at + i * across, along, source, n), adds);
+    }
+}
+
+fn prelude_put(slot: u32, value: real, adds: bool) {
+    set_work(slot, select(value, work(slot) + value, adds));
+}

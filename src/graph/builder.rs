@@ -192,6 +192,14 @@ pub fn set_context(context: u32) {
     CONTEXT.set(context);
 }
 
+/// Records with sites of their own for each `part`, as if the code had been written out once for each.
+pub fn as_part<T>(part: usize, record: impl FnOnce() -> T) -> T {
+    let outer = CONTEXT.replace(FxBuildHasher.hash_one((context(), part)) as u32);
+    let result = record();
+    set_context(outer);
+    result
+}
+
 /// What [`set_context`] last set.
 pub fn context() -> u32 {
     CONTEXT.get()

@@ -89,7 +89,7 @@ impl Columns {
             let twin = alike.iter().copied().find(|&other| bits(other).eq(bits(cell))).unwrap_or(cell);
             alike.extend((twin == cell).then_some(cell));
             let entry = |row| template.row(row)[cell].to_bits();
-            let change = if rows.runs().any(|run| run.clone().any(|row| entry(row) != entry(run.start))) {
+            let change = if !rows.shares(cell) {
                 Change::BetweenRows
             } else if rows.runs().any(|run| entry(run.start) != entry(0)) {
                 Change::BetweenRuns

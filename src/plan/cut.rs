@@ -144,15 +144,13 @@ impl<'g> Cuts<'g> {
 
     /// Spans and gathers read memory by address.
     fn cut_addressed_nodes(&mut self) {
-        let mut seen = vec![false; self.sites.count];
         for node in 0..self.graph.nodes.len() {
             let operands = self.graph.operands(node);
             let addressed: Vec<_> = match (self.graph.nodes[node].op, self.spans(node)) {
                 _ if !self.live[node] => continue,
                 (Op::Gather, _) => vec![operands[1]],
-                (_, Some(spans)) if !std::mem::replace(&mut seen[self.sites.of(node)], true) => {
-                    spans.spans.iter().flatten().map(|&at| operands[2 * at + 1]).collect()
-                }
+                // The terms of a span are of one site, so the first stands for them all.
+                (_, Some(spans)) => spans.spans.iter().map(|span| operands[2 * span[0] + 1]).collect(),
                 _ => continue,
             };
             addressed.into_iter().filter_map(Operand::node).for_each(|node| self.cut(node));

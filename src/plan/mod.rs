@@ -27,6 +27,7 @@ mod slots;
 mod squares;
 mod sums;
 mod tables;
+mod tiles;
 mod writer;
 
 pub use cost::Cost;

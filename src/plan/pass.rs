@@ -11,6 +11,7 @@ use super::scan::{Scan, ScanTexts};
 use super::scatter::Scatter;
 use super::schedule::Loop;
 use super::tables::Tables;
+use super::tiles::Tiles;
 use crate::graph::{self, Graph, Op, Real, Routine};
 
 /// What all the passes of one plan share.
@@ -23,6 +24,8 @@ pub struct PassWriter<'a> {
     pub replicas: usize,
     /// No slot is added to twice, so none needs zeroing first.
     pub adds_once: bool,
+    /// Only a lone invocation has spans, and it needs no replicas, so these take their place.
+    pub tiles: Tiles,
 }
 
 /// A pass in WGSL.
@@ -125,7 +128,7 @@ impl PassWriter<'_> {
                     ScanTexts { row, addresses, values: &each_row[..values_end], whole: &each_row },
                 )
             }
-            None => self::each_row(rows, &each_row, is_serial, pass),
+            None => self.tiles.around(self::each_row(rows, &each_row, is_serial, pass)),
         };
         let statements = match is_serial {
             true => self.by_one_member(before + &each_row + &after),
@@ -177,7 +180,12 @@ impl PassWriter<'_> {
                 Effect::Store(place) => format!("set_work({}, {real})", self.address(rows, place)),
                 Effect::Add(place) => match (place.access, scattered(entry).and_then(|_| columns.next())) {
                     (_, Some(column)) => format!("add_work({}, {real})", self.tables.index_at(column, "row")),
-                    (Access::Span(length), _) => format!("data_add({}, {real})", self.span(rows, place, length)),
+                    (Access::Span(length), _) => match self.span(rows, place, length) {
+                        [weights, address] if Tiles::suit(rows, place) => {
+                            self.tiles.add(place, &weights, length, &address, &real)
+                        }
+                        [weights, address] => format!("data_add({weights}, 1u, {address}, {length}u, {real})"),
+                    },
                     _ if self.adds_once => format!("set_work({}, {real})", self.address(rows, place)),
                     _ => format!("add_work({}, {real})", self.address(rows, place)),
                 },
@@ -206,16 +214,22 @@ impl PassWriter<'_> {
 
     fn read(&mut self, rows: &Loop, place: Place) -> String {
         match place.access {
-            Access::Span(length) => format!("data_dot({})", self.span(rows, place, length)),
+            Access::Span(length) => match self.span(rows, place, length) {
+                [weights, address] if Tiles::suit(rows, place) => self.tiles.read(place, &weights, length, &address),
+                [weights, address] => format!("data_dot({weights}, 1u, {address}, {length}u)"),
+            },
             _ => format!("work({})", self.address(rows, place)),
         }
     }
 
-    /// The arguments that `data_dot` and `data_add` share.
-    fn span(&mut self, rows: &Loop, place: Place, length: u32) -> String {
+    /// Where a row's weights start in the data, and its slots in the work.
+    fn span(&mut self, rows: &Loop, place: Place, length: u32) -> [String; 2] {
         let cells = rows.template.cells.chunks(rows.template.width);
         let weights: Vec<_> = cells.flat_map(|row| &row[place.cell + 1..][..length as usize]).copied().collect();
-        format!("{}u + row * {length}u, 1u, {}, {length}u", self.tables.reals(&weights), self.address(rows, place))
+        // An address that is plainly the same through a run lets neighbouring rows share their loads and stores.
+        let position = if rows.shares(place.cell) && !rows.is_single() { "first" } else { "row" };
+        let address = self.tables.index_at(&slots(rows, place), position);
+        [format!("{}u + row * {length}u", self.tables.reals(&weights)), address]
     }
 
     fn address(&mut self, rows: &Loop, place: Place) -> String {

@@ -34,6 +34,12 @@ impl Loop {
         self.bounds.len() == self.template.rows() + 1
     }
 
+    /// Whether the rows of each run agree in this cell.
+    pub fn shares(&self, cell: usize) -> bool {
+        let entry = |row| self.template.row(row)[cell].to_bits();
+        self.runs().all(|run| run.clone().all(|row| entry(row) == entry(run.start)))
+    }
+
     pub fn runs(&self) -> impl Iterator<Item = Range<usize>> {
         self.bounds.windows(2).map(|pair| pair[0]..pair[1])
     }
@@ -193,7 +199,7 @@ fn sort_rows(template: &mut Template, levels: &[u32], slots: usize, team: usize)
         };
         order.iter().filter(is_new).take(most_runs + 1).count()
     };
-    let cells = template.steps().filter(|step| step.0 == Token::Slot).map(|step| step.1);
+    let cells = template.steps().filter(|step| matches!(step.0, Token::Slot | Token::Span(_))).map(|step| step.1);
     let cells = cells.chain((template.sink == Sink::Add).then_some(0)).filter(|_| most_runs > level_count);
     let best = cells.map(|cell| (runs(cell), cell)).filter(|&(runs, _)| level_count < runs && runs <= most_runs).min();
 

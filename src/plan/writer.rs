@@ -12,6 +12,7 @@ use super::rows::{Rows, Sink, Token};
 use super::schedule::{NARROWEST_SHARED_LEVEL, Run, Schedule};
 use super::slots::{Frame, Slots};
 use super::tables::Tables;
+use super::tiles::Tiles;
 use super::{Code, Cost, SUPPORT};
 use crate::graph::{Flow, Graph, Op};
 
@@ -164,9 +165,10 @@ impl Writer {
             return None;
         }
         let (tables, team, adds_once) = (&mut self.tables, self.team, self.straight_line);
-        let mut writer = PassWriter { graph, tables, team, first_replica, replicas: 0, adds_once };
+        let mut writer =
+            PassWriter { graph, tables, team, first_replica, replicas: 0, adds_once, tiles: Tiles::new(first_replica) };
         let text = writer.write(rows, &folded.columns[index], pass);
-        self.end = self.end.max(first_replica + writer.replicas);
+        self.end = self.end.max(first_replica + writer.replicas + writer.tiles.slots());
         if text.statements.is_empty() {
             return None;
         }

@@ -116,6 +116,35 @@ fn teams_share_linear_recurrences() {
     }
 }
 
+/// Each of `layers` columns of weights meets every row of data, in sizes that leave parts of tiles and of eights.
+fn assert_wide_products_match(device: &Device) {
+    for (rows, width, layers) in [(16, 48, 1), (131, 53, 1), (300, 61, 3), (40, 10, 4)] {
+        let graph = record(width * layers, |weights| {
+            let mut random = Pcg64::seed_from_u64(8);
+            let row = |_| {
+                let x: Vec<Real> = (0..width).map(|_| random.random_range(-0.3..0.3).into()).collect();
+                let means: Vec<_> = weights.chunks(width).map(|column| graph::dot(&x, column)).collect();
+                graph::sum(means.iter().map(|mean| mean.exp())).log1p() * means[random.random_range(0..layers)].sin()
+            };
+            vec![graph::sum((0..rows).map(row))]
+        });
+        let source = code_of(&graph, width * layers).source;
+        assert!(source.contains(if width >= 48 { "data_product(" } else { "data_dot(" }), "{source}");
+        assert_density_matches(&graph, width * layers, device, 1, 9);
+    }
+}
+
+#[test]
+fn wide_products_match_their_graphs() {
+    Device::cpu_targets().iter().for_each(assert_wide_products_match);
+}
+
+#[test]
+#[ignore = "needs a wgpu adapter"]
+fn wide_products_match_their_graphs_on_an_adapter() {
+    assert_wide_products_match(&Device::gpu().unwrap());
+}
+
 #[test]
 fn generated_results_match_their_graphs() {
     for seed in 1000..1200 {

@@ -15,6 +15,8 @@ use crate::run::numbers::moments;
 
 /// Up to this dimension the full solution costs next to nothing.
 const ALWAYS_FULL: usize = 32;
+/// How many times the budget the full solution may cost.
+const FULL_ALLOWANCE: f64 = 5.0;
 /// The most that one estimate may widen a scale beyond the draws' own spread.
 const MOST_WIDENING: f64 = 1e4;
 /// Keeps covariances invertible, relative to their mean eigenvalue.
@@ -23,6 +25,7 @@ const RIDGE: f64 = 1e-12;
 const SCALE_RANGE: (f64, f64) = (1e-18, 1e18);
 
 /// Draws in rows, and the gradients there. Without gradients the metric is the covariance of the draws.
+#[derive(Clone)]
 pub(super) struct Cloud {
     pub positions: Mat<f64>,
     pub gradients: Option<Mat<f64>>,
@@ -37,6 +40,15 @@ pub(super) struct Limits<'a> {
     pub step_cost: f64,
     /// Operations that the algebra may take.
     pub budget: f64,
+}
+
+impl Limits<'_> {
+    /// Whether to solve for every direction, given enough draws. That can shorten sampling many times over, so it may
+    /// exceed the budget.
+    pub fn allow_full(&self, dimension: usize, samples: usize) -> bool {
+        let cost = (dimension as f64).powi(2) * (2 * samples + 30 * dimension) as f64;
+        dimension <= ALWAYS_FULL || cost < FULL_ALLOWANCE * self.budget || *self.choice == MetricChoice::Dense
+    }
 }
 
 /// Fits a metric. Coordinates in which the cloud has no spread keep their `previous` scale.
@@ -69,6 +81,18 @@ pub(super) fn fit(mut cloud: Cloud, previous: &[f64], limits: &Limits) -> Metric
 }
 
 impl Cloud {
+    /// Adds the leading draws of an earlier cloud, until there are `wanted` in all.
+    pub fn top_up(&mut self, earlier: &Self, wanted: usize) {
+        let added = wanted.saturating_sub(self.positions.nrows()).min(earlier.positions.nrows());
+        if added == 0 || self.gradients.is_some() != earlier.gradients.is_some() {
+            return;
+        }
+        let stack = |own: &Mat<f64>, more: &Mat<f64>| faer::concat![[own], [more.subrows(0, added)]];
+        self.positions = stack(&self.positions, &earlier.positions);
+        self.gradients = self.gradients.as_ref().zip(earlier.gradients.as_ref()).map(|(own, more)| stack(own, more));
+        self.distinct += earlier.distinct * added / earlier.positions.nrows();
+    }
+
     /// Centres one coordinate and divides it by its best diagonal scale, which it returns.
     fn standardize(&mut self, index: usize, previous: f64) -> f64 {
         let positions = self.positions.col_as_slice_mut(index);
@@ -88,12 +112,11 @@ impl Cloud {
         let (count, dimension) = self.positions.shape();
         let (x, g) = (self.positions.as_ref(), self.gradients.as_ref().map(Mat::as_ref));
         let (size, samples) = (dimension as f64, count as f64);
-        let affordable = size * size * (2.0 * samples + 30.0 * size) < limits.budget;
-        let wanted = dimension <= ALWAYS_FULL || affordable || *limits.choice == MetricChoice::Dense;
+
         if dimension < 2 || self.distinct < 8 {
             return None;
         }
-        if wanted && 2 * self.distinct >= 3 * dimension {
+        if limits.allow_full(dimension, count) && 2 * self.distinct >= 3 * dimension {
             return solve(x, g);
         }
         // The widest directions show in the draws, and the narrowest in the gradients.

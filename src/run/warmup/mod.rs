@@ -183,7 +183,7 @@ pub(super) fn run(chains: &mut Chains, tuning: &mut Tuning, retune: Option<Retun
     tuning.caution += usize::from(retune == Some(Retune::Smaller));
     let given = geometry::given(&chains.settings.metric, chains.dimension())?;
     let schedule = if chains.dimension() == 0 { Adapt::None } else { schedule(chains.settings, chains.count()) };
-    let mut warmup = Warmup { chains, tuning, given };
+    let mut warmup = Warmup { chains, tuning, given, seen: None };
     let outcome = match schedule {
         _ if retune == Some(Retune::Nothing) => Ok(()),
         Adapt::None => warmup.unadapted(),
@@ -206,6 +206,8 @@ struct Warmup<'a, 'b> {
     tuning: &'a mut Tuning,
     /// The metric, if it is not to be adapted.
     given: Option<Metric>,
+    /// While tuning, the draws that the metric was last fitted to.
+    seen: Option<geometry::Cloud>,
 }
 
 impl Warmup<'_, '_> {

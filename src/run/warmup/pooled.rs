@@ -162,8 +162,14 @@ impl Warmup<'_, '_> {
                 let choice = if diagonal { &MetricChoice::Diag } else { &self.chains.settings.metric };
                 let step_cost = step_cost(self.chains.model);
                 let steps = window.mean_steps() * (window.block.iterations * window.chains.min(256)) as f64;
-                let budget = ALGEBRA_SHARE * steps * step_cost;
-                geometry::fit(cloud, &previous, &Limits { choice, step_cost, budget })
+                let limits = Limits { choice, step_cost, budget: ALGEBRA_SHARE * steps * step_cost };
+                // In many dimensions, one window of tuning has too few draws to show every direction.
+                let wanted = most.min(4 * dimension);
+                if self.tuning.window > 0 && limits.allow_full(dimension, wanted) {
+                    self.seen.as_ref().inspect(|seen| cloud.top_up(seen, wanted));
+                    self.seen = (cloud.positions.nrows() <= wanted).then(|| cloud.clone());
+                }
+                geometry::fit(cloud, &previous, &limits)
             }
         };
         self.chains.set_metric(&metric)?;
@@ -176,6 +182,7 @@ impl Warmup<'_, '_> {
         if let Some(metric) = &self.given {
             self.chains.set_metric(metric)?;
         }
+        (self.tuning.window, self.seen) = (0, None);
         let noise = (self.chains.dimension() as f64 / 2.0).sqrt();
         let (mut levels, mut waited) = (Vec::new(), 0);
         for count in 1..=MOST_GATHERING_WINDOWS {
@@ -210,7 +217,7 @@ impl Warmup<'_, '_> {
         }
         // A step size that is adapting chain by chain settles below the one that they can share.
         self.tuning.step_size *= 1.15;
-        (self.tuning.length, self.tuning.reach, self.tuning.window) = (QUARTER_TURN, 1.0, 0);
+        (self.tuning.length, self.tuning.reach) = (QUARTER_TURN, 1.0);
         Ok(())
     }
 

@@ -56,16 +56,13 @@ impl Interpreter<'_> {
 
     /// The log probability of being above the first bound and at most the second.
     fn log_mass(&mut self, truncation: &Truncation, bounds: &[Option<Value>; 2], parameters: &[Value]) -> Result<Real> {
-        let site = graph::context();
         let mut tail = |callee: Option<Callee>, side: usize| {
             let is_finite = |bound: &&Value| !bound.reals()[0].known().is_some_and(f64::is_infinite);
             let (Some(callee), Some(bound)) = (callee, bounds[side].as_ref().filter(is_finite)) else {
                 return Ok(None);
             };
-            graph::set_context(site.wrapping_add(side as u32 + 1));
-            let value = self.apply(callee, &[std::slice::from_ref(bound), parameters].concat(), None);
-            graph::set_context(site);
-            value?.real().map(Some)
+            let arguments = [std::slice::from_ref(bound), parameters].concat();
+            graph::as_part(side, || self.apply(callee, &arguments, None))?.real().map(Some)
         };
         if truncation.log_cdf.is_none() {
             return Ok(tail(truncation.log_ccdf, 0)?.unwrap_or(Real::ZERO));

@@ -184,10 +184,17 @@ pub fn solve_lower(lower: &Matrix, right: &Matrix) -> Matrix {
         let x = solution.column_mut(column);
         for i in 0..size {
             let row = &packed[row_start(i)..];
-            x[i] = divide(minus(x[i], graph::dot(&row[..i], &x[..i])), row[i]);
+            x[i] = in_row(right, i, || divide(minus(x[i], graph::dot(&row[..i], &x[..i])), row[i]));
         }
     }
     solution
+}
+
+/// Records work on one row of a matrix. If the columns are many and short, each row has sites of its own, so that the
+/// planner can keep a whole column in registers.
+pub fn in_row<T>(matrix: &Matrix, row: usize, record: impl FnOnce() -> T) -> T {
+    const SHORT: usize = 8;
+    if matrix.rows() <= SHORT && matrix.columns() > 2 * SHORT { graph::as_part(row, record) } else { record() }
 }
 
 /// The solution `X` of `upper X = right`. Only the upper triangle is read, and the sizes must fit.

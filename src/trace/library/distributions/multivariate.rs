@@ -8,7 +8,7 @@ use super::unbounded::gaussian;
 use super::{DEGREES, LOCATION, OUTCOME, draw};
 use crate::graph::{Real, sum};
 use crate::trace::library::domain::Domain::{Finite, Number, Positive};
-use crate::trace::library::linalg::{cross_product, multiply, named_cholesky, solve_lower};
+use crate::trace::library::linalg::{cross_product, in_row, multiply, named_cholesky, solve_lower};
 use crate::trace::library::reductions::dot_self;
 use crate::trace::library::special::HALF_LOG_TAU;
 use crate::trace::library::special::gamma::log_rising_factorial;
@@ -42,7 +42,8 @@ pub fn log_determinant(factor: &Matrix) -> Real {
 
 /// The standard normal kernel of all of a matrix's elements.
 pub fn gaussians(standardised: &Matrix) -> Real {
-    sum(standardised.values().iter().map(|&z| gaussian(z)))
+    let rows = (0..standardised.rows()).cycle();
+    sum(standardised.values().iter().zip(rows).map(|(&z, row)| in_row(standardised, row, || gaussian(z))))
 }
 
 /// An argument that is a vector, or an array of vectors of one length.
