@@ -74,10 +74,9 @@ fn the_quick_cases_are_right_with_4096_chains() {
 #[test]
 #[ignore = "needs a wgpu adapter"]
 fn every_case_is_right_or_refused_on_an_adapter() {
-    // Mesa 22, the driver that caps loops, takes minutes to compile the Gaussian process in f64.
-    let old = Device::gpu().unwrap().loop_cap().is_some();
+    
     let settings = Settings { device: DeviceChoice::Gpu, max_gradients: 20_000, ..settings() };
-    check_all(&settings, |case| !(old && case.contains("gp")));
+    check_all(&settings, |_| true);
 }
 
 /// Data for `count` observations near 3, with their mean and sample standard deviation.
