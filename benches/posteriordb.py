@@ -6,7 +6,7 @@
   ess        bulk ESS a core-second after warm-up, ours and the best peer's
   phases     where the time of a default run goes
 
-Needs `pip install stanli nutpie bridgestan arviz`.
+Needs `pip install stanli nutpie bridgestan arviz`. The variable PATIENCE gives the seconds that any one run may take.
 """
 
 import argparse
@@ -37,7 +37,7 @@ BINARY = os.environ.get("GPU_HMC", Path(__file__).parent.parent / "target/releas
 CORES = len(os.sched_getaffinity(0))
 # A peer that ends with less has not answered yet, and is charged for the rest.
 USABLE_ESS = 400
-PATIENCE = 60
+PATIENCE = float(os.environ.get("PATIENCE", "60"))
 
 Figures = dict[str, Any]
 
@@ -50,7 +50,7 @@ class Posterior:
 
     def ours(self, *arguments: object) -> Any:
         command = [BINARY, *arguments, "--model", self.program, "--data", self.data, "--device", "cpu", "--json"]
-        return json.loads(subprocess.run(list(map(str, command)), capture_output=True, timeout=4 * PATIENCE).stdout)
+        return json.loads(subprocess.run(list(map(str, command)), capture_output=True, timeout=PATIENCE + 180).stdout)
 
     def parameters(self) -> set[str]:
         """The variables that ESS is judged on: all but the generated quantities."""
@@ -139,15 +139,18 @@ def peer_runs(posterior: Posterior, time_warmup: bool) -> list[PeerRun]:
 
 
 def answer(posterior: Posterior) -> Figures:
-    best = min(peer_runs(posterior, False), key=PeerRun.time_to_answer)
-    target = round(max(best.ess, USABLE_ESS))
-    times = []
-    for seed in (1, 2, 3):
+    best = min(peer_runs(posterior, False), key=PeerRun.time_to_answer, default=None)
+    target = round(max(best.ess, USABLE_ESS)) if best else USABLE_ESS
+    runs: list[tuple[bool, float]] = []
+    while len(runs) < 3 and sum(seconds for _, seconds in runs) < PATIENCE / 2:
         start = time.perf_counter()
-        fit = posterior.ours("--target-ess", target, "--seed", seed, "--max-seconds", PATIENCE)
-        times.append(time.perf_counter() - start if fit["converged"] else math.inf)
-    ours, theirs = statistics.median(times), best.time_to_answer()
-    return {"peer": best.name, "ess": target, "peer_seconds": theirs, "seconds": ours, "ratio": theirs / ours}
+        fit = posterior.ours("--target-ess", target, "--seed", len(runs) + 1, "--max-seconds", PATIENCE)
+        runs.append((not fit["converged"], time.perf_counter() - start))
+    flagged, ours = sorted(runs)[len(runs) // 2]
+    figures: Figures = {"ess": target, "seconds": ours, "converged": not flagged}
+    if best:
+        figures |= {"peer": best.name, "peer_ess": round(best.ess), "peer_seconds": best.time_to_answer()}
+    return figures | ({"ratio": best.time_to_answer() / ours} if best and not flagged else {})
 
 
 def ess(posterior: Posterior) -> Figures:

@@ -22,22 +22,27 @@ SIZES = [
 ]
 
 
+def measure(command: list[object]) -> tuple[float, float, int]:
+    """Seconds in all, seconds compiling, and peak kilobytes."""
+    start = time.perf_counter()
+    process = subprocess.run(["/usr/bin/time", "--format=%M", *map(str, command)], capture_output=True)
+    seconds = time.perf_counter() - start
+    return seconds, json.loads(process.stdout)["seconds"]["compile"], int(process.stderr.split()[-1])
+
+
 def main() -> None:
     print("| Chains | Rows | Parameters | Seconds | Of which compiling | Peak MB |\n|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
-        program, data, result = (Path(scratch, name) for name in ("model.stan", "data.json", "result.json"))
+        program, data = Path(scratch, "model.stan"), Path(scratch, "data.json")
         program.write_text(PROGRAM)
         for chains, rows, groups in SIZES:
             x = [round(random.gauss(0, 1), 6) for _ in range(rows)]
             group, y = random.choices(range(1, groups + 1), k=rows), random.choices([0, 1], k=rows)
             data.write_text(json.dumps({"N": rows, "J": groups, "x": x, "group": group, "y": y}))
             command = [BINARY, "--model", program, "--data", data, "--chains", chains, "--json", *WORK.split()]
-            start = time.perf_counter()
-            with result.open("w") as output:
-                timed = ["/usr/bin/time", "--format=%M", *map(str, command)]
-                kilobytes = subprocess.run(timed, stdout=output, stderr=subprocess.PIPE).stderr.split()[-1]
-            seconds, compiling = time.perf_counter() - start, json.loads(result.read_text())["seconds"]["compile"]
-            print(f"| {chains} | {rows} | {groups + 1} | {seconds:.3f} | {compiling:.3f} | {int(kilobytes) >> 10} |")
+            # In a virtual machine, memory that no process has used lately is several times slower to touch.
+            seconds, compiling, kilobytes = min(measure(command) for _ in range(3))
+            print(f"| {chains} | {rows} | {groups + 1} | {seconds:.3f} | {compiling:.3f} | {kilobytes >> 10} |")
 
 
 if __name__ == "__main__":

@@ -154,6 +154,22 @@ fn an_index_out_of_range_harms_nothing_on_the_cpu() {
     }
 }
 
+/// Offsets this large fit in no instruction of Arm's.
+#[test]
+fn far_addresses_are_reached_on_the_cpu() {
+    let source = "fn run() {
+        set_work(1100000u + control(0u), data(4500001u) + data(4500000u + control(0u)));
+        set_work(1100010u + chain(), data(4500000u + chain()));
+        set_state(0u, work(1100002u) + work(1100010u + chain()));
+    }";
+    let data = [vec![0.0; 4_500_000], vec![1.0, 20.0, 300.0]].concat();
+    for (device, precision) in Device::cpu_targets().iter().flat_map(|device| PRECISIONS.map(|p| (device, p))) {
+        let kernel = Kernel::new(source, precision);
+        let kernel = Kernel { data: data.clone(), work_slots: 1_100_020, state_slots: 1, ..kernel };
+        assert_eq!(run(device, &kernel, 3, &[], &[]).0, [321.0, 340.0, 620.0]);
+    }
+}
+
 /// Members fill the work slots, and then each sums slots that others wrote.
 fn team_kernel(team: usize, slots: usize, precision: Precision) -> Kernel {
     let source = format!(

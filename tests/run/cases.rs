@@ -74,7 +74,6 @@ fn the_quick_cases_are_right_with_4096_chains() {
 #[test]
 #[ignore = "needs a wgpu adapter"]
 fn every_case_is_right_or_refused_on_an_adapter() {
-    
     let settings = Settings { device: DeviceChoice::Gpu, max_gradients: 20_000, ..settings() };
     check_all(&settings, |_| true);
 }

@@ -36,6 +36,17 @@ fn every_column_reaches_the_target_ess() {
     }
 }
 
+/// The run looks at the parameters first, but the square of an antithetic one mixes far worse than it does.
+#[test]
+fn derived_columns_reach_the_target_too() {
+    let program = "parameters { real x; } model { x ~ std_normal(); }
+        generated quantities { real square_x = x^2; real far = abs(x) > 1; real twice = 2 * x; }";
+    let settings = Settings { steps: Some(10), step_size: Some(0.27), target_ess: 3000.0, ..settings() };
+    let fit = sample(&compile(program, "{}"), &Settings { metric: run::MetricChoice::Unit, ..settings });
+    assert_right(&fit, &[("x", 0.0, 1.0), ("twice", 0.0, 2.0)]);
+    assert!(fit.summary.len() == 4 && fit.summary.iter().all(|row| row.ess_bulk >= 3000.0), "{:?}", fit.summary);
+}
+
 #[test]
 fn draws_depend_on_the_seed_and_not_on_the_threads() {
     let model = built_in("hierarchical");

@@ -2,16 +2,15 @@
 
 use super::interpreter::{Interpreter, LANES};
 use super::layout::Layout;
+use super::native::Native;
 use super::op::Lane;
-#[cfg(target_arch = "x86_64")]
-use super::x86::Native;
-use super::{linear, lower};
+use super::{arm, linear, lower, x86};
 use crate::exec::{ExecError, Kernel};
 
 /// A way to run bytecode. All give the same results, bit for bit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::exec) struct Target {
-    /// The bytes of an x86 vector register, or None for the interpreter.
+    /// The bytes of a vector register, which tell the three extensions apart; None for the interpreter.
     vector_bytes: Option<usize>,
 }
 
@@ -20,8 +19,10 @@ impl Target {
 
     /// Those that this processor has, best first.
     pub(in crate::exec) fn available() -> Vec<Self> {
-        let native =
-            [64, 32].into_iter().filter(|&bytes| has_vectors(bytes)).map(|bytes| Self { vector_bytes: Some(bytes) });
+        let native = [64, 32, 16]
+            .into_iter()
+            .filter(|&bytes| has_vectors(bytes))
+            .map(|bytes| Self { vector_bytes: Some(bytes) });
         native.chain([Self::PORTABLE]).collect()
     }
 
@@ -34,7 +35,8 @@ impl Target {
     pub(in crate::exec) fn name(self) -> &'static str {
         match self.vector_bytes {
             Some(64) => "AVX-512",
-            Some(_) => "AVX2",
+            Some(32) => "AVX2",
+            Some(_) => "NEON",
             None => "portable",
         }
     }
@@ -43,17 +45,16 @@ impl Target {
 #[cfg(target_arch = "x86_64")]
 fn has_vectors(bytes: usize) -> bool {
     let avx512 = is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512dq");
-    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && (bytes == 32 || avx512)
+    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && (bytes == 32 || (bytes == 64 && avx512))
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-fn has_vectors(_: usize) -> bool {
-    false
+fn has_vectors(bytes: usize) -> bool {
+    bytes == 16 && cfg!(all(target_arch = "aarch64", target_endian = "little"))
 }
 
 pub(super) enum Engine {
     Interpreter(Interpreter),
-    #[cfg(target_arch = "x86_64")]
     Native(Native),
 }
 
@@ -63,21 +64,21 @@ impl Engine {
         let mut layout = Layout::new(kernel, target.vector_bytes.map_or(LANES, |bytes| bytes / lane_bytes))?;
         let expanded = (target.vector_bytes != Some(64)).then_some(kernel.precision);
         let code = linear::linearize(&lower::lower(module, kernel, &mut layout)?, expanded);
-        #[cfg(target_arch = "x86_64")]
-        if target.vector_bytes.is_some() {
-            return match Native::new(&code, layout, lane_bytes) {
-                Some(native) => Ok((Self::Native(native), layout)),
-                None => Self::compile(module, kernel, Target::PORTABLE),
-            };
+        let translation = match target.vector_bytes {
+            None => return Ok((Self::Interpreter(Interpreter::new(&code, &layout)), layout)),
+            Some(16) => arm::translate(&code, lane_bytes),
+            Some(_) => Some(x86::translate(&code, layout.lanes, lane_bytes)),
+        };
+        match translation.and_then(|translation| Native::new(translation, layout)) {
+            Some(native) => Ok((Self::Native(native), layout)),
+            None => Self::compile(module, kernel, Target::PORTABLE),
         }
-        Ok((Self::Interpreter(Interpreter::new(&code, &layout)), layout))
     }
 
     /// The slots of memory that a thread needs.
     pub(super) fn slots(&self) -> usize {
         match self {
             Self::Interpreter(interpreter) => interpreter.slots(),
-            #[cfg(target_arch = "x86_64")]
             Self::Native(native) => native.slots(),
         }
     }
@@ -86,7 +87,6 @@ impl Engine {
     pub(super) fn run<L: Lane>(&self, shared: &[L], state: &mut [L], memory: &mut [L]) {
         match self {
             Self::Interpreter(interpreter) => interpreter.run(shared, state, memory),
-            #[cfg(target_arch = "x86_64")]
             Self::Native(native) => native.run(shared, state, memory),
         }
     }

@@ -121,7 +121,6 @@ impl Layout {
     }
 
     /// Whether every index that the layout and the header allow lies within `shared`.
-    #[cfg(target_arch = "x86_64")]
     pub(super) fn describes(&self, shared: &[impl Lane]) -> bool {
         let [tuning, control, last_control] = [0, 1, 2].map(|entry| shared[entry].int() as usize);
         (self.fixed() + self.tuning.max(tuning.max(SLACK) + 1)).max(control + last_control + 1) <= shared.len()

@@ -1,12 +1,13 @@
 //! The CPU executor: a compiler from WGSL to code over blocks of lanes, with one chain in each lane.
 //!
 //! naga parses the source. [`lower`] inlines it into single-assignment form ([`ssa`]), [`analysis`] finds what is the
-//! same in all lanes, and [`linear`] makes [`bytecode`] with explicit masks. On x86-64 the bytecode is translated to
-//! machine code; elsewhere the [`interpreter`] runs it. Every operation works lane by lane, so results depend on none
-//! of the target, the width of a block and the number of threads.
+//! same in all lanes, and [`linear`] makes [`bytecode`] with explicit masks. On x86-64 and AArch64 that is translated
+//! to machine code; elsewhere the [`interpreter`] runs it. Every operation works lane by lane, so results depend on
+//! none of the target, the width of a block and the number of threads.
 
 mod allocate;
 mod analysis;
+mod arm;
 mod builder;
 mod bytecode;
 mod engine;
@@ -15,10 +16,10 @@ mod interpreter;
 mod layout;
 mod linear;
 mod lower;
+mod native;
 mod op;
 mod ssa;
 mod threads;
-#[cfg(target_arch = "x86_64")]
 mod x86;
 
 use self::engine::Engine;

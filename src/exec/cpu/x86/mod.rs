@@ -16,13 +16,10 @@ mod masks;
 mod scalars;
 mod vectors;
 
-use memmap2::{Mmap, MmapMut};
-
 use self::encode::{Assembler, Place};
 use super::allocate::{Home, allocate};
 use super::bytecode::{Action, Bytecode, Class, Instruction, Operand, Register};
-use super::layout::Layout;
-use super::op::Lane;
+use super::native::Translation;
 use super::ssa::Space;
 
 const RAX: u8 = 0;
@@ -35,14 +32,6 @@ const RDI: u8 = 7;
 /// The slots through which vectors pass to code that takes one lane at a time.
 const STAGING: usize = 2;
 
-/// A kernel as machine code.
-pub(super) struct Native {
-    code: Mmap,
-    /// The slots below the work space.
-    frame: usize,
-    layout: Layout,
-}
-
 struct Emitter<'a> {
     assembler: Assembler,
     code: &'a Bytecode,
@@ -50,46 +39,21 @@ struct Emitter<'a> {
     lanes: usize,
 }
 
-impl Native {
-    /// None if the system will not let memory be executed. The processor must have the chosen extension.
-    pub(super) fn new(code: &Bytecode, layout: Layout, lane_bytes: usize) -> Option<Self> {
-        let evex = layout.lanes * lane_bytes == 64;
-        let allocation = allocate(code, |class| match class {
-            Class::Scalar => (0, 0xff08),
-            Class::Mask if evex => (1, 0x7e),
-            _ => (2, if evex { (1 << 29) - 1 } else { (1 << 13) - 1 }),
-        });
-        let assembler = Assembler::new(evex, lane_bytes, code.labels);
-        let mut emitter = Emitter { assembler, code, homes: &allocation.homes, lanes: layout.lanes };
-        // push rbx, rbp, r12 to r15; mov rbp, rdx
-        emitter.assembler.bytes(&[0x53, 0x55, 0x41, 0x54, 0x41, 0x55, 0x41, 0x56, 0x41, 0x57, 0x48, 0x89, 0xd5]);
-        code.instructions.iter().for_each(|instruction| emitter.instruction(instruction));
-        // pop them; vzeroupper; ret
-        emitter.assembler.bytes(&[0x41, 0x5f, 0x41, 0x5e, 0x41, 0x5d, 0x41, 0x5c, 0x5d, 0x5b, 0xc5, 0xf8, 0x77, 0xc3]);
-        let bytes = emitter.assembler.finish();
-        let mut memory = MmapMut::map_anon(bytes.len()).ok()?;
-        memory.copy_from_slice(&bytes);
-        Some(Self { code: memory.make_exec().ok()?, frame: STAGING + allocation.slots, layout })
-    }
-
-    /// The slots of memory that a thread needs.
-    pub(super) fn slots(&self) -> usize {
-        self.frame + self.layout.scratch()
-    }
-
-    #[expect(unsafe_code, reason = "it calls generated code")]
-    pub(super) fn run<L: Lane>(&self, shared: &[L], state: &mut [L], memory: &mut [L]) {
-        let lanes = self.layout.lanes;
-        assert!(self.layout.describes(shared), "the shared space does not match its header");
-        assert!(state.len() >= self.layout.persistent() * lanes && memory.len() >= self.slots() * lanes);
-        // SAFETY: the code is a System V function of three pointers that saves the registers it must, and uses only
-        // instructions that `Target::available` found. It touches its frame, and the three spaces at addresses that
-        // `Layout::address` proved or clamped to lie within the lengths checked above. It does not write `shared`.
-        unsafe {
-            let function: extern "sysv64" fn(*const L, *mut L, *mut L) = std::mem::transmute(self.code.as_ptr());
-            function(shared.as_ptr(), state.as_mut_ptr(), memory.as_mut_ptr().add(self.frame * lanes));
-        }
-    }
+pub(super) fn translate(code: &Bytecode, lanes: usize, lane_bytes: usize) -> Translation {
+    let evex = lanes * lane_bytes == 64;
+    let allocation = allocate(code, |class| match class {
+        Class::Scalar => (0, 0xff08),
+        Class::Mask if evex => (1, 0x7e),
+        _ => (2, if evex { (1 << 29) - 1 } else { (1 << 13) - 1 }),
+    });
+    let assembler = Assembler::new(evex, lane_bytes, code.labels);
+    let mut emitter = Emitter { assembler, code, homes: &allocation.homes, lanes };
+    // push rbx, rbp, r12 to r15; mov rbp, rdx
+    emitter.assembler.bytes(&[0x53, 0x55, 0x41, 0x54, 0x41, 0x55, 0x41, 0x56, 0x41, 0x57, 0x48, 0x89, 0xd5]);
+    code.instructions.iter().for_each(|instruction| emitter.instruction(instruction));
+    // pop them; vzeroupper; ret
+    emitter.assembler.bytes(&[0x41, 0x5f, 0x41, 0x5e, 0x41, 0x5d, 0x41, 0x5c, 0x5d, 0x5b, 0xc5, 0xf8, 0x77, 0xc3]);
+    Translation { bytes: emitter.assembler.finish(), frame: STAGING + allocation.slots }
 }
 
 impl Emitter<'_> {

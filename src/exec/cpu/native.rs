@@ -1,0 +1,61 @@
+//! Holds a kernel's machine code, and calls it.
+
+use memmap2::{Mmap, MmapMut};
+
+use super::layout::Layout;
+use super::op::Lane;
+
+/// Machine code takes the shared space, the state space and the work space.
+#[cfg(target_arch = "x86_64")]
+type Function<L> = extern "sysv64" fn(*const L, *mut L, *mut L);
+#[cfg(not(target_arch = "x86_64"))]
+type Function<L> = extern "C" fn(*const L, *mut L, *mut L);
+
+/// What a translator makes of bytecode.
+pub(super) struct Translation {
+    /// A [`Function`], which may lie at any page.
+    pub bytes: Vec<u8>,
+    /// The slots that it uses below the work space.
+    pub frame: usize,
+}
+
+pub(super) struct Native {
+    code: Mmap,
+    frame: usize,
+    layout: Layout,
+}
+
+impl Native {
+    /// None if the system will not let memory be executed. The translation must be for this processor.
+    pub(super) fn new(Translation { bytes, frame }: Translation, layout: Layout) -> Option<Self> {
+        let mut memory = MmapMut::map_anon(bytes.len()).ok()?;
+        memory.copy_from_slice(&bytes);
+        let code = memory.make_exec().ok()?;
+        #[cfg(target_arch = "aarch64")]
+        #[expect(unsafe_code, reason = "Arm fetches instructions through a cache that writes do not reach")]
+        // SAFETY: the range is one live mapping.
+        if !unsafe { clear_cache::clear_cache(code.as_ptr_range().start, code.as_ptr_range().end) } {
+            return None;
+        }
+        Some(Self { code, frame, layout })
+    }
+
+    /// The slots of memory that a thread needs.
+    pub(super) fn slots(&self) -> usize {
+        self.frame + self.layout.scratch()
+    }
+
+    #[expect(unsafe_code, reason = "it calls generated code")]
+    pub(super) fn run<L: Lane>(&self, shared: &[L], state: &mut [L], memory: &mut [L]) {
+        let lanes = self.layout.lanes;
+        assert!(self.layout.describes(shared), "the shared space does not match its header");
+        assert!(state.len() >= self.layout.persistent() * lanes && memory.len() >= self.slots() * lanes);
+        // SAFETY: the code is a `Function` that saves the registers it must, and uses only instructions that
+        // `Target::available` found. It touches its frame, and the three spaces at addresses that `Layout::address`
+        // proved or clamped to lie within the lengths checked above. It does not write `shared`.
+        unsafe {
+            let function: Function<L> = std::mem::transmute(self.code.as_ptr());
+            function(shared.as_ptr(), state.as_mut_ptr(), memory.as_mut_ptr().add(self.frame * lanes));
+        }
+    }
+}
