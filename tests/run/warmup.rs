@@ -149,3 +149,16 @@ fn a_program_without_continuous_parameters_runs() {
         sample(&compile("parameters { int<lower=0, upper=9> k; } model { k ~ binomial(9, 0.5); }", "{}"), &settings());
     assert_right(&fit, &[("k", 4.5, 1.5)]);
 }
+
+/// About 2% of the starts lead to the narrow mode, which holds half the mass and where the shared step size sticks.
+#[test]
+fn a_narrow_mode_survives_warming_up_again() {
+    for (width, seed) in [0.05_f64, 0.02, 0.005].into_iter().zip(1..) {
+        let centre = 1.9 + 19.0 * width;
+        let modes = format!("normal_lpdf(x | 0, 0.1), normal_lpdf(x | {centre}, {width})");
+        let model =
+            format!("parameters {{ real x, y; }} model {{ y ~ std_normal(); target += log_sum_exp({modes}); }}");
+        let fit = sample(&compile(&model, "{}"), &Settings { chains: Some(4096), seed: Some(seed), ..settings() });
+        assert!(crate::support::fatal(&fit, &["modes", "stuck"]).contains("`x`"));
+    }
+}

@@ -107,6 +107,7 @@ impl Warmup<'_, '_> {
             }
             let sound = self.restart_lost(&window, lagging, sound, &mut stuck)?;
             troubled = self.doubt_precision(&window, troubled)?;
+            let stuck_before: Vec<usize> = sound.iter().copied().filter(|&chain| stuck.strikes[chain] > 0).collect();
             let ordinary = stuck.loosen(&window, &sound);
             let mixing = window.mixing(&ordinary);
             let shape = self.fit_metric(&window, &ordinary, iterations)?;
@@ -122,9 +123,9 @@ impl Warmup<'_, '_> {
             // No tuning will carry chains between modes, and a short run is enough to show that they are apart.
             divided = if mixing.jump < 0.02 && !window.outposts(&ordinary, 2).is_empty() { divided + 1 } else { 0 };
             let done = divided >= 4 || round >= 14 || (round >= 2 && calm && (enough || round >= 10));
-            // A chain that is stuck just now would found a stuck superchain, but one that keeps sticking may hold a mode.
-            let confined =
-                sound.iter().filter(|&chain| stuck.is_confined(*chain) && ordinary.binary_search(chain).is_err());
+            // A chain that has only just stuck would found a stuck superchain. One that needed smaller steps before, whether
+            // or not they freed it, may be alone in a narrow mode.
+            let confined = stuck_before.iter().filter(|chain| ordinary.binary_search(chain).is_err());
             last = Some((window, ordinary.iter().chain(confined).copied().collect()));
             if done && self.chains.settings.warmup.is_none() {
                 break;
