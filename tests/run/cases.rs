@@ -3,7 +3,6 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use gpu_hmc::exec::Device;
 use gpu_hmc::model::{Model, Options};
 use gpu_hmc::run::{self, DeviceChoice, Settings};
 use gpu_hmc::{error::Error, fit::Fit};
