@@ -7,7 +7,7 @@
 mod studies;
 
 const SEEDS: u64 = 200;
-const SIMULATIONS: u64 = 1000;
+const SIMULATIONS: u64 = 8000;
 
 fn main() {
     println!("Exact mean within two MCSEs, over {SEEDS} seeds (95.4% ± 1.5% is ideal)");
