@@ -11,11 +11,9 @@ Needs `pip install stanli nutpie bridgestan arviz`. The variable PATIENCE gives 
 
 import argparse
 import json
-import math
 import multiprocessing
 import os
 import re
-import statistics
 import subprocess
 import tempfile
 import time
