@@ -22,7 +22,7 @@ SIZES = [
 ]
 
 
-def measure(command: list[object]) -> tuple[float, float, int]:
+def measure(*command: object) -> tuple[float, float, int]:
     """Seconds in all, seconds compiling, and peak kilobytes."""
     start = time.perf_counter()
     process = subprocess.run(["/usr/bin/time", "--format=%M", *map(str, command)], capture_output=True)
@@ -41,7 +41,7 @@ def main() -> None:
             data.write_text(json.dumps({"N": rows, "J": groups, "x": x, "group": group, "y": y}))
             command = [BINARY, "--model", program, "--data", data, "--chains", chains, "--json", *WORK.split()]
             # In a virtual machine, memory that no process has used lately is several times slower to touch.
-            seconds, compiling, kilobytes = min(measure(command) for _ in range(3))
+            seconds, compiling, kilobytes = min(measure(*command) for _ in range(3))
             print(f"| {chains} | {rows} | {groups + 1} | {seconds:.3f} | {compiling:.3f} | {kilobytes >> 10} |")
 
 
