@@ -156,7 +156,8 @@ impl<'a> Run<'a> {
             let block = block?;
             seconds.sampling += spent;
             state.count(&block, block.iterations == steps.len(), first_iteration);
-            pending = Some(block);
+            // Storing a block without draws would replace an earlier result with nothing.
+            pending = Some(block).filter(|block| block.draws().len() > 0);
         }
         if self.state.tally.draws == 0 { Err(Error::Interrupted) } else { Ok(()) }
     }

@@ -51,6 +51,29 @@ fn a_finished_run_is_extended_but_not_changed() {
 }
 
 #[test]
+fn a_run_cancelled_before_its_first_draw_replaces_nothing() {
+    /// Lets the run get into its first block, and then holds it up until a commit is due.
+    struct Late(usize);
+    impl run::Observer for Late {
+        fn cancelled(&mut self) -> bool {
+            self.0 += 1;
+            if self.0 == 50 {
+                std::thread::sleep(std::time::Duration::from_millis(1100));
+            }
+            self.0 >= 50
+        }
+    }
+    let (model, folder) = (compile(PROGRAM, "{}"), tempfile::tempdir().unwrap());
+    let path = folder.path().join("fit.zarr");
+    let earlier = sample(&model, &storing(&path, false, &settings()));
+    let output = Some(Target { force: true, ..Target::new(&path) });
+    let slow = Settings { warmup: Some(0), step_size: Some(0.1), thin: Some(1 << 20), output, ..settings() };
+    let outcome = run::sample(&model, &Settings { adapt: run::Adapt::None, ..slow }, &mut Late(0));
+    assert!(matches!(outcome, Err(Error::Interrupted)));
+    assert!(output::read(&[path], usize::MAX).unwrap().draws == earlier.draws);
+}
+
+#[test]
 fn stored_draws_are_never_thinned() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("fit.zarr");
