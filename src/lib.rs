@@ -15,6 +15,7 @@ pub mod output;
 pub mod plan;
 pub mod run;
 pub mod stan;
+mod threads;
 pub mod trace;
 
 pub use error::{Error, Result};

@@ -80,7 +80,6 @@ impl Block {
             chains,
             shape,
             record,
-
             rows: Vec::new(),
         }
     }

@@ -7,7 +7,7 @@ mod source;
 
 use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use rustc_hash::FxHashMap;
@@ -20,6 +20,7 @@ use crate::exec::{Device, DeviceKind, ExecError, Precision};
 use crate::kernel::{Config, Sampler, Target};
 use crate::plan::{self, Code, Density};
 use crate::stan::Program;
+use crate::threads::lock;
 use crate::trace::Instance;
 pub use crate::trace::Options;
 use batch::Batch;
@@ -156,6 +157,11 @@ impl Model {
         self.instance.columns()
     }
 
+    /// How many columns this block and the earlier ones have.
+    pub fn columns_up_to(&self, role: Role) -> usize {
+        outputs::end_of(&self.instance, role)
+    }
+
     /// Roughly how many multiplications a gradient is worth.
     pub fn cost(&self) -> usize {
         self.solo.cost.operations() as usize
@@ -238,7 +244,7 @@ impl Model {
     ///
     /// `keys` holds a seed for each point's generated quantities.
     pub fn outputs(&self, positions: &[f64], keys: &[u64], up_to: Role) -> Result<Vec<Vec<f64>>> {
-        let mut columns = vec![Vec::new(); outputs::end_of(&self.instance, up_to)];
+        let mut columns = vec![Vec::new(); self.columns_up_to(up_to)];
         self.append_outputs(positions, keys, &mut columns).map(|()| columns)
     }
 
@@ -246,11 +252,6 @@ impl Model {
     pub fn append_outputs(&self, positions: &[f64], keys: &[u64], columns: &mut [Vec<f64>]) -> Result<()> {
         self.outputs.append(&self.instance, positions, keys, columns)
     }
-}
-
-/// The locks guard caches, which a panic on another thread leaves usable.
-fn lock<T>(cache: &Mutex<T>) -> MutexGuard<'_, T> {
-    cache.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl From<plan::Refusal> for Error {

@@ -6,11 +6,11 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::batch::Batch;
-use super::lock;
 use crate::draws::Role;
 use crate::error::Result;
 use crate::graph::Graph;
 use crate::plan;
+use crate::threads::lock;
 use crate::trace::Instance;
 
 /// How many draws a thread interprets at a time.

@@ -52,7 +52,6 @@ pub fn choose(graph: &Graph, sites: &Sites, live: &[bool], with_spans: bool) -> 
         let length = operands.len() / 2;
         // A span forces its terms into slots, which is free only for those that many rows read.
         let term = |at: usize| operands.get(2 * at + 1)?.node().filter(|&term| uses[term] as usize >= MANY_SUMS);
-
         if tally.count == 0 && with_spans {
             let mut order: Vec<_> = (0..length).filter(|&at| term(at).is_some()).collect();
             order.sort_by_key(|&at| term(at));

@@ -7,11 +7,12 @@
 use rayon::prelude::*;
 
 use super::Settings;
-use super::numbers::SERIAL_VALUES;
+
 use crate::draws::{Draws, Role};
 use crate::error::Result;
 use crate::kernel::{Draw, Ending};
 use crate::model::Model;
+use crate::threads::SERIAL_VALUES;
 
 /// Numbers for each draw besides the columns.
 const STATISTICS: usize = 7;
@@ -130,7 +131,7 @@ pub(super) struct Kept {
 impl Kept {
     pub fn new(model: &Model, settings: &Settings, chains: usize) -> Self {
         let columns = model.columns().len();
-        let parameters = model.columns().partition_point(|column| column.role == Role::Parameter);
+        let parameters = model.columns_up_to(Role::Parameter);
         let wanted = (chains * settings.draws.unwrap_or(USUAL_DRAWS)).max((4.0 * settings.target_ess) as usize);
         let fits = wanted.saturating_mul(size_of::<f64>() * columns) <= settings.memory;
         if fits || columns <= 2 * (parameters + STATISTICS) {

@@ -1,8 +1,5 @@
 //! Small statistics of slices.
 
-/// Fewer values than this are not worth handing to another thread.
-pub(super) const SERIAL_VALUES: usize = 1 << 16;
-
 /// The arithmetic mean; NaN if there is nothing to average.
 pub(super) fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
     let (sum, count) = values.into_iter().fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));

@@ -83,7 +83,7 @@ impl<'a> Run<'a> {
         let (draws, columns) = (&kept.main.draws, chains.model.columns());
         let wanted = stopping::wanted_ess(chains, kept.main.room());
         let over = chains.watch.cancelled() || chains.watch.is_spent(Phase::Sampling);
-        let (parameters, all) = (columns.partition_point(|column| column.role == Role::Parameter), draws.columns.len());
+        let (parameters, all) = (chains.model.columns_up_to(Role::Parameter), draws.columns.len());
         let mut end = if over || all <= 2 * parameters { all } else { parameters };
         let mut summary = Vec::new();
         loop {
@@ -110,7 +110,6 @@ impl<'a> Run<'a> {
         self.keeper.storage.as_mut().map(Storage::discard).transpose()?;
         self.keeper.kept = Kept::new(self.chains.model, self.chains.settings, self.chains.count());
         self.state.tuning.iterations += std::mem::take(&mut self.state.tally).draws * self.thin();
-
         self.warm_up(Some(retune))
     }
 
@@ -189,7 +188,6 @@ impl<'a> Run<'a> {
         let (chains, config) = (&self.chains, self.chains.config());
         let Checkpoint { tuning, tally, saved, warmup_gradients, .. } = &self.state;
         let iterations = tally.draws * self.thin();
-
         Record {
             seeds: vec![config.seed],
             settings: serde_json::to_value(chains.settings).unwrap_or_default(),

@@ -21,6 +21,11 @@ pub(super) struct Allocation {
     pub slots: usize,
 }
 
+/// The machine register that holds an operand, if one does.
+pub(super) fn machine(homes: &[Home], operand: Operand) -> Option<u8> {
+    if let Home::Machine(number) = homes[operand.holder()? as usize] { Some(number) } else { None }
+}
+
 /// Instruction `i` reads at time `2 i` and writes at `2 i + 1`, so its output may take the place of an input.
 #[derive(Clone, Copy)]
 struct Life {
@@ -43,7 +48,7 @@ fn lives(code: &Bytecode) -> Vec<Life> {
     }
     let mut lives = vec![Life { first: usize::MAX, last: 0, weight: 0.0, partners: [None; 2] }; code.classes.len()];
     for (at, instruction) in code.instructions.iter().enumerate() {
-        let written = if let Operand::Register(register) = instruction.output { Some(register) } else { None };
+        let written = instruction.output.holder();
         for (operand, is_output) in
             instruction.inputs.iter().map(|input| (input, false)).chain([(&instruction.output, true)])
         {
@@ -73,8 +78,8 @@ fn lives(code: &Bytecode) -> Vec<Life> {
     lives
 }
 
-/// `machine` gives a class's register file (any number below 3) and the set of its registers that may be used.
-pub(super) fn allocate(code: &Bytecode, machine: impl Fn(Class) -> (usize, u32)) -> Allocation {
+/// `files` gives a class's register file (any number below 3) and the set of its registers that may be used.
+pub(super) fn allocate(code: &Bytecode, files: impl Fn(Class) -> (usize, u32)) -> Allocation {
     let lives = lives(code);
     let mut order: Vec<usize> = (0..lives.len()).filter(|&register| lives[register].first != usize::MAX).collect();
     order.sort_by_cached_key(|&register| {
@@ -85,7 +90,7 @@ pub(super) fn allocate(code: &Bytecode, machine: impl Fn(Class) -> (usize, u32))
     let mut homes = vec![Home::Slot(0); lives.len()];
     let mut busy = [(); 3].map(|()| vec![0u32; 2 * code.instructions.len()]);
     order.retain(|&register| {
-        let (life, (file, usable)) = (lives[register], machine(code.classes[register]));
+        let (life, (file, usable)) = (lives[register], files(code.classes[register]));
         let busy = &mut busy[file][life.first..=life.last];
         let free = if usable == 0 { 0 } else { usable & !busy.iter().fold(0, |all, busy| all | busy) };
         if free == 0 {

@@ -42,6 +42,11 @@ impl Operand {
         }
     }
 
+    /// The register that holds it, as opposed to one that locates it.
+    pub(super) fn holder(self) -> Option<Register> {
+        if let Operand::Register(register) = self { Some(register) } else { None }
+    }
+
     pub(super) fn register(mut self) -> Option<Register> {
         self.register_mut().copied()
     }
@@ -98,5 +103,10 @@ pub(super) struct Bytecode {
 impl Bytecode {
     pub(super) fn class(&self, register: Register) -> Class {
         self.classes[register as usize]
+    }
+
+    /// What an instruction writes. Memory holds vectors.
+    pub(super) fn output_class(&self, output: Operand) -> Class {
+        output.holder().map_or(Class::Vector, |register| self.class(register))
     }
 }

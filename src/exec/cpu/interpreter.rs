@@ -129,7 +129,7 @@ impl Interpreter {
         let mut labels = vec![0; code.labels as usize];
         for instruction in &code.instructions {
             let (output, inputs) = (instruction.output, instruction.inputs);
-            let class = if let Operand::Register(register) = output { code.class(register) } else { Class::Vector };
+            let class = code.output_class(output);
             let scalar = class == Class::Scalar;
             let place = if let Operand::Register(_) = output { decoder.operand(output, scalar, 0) } else { 0 };
             let (kind, output, inputs) = match instruction.action {

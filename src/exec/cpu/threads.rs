@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use super::engine::Engine;
 use super::op::Lane;
 use crate::exec::ExecError;
+use crate::threads::lock;
 
 /// How long the caller polls for a helper's last block before it sleeps, which costs about as much.
 const POLLING: Duration = Duration::from_micros(200);
@@ -53,10 +54,6 @@ pub(super) struct Workers<L> {
     scratch: Vec<Mutex<Aligned<L>>>,
     /// The blocks of this dispatch that nobody has begun.
     waiting: Mutex<Range<usize>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl<L: Lane> Workers<L> {

@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::translate;
 use crate::exec::ExecError;
+use crate::threads::lock;
 
 /// How many compiled shaders are kept.
 const CACHED_PIPELINES: usize = 16;
@@ -82,15 +83,14 @@ impl Context {
 
     /// The compiled shader. A run that goes back to a sampler, or a second run of a model, finds it ready.
     pub(super) fn pipeline(&self, source: &str) -> Result<wgpu::ComputePipeline, ExecError> {
-        let cache = || self.pipelines.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, pipeline)) = cache().iter().find(|(held, _)| held == source) {
+        if let Some((_, pipeline)) = lock(&self.pipelines).iter().find(|(held, _)| held == source) {
             return Ok(pipeline.clone());
         }
         let module = translate::module(source)?;
         // wgpu would say only that the module is invalid, so on failure naga is asked why.
         let explain = |error| translate::validate(source).err().unwrap_or(error);
         let pipeline = self.guarded(|| Ok(self.compile(module))).map_err(explain)?;
-        let mut cache = cache();
+        let mut cache = lock(&self.pipelines);
         if cache.len() == CACHED_PIPELINES {
             cache.remove(0);
         }

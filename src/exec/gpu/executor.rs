@@ -10,8 +10,8 @@ use wgpu::BufferUsages as Usage;
 
 use super::context::Context;
 use super::shader::{CANARY_PASSES, Capabilities, Shader, UNIFORM_BYTES};
-
 use crate::exec::{ExecError, Executor, Fault, Fetch, Kernel, Precision, Shape};
+use crate::threads::SERIAL_VALUES;
 
 /// One of a batch's two persistent buffers. Row 0 of the words is the proof of completion.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,9 +27,6 @@ const PROOF: Piece = (Plane::Words, 0..1);
 
 /// The one binding that is only part of its buffer.
 const TUNING_HEAD_BINDING: u32 = 2;
-
-/// Fewer values than this are not worth handing to another thread.
-const SERIAL_VALUES: usize = 1 << 16;
 
 struct Batch {
     chains: Range<usize>,

@@ -9,7 +9,7 @@ mod prune;
 mod shader;
 mod translate;
 
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use self::context::Context;
 use self::executor::GpuExecutor;
@@ -17,6 +17,7 @@ use self::shader::Capabilities;
 pub(super) use self::shader::UNIFORM_BYTES;
 pub use self::translate::check_translations;
 use super::{DeviceKind, ExecError, Executor, Fault, Kernel};
+use crate::threads::lock;
 
 /// Mesa's software adapter allowed a dispatch this many loop passes. Version 22 has the cap and 25 does not.
 const MESA_LOOP_CAP: usize = 65_535;
@@ -112,7 +113,7 @@ impl Adapter {
 
     /// The shared device, or a new one if that was lost.
     fn open(&self) -> Result<Context, ExecError> {
-        let mut shared = self.context.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut shared = lock(&self.context);
         match &*shared {
             Some(context) if !context.is_lost() || self.fault.is_some() => Ok(context.clone()),
             _ => Ok(shared.insert(Context::open(&self.adapter)?).clone()),

@@ -9,10 +9,11 @@ mod edges;
 
 use rayon::prelude::*;
 
-use super::numbers::{SERIAL_VALUES, greatest, mean};
+use super::numbers::{greatest, mean};
 use crate::diagnostics::{Summary, e_bfmi};
 use crate::draws::{Column, Draws, Role, Statistic};
 use crate::fit::{Fit, Problem, Record};
+use crate::threads::SERIAL_VALUES;
 
 /// The least ESS at which R-hat, and ESS itself, can be believed (Vehtari and others, 2021).
 pub(super) const LEAST_ESS: f64 = 400.0;

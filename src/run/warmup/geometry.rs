@@ -112,7 +112,6 @@ impl Cloud {
         let (count, dimension) = self.positions.shape();
         let (x, g) = (self.positions.as_ref(), self.gradients.as_ref().map(Mat::as_ref));
         let (size, samples) = (dimension as f64, count as f64);
-
         if dimension < 2 || self.distinct < 8 {
             return None;
         }

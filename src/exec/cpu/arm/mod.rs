@@ -18,7 +18,7 @@ mod scalars;
 mod vectors;
 
 use self::encode::{Assembler, Width};
-use super::allocate::{Home, allocate};
+use super::allocate::{Home, allocate, machine};
 use super::bytecode::{Action, Bytecode, Class, Instruction, Operand, Register};
 use super::native::Translation;
 use super::ssa::Space;
@@ -75,8 +75,7 @@ impl Emitter<'_> {
     }
 
     fn instruction(&mut self, &Instruction { action, output, inputs }: &Instruction) {
-        let written = if let Operand::Register(register) = output { Some(register) } else { None };
-        let class = written.map_or(Class::Vector, |register| self.code.class(register));
+        let class = self.code.output_class(output);
         match action {
             Action::Compute(op) if class == Class::Scalar => self.scalar(op, output, inputs),
             Action::Compute(op) => self.compute(op, output, inputs),
@@ -96,14 +95,12 @@ impl Emitter<'_> {
             }
         }
         for anchor in &mut self.anchors {
-            anchor.take_if(|&mut (_, index, _)| index.is_some() && index == written);
+            anchor.take_if(|&mut (_, index, _)| index.is_some() && index == output.holder());
         }
     }
 
-    /// The machine register that holds an operand, if one does.
     fn machine(&self, operand: Operand) -> Option<u8> {
-        let Operand::Register(register) = operand else { return None };
-        if let Home::Machine(number) = self.homes[register as usize] { Some(number) } else { None }
+        machine(self.homes, operand)
     }
 
     /// Where an operand that has no machine register lies, as a register and an offset within a page.

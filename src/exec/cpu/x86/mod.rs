@@ -17,7 +17,7 @@ mod scalars;
 mod vectors;
 
 use self::encode::{Assembler, Place};
-use super::allocate::{Home, allocate};
+use super::allocate::{Home, allocate, machine};
 use super::bytecode::{Action, Bytecode, Class, Instruction, Operand, Register};
 use super::native::Translation;
 use super::ssa::Space;
@@ -58,7 +58,7 @@ pub(super) fn translate(code: &Bytecode, lanes: usize, lane_bytes: usize) -> Tra
 
 impl Emitter<'_> {
     fn instruction(&mut self, &Instruction { action, output, inputs }: &Instruction) {
-        let class = if let Operand::Register(register) = output { self.code.class(register) } else { Class::Vector };
+        let class = self.code.output_class(output);
         match action {
             Action::Compute(op) if class == Class::Scalar => self.scalar(op, output, inputs),
             Action::Compute(op) if class == Class::Mask && self.assembler.evex => self.mask(op, output, inputs),
@@ -77,10 +77,8 @@ impl Emitter<'_> {
         }
     }
 
-    /// The machine register that holds an operand, if one does.
     fn machine(&self, operand: Operand) -> Option<u8> {
-        let Operand::Register(register) = operand else { return None };
-        if let Home::Machine(number) = self.homes[register as usize] { Some(number) } else { None }
+        machine(self.homes, operand)
     }
 
     /// The slot that is `depth` slots below the first one under the work space.
