@@ -15,9 +15,9 @@ use rustc_hash::FxHashMap;
 use crate::builtin;
 use crate::data::Data;
 use crate::draws::{Column, Role};
+use crate::ensemble::{Config, Sampler, Target};
 use crate::error::{Error, Result};
 use crate::exec::{Device, DeviceKind, ExecError, Precision};
-use crate::kernel::{Config, Sampler, Target};
 use crate::plan::{self, Code, Density};
 use crate::stan::Program;
 use crate::threads::lock;
@@ -201,7 +201,7 @@ impl Model {
     pub fn target(&self, config: &Config, team: usize) -> Result<Target> {
         let (dimension, discrete) = (self.dimension(), self.discrete());
         // Past its limit the sampler refuses the model, so the derivatives would be wasted.
-        let curvature = config.sampler == Sampler::Rmhmc && dimension <= crate::kernel::RMHMC_MAX_DIMENSION;
+        let curvature = config.sampler == Sampler::Rmhmc && dimension <= crate::ensemble::RMHMC_MAX_DIMENSION;
         let kernel = batch::kernel(&*self.code(team, curvature)?, config.precision);
         let walls = self.instance.coordinates()[..dimension].iter().map(|at| (at.lower, at.upper)).collect();
         Ok(Target { kernel, dimension, discrete, cost: self.cost(), walls })

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::watch::Watch;
 use super::{BoundsChoice, DeviceChoice, Settings};
+use crate::ensemble::{Advance, Block, Bounds, Config, Ensemble, KernelError, Metric, Points, Program, Sampler};
 use crate::error::{Error, Result};
 use crate::exec::{Device, DeviceKind, Precision};
-use crate::kernel::{Advance, Block, Bounds, Config, Ensemble, KernelError, Metric, Points, Program, Sampler};
 use crate::model::Model;
 
 /// All that the next transition depends on, besides the kernel and the seed.

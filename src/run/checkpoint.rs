@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::chains::Saved;
 use super::stopping::Attempts;
 use super::warmup::Tuning;
+use crate::ensemble::{Block, Draw, Ending, Sampler};
 use crate::exec::Precision;
-use crate::kernel::{Block, Draw, Ending, Sampler};
 
 /// It is stored with the draws, so its fields are part of the format.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -5,8 +5,8 @@ use rand_pcg::Pcg64;
 
 use super::chains::Chains;
 use super::{Init, precision};
+use crate::ensemble::Points;
 use crate::error::{Error, Result};
-use crate::kernel::Points;
 
 /// Tries for each chain, as in Stan.
 const ATTEMPTS: usize = 100;

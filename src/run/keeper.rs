@@ -8,9 +8,9 @@ use super::checkpoint::Checkpoint;
 use super::kept::{Kept, Raw};
 use super::storage::Storage;
 use crate::draws::Draws;
+use crate::ensemble::Block;
 use crate::error::Result;
 use crate::fit::{Record, Seconds};
-use crate::kernel::Block;
 use crate::model::Model;
 
 pub(super) struct Keeper {

@@ -9,8 +9,8 @@ use rayon::prelude::*;
 use super::Settings;
 
 use crate::draws::{Draws, Role};
+use crate::ensemble::{Draw, Ending};
 use crate::error::Result;
-use crate::kernel::{Draw, Ending};
 use crate::model::Model;
 use crate::threads::SERIAL_VALUES;
 

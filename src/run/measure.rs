@@ -6,9 +6,9 @@ use super::sampling::{Run, device_used, sampler_name};
 use super::{Phase, Settings, placement, prepare};
 use crate::diagnostics::summarize;
 
+use crate::ensemble::{Advance, Block};
 use crate::error::{Error, Result};
 use crate::fit::DeviceUsed;
-use crate::kernel::{Advance, Block};
 use crate::model::Model;
 
 /// The bytes of draws, and the most and fewest draws of each chain, from which the ESS of a draw is estimated.

@@ -6,10 +6,10 @@
 use super::chains::Chains;
 use super::numbers::{greatest, mean, moments, quantile};
 use super::warmup::whiten_gradient;
+use crate::ensemble::{Metric, Sampler};
 use crate::error::Result;
 use crate::exec::{Device, Precision};
 use crate::fit::Problem;
-use crate::kernel::{Metric, Sampler};
 use crate::model::Evaluation;
 
 /// How many chains are compared.

@@ -14,10 +14,10 @@ use super::warmup::{self, Retune, Tuning};
 use super::{Phase, init, precision};
 use crate::diagnostics::{Summary, summarize};
 use crate::draws::Role;
+use crate::ensemble::{Advance, Block, Sampler};
 use crate::error::{Error, Result};
 use crate::exec::DeviceKind;
 use crate::fit::{DeviceUsed, Fit, Gradients, Record, Seconds, Source};
-use crate::kernel::{Advance, Block, Sampler};
 
 /// The bytes of draws and the operations that one block aims at. Neither affects the draws.
 const BLOCK_BYTES: usize = 16 << 20;

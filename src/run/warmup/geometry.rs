@@ -8,8 +8,8 @@
 use faer::linalg::solvers::DenseSolveCore;
 use faer::{Mat, MatRef, Side};
 
+use crate::ensemble::Metric;
 use crate::error::{Error, Result};
-use crate::kernel::Metric;
 use crate::run::MetricChoice;
 use crate::run::numbers::moments;
 

@@ -16,9 +16,9 @@ use super::chains::Chains;
 use super::numbers::{mean, quantile};
 use super::placement::FEWEST_POOLED;
 use super::{Adapt, Phase, SamplerChoice, Settings, precision};
+use crate::ensemble::{Advance, Integrator, Metric, Record, Sampler, StepRule};
 use crate::error::{Error, Result};
 use crate::fit;
-use crate::kernel::{Advance, Integrator, Metric, Record, Sampler, StepRule};
 use window::Window;
 
 /// The target acceptance probabilities of the gradient samplers, each tried when the one before leaves divergences.

@@ -4,8 +4,8 @@
 //! departure: it is pooled over the chains.
 
 use super::{FIXED_WARMUP, Retune, Warmup};
+use crate::ensemble::{Advance, Metric, Moments, Record, StepRule};
 use crate::error::Result;
-use crate::kernel::{Advance, Metric, Moments, Record, StepRule};
 use crate::run::{MetricChoice, precision};
 
 /// With fewer iterations than this, Stan estimates no metric.

@@ -3,7 +3,7 @@
 use faer::Mat;
 
 use super::geometry::Cloud;
-use crate::kernel::{Block, Draw, Ending, Moments};
+use crate::ensemble::{Block, Draw, Ending, Moments};
 use crate::run::numbers::{mean, moments, quantile, sum_pairs};
 
 /// The most chains that go into the estimate of mixing.

@@ -1,8 +1,8 @@
 //! Chains that start from exact draws still follow the target after several transitions.
 
 use crate::support::*;
+use gpu_hmc::ensemble::{Advance, Bounds, Config, Ensemble, Integrator, Metric, Program, Sampler};
 use gpu_hmc::exec::Device;
-use gpu_hmc::kernel::{Advance, Bounds, Config, Ensemble, Integrator, Metric, Program, Sampler};
 
 const CHAINS: usize = 100_000;
 

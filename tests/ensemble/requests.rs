@@ -1,8 +1,8 @@
 //! Cancelled and invalid requests.
 
 use crate::support::*;
+use gpu_hmc::ensemble::{Advance, Bounds, Config, Ensemble, KernelError, Metric, Sampler};
 use gpu_hmc::exec::Device;
-use gpu_hmc::kernel::{Advance, Bounds, Config, Ensemble, KernelError, Metric, Sampler};
 use std::cell::Cell;
 
 #[test]

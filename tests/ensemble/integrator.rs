@@ -1,8 +1,8 @@
 //! The integrators reverse, are of second order, and never let a NaN through.
 
 use crate::support::*;
+use gpu_hmc::ensemble::{Advance, Config, Ending, Integrator, Metric, Record, Sampler};
 use gpu_hmc::exec::{Device, DeviceKind, Precision};
-use gpu_hmc::kernel::{Advance, Config, Ending, Integrator, Metric, Record, Sampler};
 
 const CHAINS: usize = 64;
 const PROPOSALS: Record = Record { proposals: true, ..Record::POSITIONS };

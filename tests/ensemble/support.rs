@@ -1,7 +1,7 @@
 //! Targets with exact draws, and the statistics that the tests share.
 
+use gpu_hmc::ensemble::{Advance, Block, Bounds, Config, Ensemble, KernelError, Metric, Program, Sampler};
 use gpu_hmc::exec::{Device, Precision};
-use gpu_hmc::kernel::{Advance, Block, Bounds, Config, Ensemble, KernelError, Metric, Program, Sampler};
 use gpu_hmc::model::{Model, Options};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;

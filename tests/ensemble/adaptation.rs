@@ -1,8 +1,8 @@
 //! What chains adapt and accumulate on the device, against the same rules applied to their recorded draws.
 
 use crate::support::*;
+use gpu_hmc::ensemble::{Advance, Block, Draw, Ending, Metric, Record, Sampler, StepRule};
 use gpu_hmc::exec::Device;
-use gpu_hmc::kernel::{Advance, Block, Draw, Ending, Metric, Record, Sampler, StepRule};
 
 const CHAINS: usize = 20;
 

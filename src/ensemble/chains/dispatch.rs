@@ -4,10 +4,10 @@
 //! dispatches of a bounded number of *ticks*, each one evaluation of the model.
 
 use super::Ensemble;
+use crate::ensemble::layout::{ACCEPTANCE_TOTAL, Control, PROGRESS, Part, Row, Rule, SOLVE_TICKS, Tuning};
+use crate::ensemble::slices::{alignment_mask, tick_cost};
+use crate::ensemble::{Advance, Block, Integrator, KernelError, Metric, Moments, Sampler, StepRule, ensure};
 use crate::exec::{ExecError, Fetch};
-use crate::kernel::layout::{ACCEPTANCE_TOTAL, Control, PROGRESS, Part, Row, Rule, SOLVE_TICKS, Tuning};
-use crate::kernel::slices::{alignment_mask, tick_cost};
-use crate::kernel::{Advance, Block, Integrator, KernelError, Metric, Moments, Sampler, StepRule, ensure};
 use std::ops::{Index, IndexMut, Range};
 use std::time::Instant;
 

@@ -9,7 +9,7 @@
 
 mod advance;
 mod block;
-mod ensemble;
+mod chains;
 mod layout;
 mod metric;
 mod program;
@@ -17,7 +17,7 @@ mod slices;
 
 pub use advance::{Advance, Integrator, Record, StepRule};
 pub use block::{Block, Draw, Ending, Moments, Totals};
-pub use ensemble::{Ensemble, Points};
+pub use chains::{Ensemble, Points};
 pub use metric::Metric;
 pub use program::{Program, Target};
 
