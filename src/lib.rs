@@ -13,10 +13,12 @@ pub mod graph;
 pub mod model;
 pub mod output;
 pub mod plan;
+mod record;
 pub mod run;
 pub mod stan;
 mod threads;
 pub mod trace;
+mod verdict;
 
 pub use error::{Error, Result};
 pub use fit::Fit;

@@ -16,10 +16,12 @@ mod ess;
 mod ranks;
 mod rhat;
 mod series;
+mod slices;
 mod summary;
 
 pub use ranks::normal_quantile;
 pub use rhat::nested_rhat;
+pub(crate) use slices::{greatest, mean, moments, quantile, sum_pairs};
 pub use summary::{HISTOGRAM_BINS, MANY_CHAINS, Summary, summarize};
 
 /// The energy Bayesian fraction of missing information, pooled over chains: the mean squared change in energy

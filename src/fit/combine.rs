@@ -34,9 +34,7 @@ impl Fit {
                 }
             }
         }
-        let mut fit = Fit::new(first.source.clone(), pooled_record(fits, length), draws);
-        fit.problems = crate::run::judge(&fit);
-        Ok(fit)
+        Ok(Fit::new(first.source.clone(), pooled_record(fits, length), draws).judged())
     }
 }
 

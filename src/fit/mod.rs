@@ -2,12 +2,11 @@
 
 mod bytes;
 mod combine;
-mod record;
-
-pub use record::{DeviceUsed, Gradients, Problem, Record, Seconds, Source, Window};
 
 use crate::diagnostics::{self, Summary};
 use crate::draws::{Draws, Statistic, Variable};
+pub use crate::record::{DeviceUsed, Gradients, Limit, Problem, Record, Seconds, Source, Window};
+use crate::verdict;
 
 /// Draws from a posterior, with all that is needed to judge them.
 #[derive(Clone, Debug)]
@@ -34,11 +33,17 @@ pub struct Array {
 }
 
 impl Fit {
-    /// Summarises draws. The fit has no problems until a verdict gives it some.
+    /// Summarises draws. The fit has no problems until it is [judged](Fit::judged).
     pub fn new(source: Source, mut record: Record, draws: Draws) -> Fit {
         record.chains = record.chains.max(draws.chains);
         let summary = diagnostics::summarize(&draws.columns, draws.chains, &record.superchains);
         Fit { source, record, draws, summary, problems: Vec::new() }
+    }
+
+    /// The same fit, with the problems that its draws show.
+    pub fn judged(self) -> Fit {
+        let findings = verdict::examine(&self.source.columns, &self.draws, &self.summary, &self.record).findings;
+        Fit { problems: verdict::word(findings, &self.source, &self.record), ..self }
     }
 
     /// Whether the draws can be trusted: no problem is fatal.
@@ -49,7 +54,7 @@ impl Fit {
     /// E-BFMI, pooled over chains. It needs consecutive transitions with momenta, so it is NaN for thinned draws and
     /// for random-walk Metropolis.
     pub fn e_bfmi(&self) -> f64 {
-        let defined = self.draws.len() >= self.record.iterations && self.record.sampler != "rwmh";
+        let defined = self.draws.len() >= self.record.iterations && self.record.has_momentum();
         if defined { diagnostics::e_bfmi(self.draws.statistic(Statistic::Energy), self.draws.chains) } else { f64::NAN }
     }
 

@@ -5,7 +5,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::Model;
 use crate::data::Value;
 use crate::draws::Observed;
-use crate::fit::Source;
+use crate::record::Source;
 use crate::stan::ast::StatementKind;
 
 impl Model {

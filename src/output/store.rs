@@ -256,9 +256,11 @@ pub fn stored_record(path: &Path) -> Result<Record> {
     Ok(describe(&*files, path)?.1.record)
 }
 
-fn judged(mut fit: Fit, problems: Option<Vec<Problem>>) -> Fit {
-    fit.problems = problems.unwrap_or_else(|| crate::run::judge(&fit));
-    fit
+fn judged(fit: Fit, problems: Option<Vec<Problem>>) -> Fit {
+    match problems {
+        Some(problems) => Fit { problems, ..fit },
+        None => fit.judged(),
+    }
 }
 
 /// The result of ours that `paths` name; `None` for CSV files that are not exactly one run of ours.

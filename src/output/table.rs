@@ -6,14 +6,13 @@ use super::number::{counted, duration, fixed, grouped, on_scale};
 use crate::diagnostics::Summary;
 use crate::draws::Variable;
 use crate::fit::Fit;
+use crate::verdict::RHAT_LIMIT;
 
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 /// A brief table lists every column if there are no more than this.
 const SHORT_TABLE: usize = 40;
 /// Otherwise it shortens each variable with more elements than this.
 const SHORT_VARIABLE: usize = 12;
-/// An R-hat past this draws the eye.
-pub(super) const HIGH_RHAT: f64 = 1.01;
 
 /// Which rows a table shows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,7 +42,7 @@ pub fn table(fit: &Fit, rows: Rows) -> String {
 
 /// Explains a split R-hat that would alarm someone used to four long chains.
 pub(super) fn aside(fit: &Fit) -> Option<&'static str> {
-    let excused = fit.summary.iter().any(|summary| summary.rhat > HIGH_RHAT && summary.rhat_nested <= HIGH_RHAT);
+    let excused = fit.summary.iter().any(|summary| summary.rhat > RHAT_LIMIT && summary.rhat_nested <= RHAT_LIMIT);
     (excused && fit.converged())
         .then_some("Short chains keep rhat above 1 even at equilibrium, so rhat_nested decides.")
 }

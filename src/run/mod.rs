@@ -11,7 +11,6 @@ mod init;
 mod keeper;
 mod kept;
 mod measure;
-mod numbers;
 mod observer;
 mod placement;
 mod precision;
@@ -19,7 +18,6 @@ mod sampling;
 mod settings;
 mod stopping;
 mod storage;
-mod verdict;
 mod warmup;
 mod watch;
 
@@ -28,7 +26,6 @@ use std::time::Instant;
 pub use measure::{Throughput, measure};
 pub use observer::{Observer, Phase, Progress};
 pub use settings::{Adapt, BoundsChoice, DeviceChoice, Init, MetricChoice, SamplerChoice, Settings};
-pub use verdict::judge;
 
 use crate::error::{Error, Result};
 use crate::exec::{Device, Precision};

@@ -4,13 +4,13 @@
 //! at most about `e` standard deviations, and so does an error of `e` in the whitened gradient.
 
 use super::chains::Chains;
-use super::numbers::{greatest, mean, moments, quantile};
 use super::warmup::whiten_gradient;
+use crate::diagnostics::{greatest, mean, moments, quantile};
 use crate::ensemble::{Metric, Sampler};
 use crate::error::Result;
 use crate::exec::{Device, Precision};
-use crate::fit::Problem;
 use crate::model::Evaluation;
+use crate::verdict::{Fault, Finding};
 
 /// How many chains are compared.
 const COMPARED: usize = 16;
@@ -51,24 +51,24 @@ pub(super) fn check(chains: &mut Chains) -> Result<bool> {
     if !is_on_trial(chains) {
         return Ok(false);
     }
-    shortfall(chains)?.map_or(Ok(false), |(reason, _)| suspect(chains, &reason))
+    shortfall(chains)?.map_or(Ok(false), |(measure, error)| {
+        suspect(chains, &format!("f32 is too coarse for this posterior (an error of {error:.2} sd in {measure})"))
+    })
 }
 
 /// The problem with f32, where the settings insist on it.
-pub(super) fn problem(chains: &mut Chains) -> Result<Option<Problem>> {
+pub(super) fn problem(chains: &mut Chains) -> Result<Option<Finding>> {
     if chains.settings.precision != Some(Precision::F32) {
         return Ok(None);
     }
-    Ok(shortfall(chains)?.map(|(reason, excess)| Problem {
-        kind: "precision".into(),
-        fatal: excess > FATAL_EXCESS,
-        message: format!("{reason}. Use --precision auto or f64."),
-        column: None,
+    Ok(shortfall(chains)?.map(|(measure, error)| Finding {
+        fault: Fault::Precision { measure, error },
+        fatal: error / TOLERANCE > FATAL_EXCESS,
     }))
 }
 
-/// The worst way in which f32 falls short, and its error as a multiple of the tolerance.
-fn shortfall(chains: &mut Chains) -> Result<Option<(String, f64)>> {
+/// The measure by which f32 falls shortest, and its error.
+fn shortfall(chains: &mut Chains) -> Result<Option<(&'static str, f64)>> {
     let (rough, metric) = (chains.points()?, chains.metric()?);
     let (count, dimension) = (chains.count(), chains.dimension());
     // Chains that are still far out say nothing about errors in the bulk.
@@ -112,9 +112,7 @@ fn shortfall(chains: &mut Chains) -> Result<Option<(String, f64)>> {
         ("the whitened gradient", gradient),
         ("the parameters' own digits", resolution),
     ];
-    Ok(greatest(measures).filter(|&(_, error)| error > TOLERANCE).map(|(what, error)| {
-        (format!("f32 is too coarse for this posterior (an error of {error:.2} sd in {what})"), error / TOLERANCE)
-    }))
+    Ok(greatest(measures).filter(|&(_, error)| error > TOLERANCE))
 }
 
 /// The positions of the chosen chains, out of `count`.

@@ -6,18 +6,17 @@ use super::chains::Chains;
 use super::checkpoint::Checkpoint;
 use super::keeper::Keeper;
 use super::kept::Kept;
-use super::numbers::mean;
 use super::stopping::{self, Next};
 use super::storage::Storage;
-use super::verdict::{self, Verdict};
 use super::warmup::{self, Retune, Tuning};
 use super::{Phase, init, precision};
-use crate::diagnostics::{Summary, summarize};
+use crate::diagnostics::{Summary, mean, summarize};
 use crate::draws::Role;
 use crate::ensemble::{Advance, Block, Sampler};
 use crate::error::{Error, Result};
 use crate::exec::DeviceKind;
 use crate::fit::{DeviceUsed, Fit, Gradients, Record, Seconds, Source};
+use crate::verdict::{self, Verdict};
 
 /// The bytes of draws and the operations that one block aims at. Neither affects the draws.
 const BLOCK_BYTES: usize = 16 << 20;
@@ -213,6 +212,7 @@ impl<'a> Run<'a> {
             history: tuning.history.clone(),
             notes: chains.watch.notes.clone(),
             interrupted: chains.watch.cancelled(),
+            limit: None,
         }
     }
 
@@ -243,9 +243,10 @@ impl<'a> Run<'a> {
             self.seconds.writing += storage.commit(&record, &self.state)?;
         }
         self.closing_notes(&verdict).for_each(|note| self.chains.watch.note(note));
-        let mut problems = verdict.problems;
-        problems.extend(precision::problem(&mut self.chains)?);
+        let mut findings = verdict.findings;
+        findings.extend(precision::problem(&mut self.chains)?);
         let mut record = self.record();
+        let problems = verdict::word(findings, &source, &record);
         let draws = match self.keeper.kept.wide {
             Some(wide) => {
                 record.superchains.truncate(wide.draws.chains);

@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Adapt;
 use super::chains::Chains;
-use super::numbers::greatest;
 use super::placement::{CORE_RATE, step_cost};
-use super::verdict::{Kind, LEAST_ESS, Verdict};
 use super::warmup::{Retune, Tuning};
+use crate::diagnostics::greatest;
 use crate::exec::DeviceKind;
+use crate::verdict::{Kind, LEAST_ESS, Verdict};
 
 /// The fewest draws from which a chain's autocorrelation and its being stuck can be seen.
 const FEWEST_DRAWS: usize = 40;
@@ -140,7 +140,7 @@ impl Attempts {
         } else if shortfall > 1.0 {
             // A great shortfall usually comes from one chain's long stay in a tail, whose weight falls as the square.
             extend((1.15 * shortfall).min(1.5 * shortfall.sqrt()))
-        } else if !verdict.rhat_is_low || verdict.problems.iter().any(|problem| problem.fatal) {
+        } else if !verdict.rhat_is_low || verdict.findings.iter().any(|finding| finding.fatal) {
             extend(1.5)
         } else {
             Next::Stop

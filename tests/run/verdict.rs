@@ -2,7 +2,7 @@
 
 use gpu_hmc::draws::{Column, Draws, Role, Statistic};
 use gpu_hmc::fit::{Fit, Record, Source};
-use gpu_hmc::run::{self, BoundsChoice, Settings};
+use gpu_hmc::run::{BoundsChoice, Settings};
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 
@@ -21,8 +21,7 @@ fn judged(chains: usize, length: usize, value: impl Fn(usize, usize, f64) -> f64
     let columns = vec![Column { name: "x".into(), role: Role::Parameter, integer: false }];
     let superchains = (0..chains).map(|chain| chain as u32 % 16).collect();
     let record = Record { chains, iterations: length, superchains, accept_rate: 0.8, ..Record::default() };
-    let fit = Fit::new(Source { columns, ..Source::default() }, record, draws);
-    Fit { problems: run::judge(&fit), ..fit }
+    Fit::new(Source { columns, ..Source::default() }, record, draws).judged()
 }
 
 #[test]

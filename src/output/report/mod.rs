@@ -12,10 +12,11 @@ use self::svg::escape;
 use super::groups::replicated;
 use super::number::grouped;
 use super::table::{
-    HIGH_RHAT, Line, Rows, align, aside, deciding_rhat, describe, headings, health, least_ess, lines, row, verdict,
+    Line, Rows, align, aside, deciding_rhat, describe, headings, health, least_ess, lines, row, verdict,
 };
 use crate::draws::{Role, Variable};
 use crate::fit::Fit;
+use crate::verdict::{LEAST_ESS, RHAT_LIMIT};
 
 const PLOTTED_COLUMNS: usize = 12;
 const PAIRED_COLUMNS: usize = 4;
@@ -24,8 +25,6 @@ const TABLE_ROWS: usize = 300;
 const LISTED_ROWS: usize = 12_000;
 const LISTING_BYTES: usize = 2_500_000;
 const PROGRAM_BYTES: usize = 100_000;
-/// An ESS under this is marked in the table, whatever the verdict.
-const LOW_ESS: f64 = 400.0;
 
 /// A whole HTML page about a fit, with the verdict first.
 pub fn report(fit: &Fit) -> String {
@@ -163,9 +162,9 @@ fn table_row(fit: &Fit, column: usize, headings: &[String]) -> String {
     let mut html = "\n<tr>".to_owned();
     for (place, (cell, heading)) in row(fit, column).iter().zip(headings).enumerate() {
         let poor = match &heading[..] {
-            "ess_bulk" => summary.ess_bulk < LOW_ESS,
-            "ess_tail" => summary.ess_tail < LOW_ESS,
-            _ => place + 1 == headings.len() && deciding_rhat(summary) > HIGH_RHAT,
+            "ess_bulk" => summary.ess_bulk < LEAST_ESS,
+            "ess_tail" => summary.ess_tail < LEAST_ESS,
+            _ => place + 1 == headings.len() && deciding_rhat(summary) > RHAT_LIMIT,
         };
         html += &format!("<td{}>{}", if poor { " class=\"bad\"" } else { "" }, escape(cell));
     }
@@ -183,7 +182,7 @@ fn featured(fit: &Fit, variables: &[Variable]) -> Vec<usize> {
     let worst = |badness: &dyn Fn(usize) -> f64| {
         (0..columns.len()).filter(|&at| !badness(at).is_nan()).max_by(|&a, &b| badness(a).total_cmp(&badness(b)))
     };
-    let high_rhat = worst(&|at| deciding_rhat(&summary[at])).filter(|&at| deciding_rhat(&summary[at]) > HIGH_RHAT);
+    let high_rhat = worst(&|at| deciding_rhat(&summary[at])).filter(|&at| deciding_rhat(&summary[at]) > RHAT_LIMIT);
     let low_ess = worst(&|at| -least_ess(&summary[at]));
     let mut leading = Vec::new();
     for variable in variables {

@@ -8,10 +8,10 @@
 use faer::linalg::solvers::DenseSolveCore;
 use faer::{Mat, MatRef, Side};
 
+use crate::diagnostics::moments;
 use crate::ensemble::Metric;
 use crate::error::{Error, Result};
 use crate::run::MetricChoice;
-use crate::run::numbers::moments;
 
 /// Up to this dimension the full solution costs next to nothing.
 const ALWAYS_FULL: usize = 32;

@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 pub(super) use geometry::{variances, whiten_gradient};
 
 use super::chains::Chains;
-use super::numbers::{mean, quantile};
 use super::placement::FEWEST_POOLED;
 use super::{Adapt, Phase, SamplerChoice, Settings, precision};
+use crate::diagnostics::{mean, quantile};
 use crate::ensemble::{Advance, Integrator, Metric, Record, Sampler, StepRule};
 use crate::error::{Error, Result};
 use crate::fit;

@@ -10,9 +10,9 @@
 use super::geometry::{self, Limits};
 use super::window::Window;
 use super::{QUARTER_TURN, Retune, Warmup};
+use crate::diagnostics::quantile;
 use crate::ensemble::{Advance, Bounds, Ending, Metric, Record, Sampler, StepRule};
 use crate::error::Result;
-use crate::run::numbers::quantile;
 use crate::run::placement::{FEWEST_POOLED, step_cost};
 use crate::run::{MetricChoice, precision};
 

@@ -6,9 +6,9 @@
 use super::window::{Mixing, Window};
 use super::{QUARTER_TURN, Retune, Warmup};
 use crate::diagnostics::normal_quantile;
+use crate::diagnostics::{mean, quantile};
 use crate::ensemble::{Advance, Bounds, Ending, Sampler};
 use crate::error::Result;
-use crate::run::numbers::{mean, quantile};
 
 use crate::run::{SamplerChoice, precision};
 

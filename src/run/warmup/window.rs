@@ -3,8 +3,8 @@
 use faer::Mat;
 
 use super::geometry::Cloud;
+use crate::diagnostics::{mean, moments, quantile, sum_pairs};
 use crate::ensemble::{Block, Draw, Ending, Moments};
-use crate::run::numbers::{mean, moments, quantile, sum_pairs};
 
 /// The most chains that go into the estimate of mixing.
 const MIXING_CHAINS: usize = 256;

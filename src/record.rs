@@ -66,12 +66,35 @@ pub struct Record {
     pub notes: Vec<String>,
     /// Whether the run was cancelled before its end.
     pub interrupted: bool,
+    /// The limit that cut warm-up or sampling short, if one did.
+    pub limit: Option<Limit>,
+}
+
+/// What a run may spend only so much of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Limit {
+    /// `--max-seconds`
+    Seconds,
+    /// `--max-gradients`
+    Gradients,
 }
 
 impl Record {
     /// Draws made in each chain. A fit may hold fewer, to save memory.
     pub fn draws(&self) -> usize {
         self.iterations.div_ceil(self.thin.max(1))
+    }
+
+    /// Whether the sampler follows trajectories, so that its energies mean something. Stored runs, and other programs'
+    /// files, tell only the sampler's name.
+    pub(crate) fn has_momentum(&self) -> bool {
+        self.sampler != "rwmh"
+    }
+
+    /// Whether the sampler's metric varies with the position.
+    pub(crate) fn is_riemannian(&self) -> bool {
+        self.sampler == "rmhmc"
     }
 }
 

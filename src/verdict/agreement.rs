@@ -1,12 +1,10 @@
 //! Whether the chains have forgotten their starts: R-hat for starts that differ, and drift for what they share.
 
-use super::{Evidence, Kind, Quantity};
-use crate::diagnostics::nested_rhat;
-use crate::fit::Problem;
-use crate::run::numbers::{greatest, moments, significant_score};
-use crate::run::placement::FEWEST_POOLED;
+use super::{Evidence, Fault, Finding, Quantity, RHAT_LIMIT};
+use crate::diagnostics::{MANY_CHAINS, greatest, moments, nested_rhat, normal_quantile};
 
-const RHAT_LIMIT: f64 = 1.01;
+/// The chance that a test of significance fails a sound run.
+const FALSE_ALARMS: f64 = 0.001;
 /// Up to this many chains, split R-hat falls under its limit about when the ESS reaches 400.
 const FEW_CHAINS: usize = 8;
 /// A change of the mean, in standard deviations, that is too small to matter however sure it is.
@@ -14,8 +12,13 @@ const IMMATERIAL_DRIFT: f64 = 0.01;
 /// One that spoils the draws, and not just their error bars.
 const FATAL_DRIFT: f64 = 0.05;
 
+/// The normal score that the greatest of `tests` null statistics passes only by a false alarm.
+fn significant_score(tests: usize) -> f64 {
+    -normal_quantile(FALSE_ALARMS / tests.max(1) as f64)
+}
+
 /// The problem with the R-hat that decides.
-pub(super) fn rhat(evidence: &Evidence) -> Option<Problem> {
+pub(super) fn rhat(evidence: &Evidence) -> Option<Finding> {
     let (chains, labels) = (evidence.draws.chains, &evidence.record.superchains);
     let nested = evidence.quantities.iter().any(|quantity| !quantity.summary.rhat_nested.is_nan());
     let groups = if nested { labels.iter().max().map_or(1, |&last| last as usize + 1) } else { 2 * chains };
@@ -36,14 +39,8 @@ pub(super) fn rhat(evidence: &Evidence) -> Option<Problem> {
     let fatal = worst.is_some();
     let worst = worst.or_else(|| greatest(high().filter(|_| plain).map(|quantity| (quantity, rhat(quantity)))));
     worst.map(|(quantity, value)| {
-        let (kind, name, others) = (if nested { "nested" } else { "split" }, quantity.name, high().count() - 1);
-        let others = if others > 0 && plain { format!(", as it is for {others} other columns") } else { String::new() };
-        let meaning = match fatal {
-            true => "The chains disagree: warm up for longer, and check that the parameter is identified.",
-            false => "Chance could explain that; more draws would tell.",
-        };
-        let message = format!("`{name}` has a {kind} R-hat of {value:.3}, over {RHAT_LIMIT}{others}. {meaning}");
-        Kind::Rhat.problem(fatal, Some(quantity), message)
+        let others = if plain { high().count() - 1 } else { 0 };
+        Finding { fault: Fault::Rhat { column: quantity.name.into(), value, nested, others }, fatal }
     })
 }
 
@@ -70,9 +67,9 @@ pub(super) fn remembers(evidence: &Evidence) -> bool {
 
 /// Compares each chain's first quarter with its second half. A bias that all starts share is invisible to nested R-hat,
 /// but it decays, and many chains see that.
-pub(super) fn drift(evidence: &Evidence) -> Option<Problem> {
+pub(super) fn drift(evidence: &Evidence) -> Option<Finding> {
     let (chains, draws) = (evidence.draws.chains, evidence.draws.len());
-    if chains < FEWEST_POOLED || draws < 4 {
+    if chains < MANY_CHAINS || draws < 4 {
         return None;
     }
     let (early, late) = (draws / 4, draws / 2);
@@ -95,10 +92,5 @@ pub(super) fn drift(evidence: &Evidence) -> Option<Problem> {
     let changes = evidence.measure(change).into_iter();
     let sure = changes.filter(|(_, (size, score))| size.abs() > IMMATERIAL_DRIFT && *score > critical);
     let (quantity, size) = greatest(sure.map(|(quantity, (size, _))| (quantity, size.abs())))?;
-    let message = format!(
-        "the mean of `{}` moved by {size:.2} sd while sampling, in all chains together. Warm up for longer; if it keeps \
-         moving, the posterior may be improper.",
-        quantity.name
-    );
-    Some(Kind::Drift.problem(size > FATAL_DRIFT, Some(quantity), message))
+    Some(Finding { fault: Fault::Drift { column: quantity.name.into(), size }, fatal: size > FATAL_DRIFT })
 }

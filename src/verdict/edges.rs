@@ -1,10 +1,9 @@
 //! Where the sampler fails. Divergences that fall anywhere cost a little time; failures at one edge of the draws mean
 //! that the posterior goes on beyond it, in a funnel that the chains cannot enter.
 
-use super::{Evidence, Kind, LEAST_E_BFMI, Quantity};
+use super::{Evidence, Fault, Finding, LEAST_E_BFMI, Quantity, Side};
+use crate::diagnostics::{greatest, mean, quantile, sum_pairs};
 use crate::draws::Statistic;
-use crate::fit::Problem;
-use crate::run::numbers::{greatest, mean, quantile, sum_pairs};
 
 /// The divergence rates that are worth a warning, and that spoil the draws.
 const WARNING_RATE: f64 = 0.001;
@@ -26,32 +25,6 @@ const FEWEST_AT_EDGE: usize = 20;
 /// How many tails are examined.
 const SUSPECTS: usize = 8;
 
-/// What to try about a parameter, whose trouble is at small values if it may be a `scale`.
-pub(super) fn advice(name: &str, scale: bool) -> String {
-    match scale {
-        true => format!(
-            " If `{name}` sets the scale of other parameters, as in theta ~ normal(mu, tau), use the non-centred form: \
-             z ~ std_normal(), theta = mu + tau * z."
-        ),
-        false => format!(
-            " Try a tighter prior on `{name}`. If it scales other parameters, try the other of the centred and \
-             non-centred forms."
-        ),
-    }
-}
-
-/// Leaves each piece of [`advice`] only in the first problem that gives it.
-pub(super) fn advise_once(problems: &mut [Problem]) {
-    let mut given = Vec::new();
-    for Problem { message, column, .. } in problems {
-        let candidates = column.iter().flat_map(|name| [advice(name, true), advice(name, false)]);
-        match candidates.into_iter().find(|advice| message.ends_with(advice)) {
-            Some(advice) if given.contains(&advice) => message.truncate(message.len() - advice.len()),
-            advice => given.extend(advice),
-        }
-    }
-}
-
 /// The outermost draws on one side of a parameter.
 pub(super) struct Edge<'a> {
     quantity: &'a Quantity<'a>,
@@ -68,7 +41,7 @@ pub(super) struct Edge<'a> {
 
 /// Whether the energy is explored slowly. Then so are the tails, and a thinner edge can hide as much.
 fn is_strict(evidence: &Evidence) -> bool {
-    evidence.e_bfmi < LEAST_E_BFMI && !["rmhmc", "rwmh"].contains(&evidence.record.sampler.as_str())
+    evidence.e_bfmi < LEAST_E_BFMI && evidence.record.has_momentum() && !evidence.record.is_riemannian()
 }
 
 /// The acceptance of each transition, with the usual one in the place of those that hit a wall, and that usual one.
@@ -125,12 +98,12 @@ pub(super) fn strained(edges: &[Edge]) -> bool {
 }
 
 /// Finds an edge at which most proposals are rejected.
-pub(super) fn funnel(evidence: &Evidence, edges: &[Edge]) -> Option<Problem> {
+pub(super) fn funnel(evidence: &Evidence, edges: &[Edge]) -> Option<Finding> {
     let least = |usual: f64| match usual {
         // When steps are so small that almost all proposals pass, an edge that still rejects many is a steep one.
         CAUTIOUS.. => CAUTIOUS_EDGE,
         // A random walk repeats its draws, so an edge holds few distinct ones.
-        _ if evidence.record.sampler == "rwmh" => EDGE.1 / 2.0,
+        _ if !evidence.record.has_momentum() => EDGE.1 / 2.0,
         _ if is_strict(evidence) => STRICT_EDGE.1,
         _ => EDGE.1,
     };
@@ -140,25 +113,13 @@ pub(super) fn funnel(evidence: &Evidence, edges: &[Edge]) -> Option<Problem> {
     let is_grave = |edge: &Edge| is_scale(edge) || is_strict(evidence) || edge.wide < least(edge.usual) * edge.usual;
     impassable.min_by_key(|edge| !is_grave(edge)).map(|edge| {
         let &Edge { quantity, sign, acceptance, usual, .. } = edge;
-        let meaning = match is_grave(edge) {
-            true => "the draws probably miss the neck of a funnel",
-            false => "its farthest tail may be missing, and its MCSE too small",
-        };
-        let message = format!(
-            "the chains cannot pass the {} values of `{}`: {:.0}% of proposals are accepted there, against {:.0}% \
-             overall, so {meaning}.{}",
-            if sign < 0.0 { "lowest" } else { "highest" },
-            quantity.name,
-            100.0 * acceptance,
-            100.0 * usual,
-            advice(quantity.name, sign < 0.0)
-        );
-        Kind::Funnel.problem(is_grave(edge), Some(quantity), message)
+        let tail = quantity.tail(if sign < 0.0 { Side::Low } else { Side::High });
+        Finding { fault: Fault::Funnel { tail, acceptance, usual }, fatal: is_grave(edge) }
     })
 }
 
 /// Judges the divergence rate, and names the parameter in whose tail most of them fall.
-pub(super) fn divergences(evidence: &Evidence) -> Option<Problem> {
+pub(super) fn divergences(evidence: &Evidence) -> Option<Finding> {
     let (record, flags) = (evidence.record, evidence.draws.statistic(Statistic::Diverging));
     let diverged: Vec<usize> = (0..flags.len()).filter(|&index| flags[index] > 0.0).collect();
     // The record counts transitions that thinning dropped, but a foreign file's may be empty.
@@ -177,19 +138,12 @@ pub(super) fn divergences(evidence: &Evidence) -> Option<Problem> {
         };
         let (q5, q50, q95) = (quantity.summary.q5, quantity.summary.q50, quantity.summary.q95);
         let low = share(&|x| x <= q5) + share(&|x| x < q50) - 0.55;
-        [((quantity, true), low), ((quantity, false), share(&|x| x >= q95) + share(&|x| x > q50) - 0.55)]
+        let high = share(&|x| x >= q95) + share(&|x| x > q50) - 0.55;
+        [((quantity, Side::Low), low), ((quantity, Side::High), high)]
     });
     let culprit = greatest(tails).filter(|&(_, excess)| excess > 0.15 + 1.5 / (diverged.len() as f64).sqrt());
-    let advice = match culprit {
-        Some(((quantity, low), _)) => {
-            let side = if low { "low" } else { "high" };
-            format!(", mostly at {side} values of `{}`.{}", quantity.name, advice(quantity.name, low))
-        }
-        None if rate > FATAL_RATE => ". Try a higher --target-accept, or tighter priors.".into(),
-        None => ", in no one place. A higher --target-accept would make them rarer.".into(),
-    };
-    let message = format!("{count} of {total} transitions ({:.2}%) diverged{advice}", 100.0 * rate);
+    let tail = culprit.map(|((quantity, side), _)| quantity.tail(side));
     // Those that survive very small steps at the low end of a parameter mark a neck, however rare they are.
-    let fatal = rate > FATAL_RATE || (persistent && culprit.is_some_and(|((_, low), _)| low));
-    Some(Kind::Divergences.problem(fatal, culprit.map(|((quantity, _), _)| quantity), message))
+    let fatal = rate > FATAL_RATE || (persistent && tail.as_ref().is_some_and(|tail| tail.side == Side::Low));
+    Some(Finding { fault: Fault::Divergences { count, total, tail }, fatal })
 }

@@ -1,8 +1,9 @@
 //! Tests of single chains. Among thousands, a few that are stuck or in another mode hardly move any R-hat.
 
-use super::{Evidence, Kind, Quantity};
-use crate::fit::Problem;
-use crate::run::numbers::greatest;
+use super::finding::Minority;
+use super::{Evidence, Fault, Finding, Quantity, Side};
+use crate::diagnostics::greatest;
+use crate::draws::Statistic;
 
 /// With fewer draws, a chain may stay put, or in a tail, by chance.
 const FEWEST_DRAWS: usize = 10;
@@ -57,7 +58,7 @@ fn widest_gap(quantity: &Quantity, chains: usize) -> Option<Gap> {
 }
 
 /// Finds a parameter that divides the chains into groups which never meet.
-pub(super) fn modes(evidence: &Evidence) -> Option<Problem> {
+pub(super) fn modes(evidence: &Evidence) -> Option<Finding> {
     let (chains, draws) = (evidence.draws.chains, evidence.draws.len());
     if draws < FEWEST_DRAWS {
         return None;
@@ -70,28 +71,17 @@ pub(super) fn modes(evidence: &Evidence) -> Option<Problem> {
         (!lingering || relative > CLEAR_GAP).then_some(((quantity, gap), relative))
     });
     let ((quantity, Gap { at, above, frozen, .. }), _) = greatest(gaps)?;
-    let (name, fewer) = (quantity.name, above.min(chains - above));
-    let side = if fewer == above { "above" } else { "below" };
-    let at = format!("{at:.5e}").parse().unwrap_or(at);
-    let (kind, meaning) = match frozen {
-        true => {
-            (Kind::Stuck, "They never moved, and distort every summary. Try a higher --target-accept, or other --init.")
-        }
-        false => (
-            Kind::Modes,
-            "The posterior has several modes, and the share of chains in each says nothing of its mass. Identify the \
-             model (order a mixture's components, fix a sign), tighten the priors, or choose a mode with --init.",
-        ),
-    };
-    let message = format!("{fewer} of {chains} chains keep `{name}` {side} {at}, where no other chain goes. {meaning}");
-    Some(kind.problem(true, Some(quantity), message))
+    let count = above.min(chains - above);
+    let side = if count == above { Side::High } else { Side::Low };
+    let minority = Minority { column: quantity.name.into(), count, chains, side, divide: at };
+    Some(Finding { fault: if frozen { Fault::Stranded(minority) } else { Fault::Modes(minority) }, fatal: true })
 }
 
 /// Finds chains that rejected every proposal.
-pub(super) fn stuck(evidence: &Evidence) -> Option<Problem> {
+pub(super) fn stuck(evidence: &Evidence) -> Option<Finding> {
     let (chains, draws) = (evidence.draws.chains, evidence.draws.len());
-    let levels = evidence.draws.statistic(crate::draws::Statistic::LogDensity);
-    let acceptances = evidence.draws.statistic(crate::draws::Statistic::AcceptRate);
+    let levels = evidence.draws.statistic(Statistic::LogDensity);
+    let acceptances = evidence.draws.statistic(Statistic::AcceptRate);
     let stands = |values: &[f64], chain: usize| values.iter().skip(chain).step_by(chains).all(|&x| x == values[chain]);
     // A flat density does not change when a chain moves, and a model without parameters accepts everything.
     let rejects = |chain: usize| acceptances.iter().skip(chain).step_by(chains).sum::<f64>() < 0.5 * draws as f64;
@@ -108,12 +98,7 @@ pub(super) fn stuck(evidence: &Evidence) -> Option<Problem> {
         let distances = stuck.iter().map(|&chain| (quantity.values[chain] - quantity.summary.q50).abs());
         distances.sum::<f64>() / quantity.spread()
     };
-    let culprit = greatest(evidence.parameters().map(|quantity| (quantity, remoteness(quantity)))).map(|found| found.0);
-    let place = culprit.map(|quantity| format!(", farthest out in `{}`", quantity.name)).unwrap_or_default();
-    let message = format!(
-        "{} of {chains} chains never moved{place}. The step size is too large where they are: try a smaller one, a \
-         higher --target-accept, or a reparameterisation.",
-        stuck.len()
-    );
-    Some(Kind::Stuck.problem(true, culprit, message))
+    let culprit = greatest(evidence.parameters().map(|quantity| (quantity, remoteness(quantity))));
+    let column = culprit.map(|(quantity, _)| quantity.name.into());
+    Some(Finding { fault: Fault::Stuck { count: stuck.len(), chains, column }, fatal: true })
 }

@@ -1,67 +1,40 @@
 //! The verdict: whether draws can be trusted, and if not, which quantity shows it and what to try.
 //!
-//! It is a function of the draws alone, so it serves stored and combined runs too. With thousands of columns or chains
-//! some statistic is always extreme, so a test fails only when it is both significant and material.
+//! It is a function of the draws and the record alone, so it serves stored and combined runs too. With thousands of
+//! columns or chains some statistic is always extreme, so a test fails only when it is both significant and material.
+//!
+//! A test returns a [`Finding`], which is data. [`word`] turns findings into the problems that users read.
 
 mod agreement;
-mod apart;
 mod edges;
+mod finding;
+mod single_chains;
+mod wording;
 
 use rayon::prelude::*;
 
-use super::numbers::{greatest, mean};
-use crate::diagnostics::{Summary, e_bfmi};
+pub use finding::{Fault, Finding, Kind};
+use finding::{Side, Tail};
+pub use wording::word;
+
+use crate::diagnostics::{Summary, e_bfmi, greatest, mean, sum_pairs};
 use crate::draws::{Column, Draws, Role, Statistic};
-use crate::fit::{Fit, Problem, Record};
+use crate::record::Record;
 use crate::threads::SERIAL_VALUES;
 
-/// The least ESS at which R-hat, and ESS itself, can be believed (Vehtari and others, 2021).
-pub(super) const LEAST_ESS: f64 = 400.0;
+/// The least ESS at which R-hat, and ESS itself, can be believed, and the R-hat to stay under (Vehtari and others, 2021).
+pub const LEAST_ESS: f64 = 400.0;
+pub const RHAT_LIMIT: f64 = 1.01;
+/// Stan's threshold, after Betancourt (2016).
 const LEAST_E_BFMI: f64 = 0.3;
 /// The share of trees at the greatest depth that is worth a warning.
 const SATURATION_RATE: f64 = 0.01;
 /// A derived column that varies by less than this, relatively, is constant but for rounding.
 const ROUNDING: f64 = 1e-13;
 
-/// The kinds of problem.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
-    NotFinite,
-    Modes,
-    Stuck,
-    Funnel,
-    Divergences,
-    Rhat,
-    Drift,
-    Ess,
-    TreeDepth,
-    Energy,
-}
-
-impl Kind {
-    fn name(self) -> &'static str {
-        match self {
-            Self::NotFinite => "not_finite",
-            Self::Modes => "modes",
-            Self::Stuck => "stuck",
-            Self::Funnel => "funnel",
-            Self::Divergences => "divergences",
-            Self::Rhat => "rhat",
-            Self::Drift => "drift",
-            Self::Ess => "ess",
-            Self::TreeDepth => "tree_depth",
-            Self::Energy => "e_bfmi",
-        }
-    }
-
-    fn problem(self, fatal: bool, about: Option<&Quantity>, message: String) -> Problem {
-        Problem { kind: self.name().into(), fatal, message, column: about.map(|quantity| quantity.name.into()) }
-    }
-}
-
-/// The problems, and what the stopping rule needs besides.
-pub(super) struct Verdict {
-    pub problems: Vec<Problem>,
+/// The findings, and what the stopping rule needs besides.
+pub struct Verdict {
+    pub findings: Vec<Finding>,
     /// The least bulk or tail ESS; infinite if no column varies.
     pub least_ess: f64,
     /// Whether the R-hat that decides is within its limit for every column, significantly or not.
@@ -76,10 +49,11 @@ pub(super) struct Verdict {
 
 impl Verdict {
     pub fn warns_of(&self, kind: Kind) -> bool {
-        self.problems.iter().any(|problem| problem.kind == kind.name())
+        self.findings.iter().any(|finding| finding.fault.kind() == kind)
     }
+
     pub fn is_fatal(&self, kind: Kind) -> bool {
-        self.problems.iter().any(|problem| problem.fatal && problem.kind == kind.name())
+        self.findings.iter().any(|finding| finding.fatal && finding.fault.kind() == kind)
     }
 }
 
@@ -99,6 +73,10 @@ impl Quantity<'_> {
 
     fn ess(&self) -> f64 {
         self.summary.ess_bulk.min(self.summary.ess_tail)
+    }
+
+    fn tail(&self, side: Side) -> Tail {
+        Tail { column: self.name.into(), side }
     }
 }
 
@@ -126,28 +104,22 @@ impl Evidence<'_> {
     }
 }
 
-/// What casts doubt on a fit's draws, the fatal problems first. [`sample`](super::sample) has already put these in
-/// [`Fit::problems`]; this is for fits that were read or combined.
-pub fn judge(fit: &Fit) -> Vec<Problem> {
-    examine(&fit.source.columns, &fit.draws, &fit.summary, &fit.record).problems
-}
-
 /// Judges the leading columns, those that have draws.
-pub(super) fn examine(columns: &[Column], draws: &Draws, summary: &[Summary], record: &Record) -> Verdict {
+pub fn examine(columns: &[Column], draws: &Draws, summary: &[Summary], record: &Record) -> Verdict {
     let all = columns.iter().zip(&draws.columns).zip(summary);
     let all = all.map(|((column, values), summary)| Quantity { name: &column.name, column, values, summary });
     let varies = |quantity: &Quantity| !is_constant(quantity.column, quantity.summary);
     let e_bfmi = e_bfmi(draws.statistic(Statistic::Energy), draws.chains);
     let evidence = Evidence { draws, record, e_bfmi, quantities: all.filter(varies).collect() };
-    let (rhat, remembers) = (agreement::rhat(&evidence), agreement::remembers(&evidence));
+    let rhat = agreement::rhat(&evidence);
     let rhat_is_low = rhat.is_none();
     let (ess, least_ess) = ess(&evidence);
     let suspects = edges::suspects(&evidence);
     let found = [
         not_finite(&evidence),
         frozen(&evidence, columns, summary),
-        apart::modes(&evidence),
-        apart::stuck(&evidence),
+        single_chains::modes(&evidence),
+        single_chains::stuck(&evidence),
         edges::funnel(&evidence, &suspects),
         edges::divergences(&evidence),
         rhat,
@@ -156,33 +128,25 @@ pub(super) fn examine(columns: &[Column], draws: &Draws, summary: &[Summary], re
         tree_depth(&evidence),
         energy(&evidence),
     ];
-    let mut problems: Vec<Problem> = found.into_iter().flatten().collect();
-    problems.sort_by_key(|problem| !problem.fatal);
-    edges::advise_once(&mut problems);
     Verdict {
-        problems,
+        findings: found.into_iter().flatten().collect(),
         least_ess,
         rhat_is_low,
-        remembers,
+        remembers: agreement::remembers(&evidence),
         strained: edges::strained(&suspects),
         draws: draws.len() * draws.chains,
     }
 }
 
-fn not_finite(evidence: &Evidence) -> Option<Problem> {
+fn not_finite(evidence: &Evidence) -> Option<Finding> {
     let quantity = evidence.quantities.iter().find(|quantity| quantity.summary.non_finite > 0)?;
-    let (name, count, total) = (quantity.name, quantity.summary.non_finite, quantity.values.len());
-    let fatal = quantity.column.role == Role::Parameter;
-    let advice = match fatal {
-        true => "The posterior may be improper: give it a proper prior.",
-        false => "Check the expression for overflow, and for arguments that a function rejects.",
-    };
-    let message = format!("`{name}` is infinite or NaN in {count} of {total} draws. {advice}");
-    Some(Kind::NotFinite.problem(fatal, Some(quantity), message))
+    let count = quantity.summary.non_finite;
+    let fault = Fault::NotFinite { column: quantity.name.into(), count, total: quantity.values.len() };
+    Some(Finding { fault, fatal: quantity.column.role == Role::Parameter })
 }
 
 /// A constraint can make a column constant, but never leaves fewer that vary than there are free coordinates.
-fn frozen(evidence: &Evidence, columns: &[Column], summary: &[Summary]) -> Option<Problem> {
+fn frozen(evidence: &Evidence, columns: &[Column], summary: &[Summary]) -> Option<Finding> {
     let is_continuous = |column: &Column| column.role == Role::Parameter && !column.integer;
     let varying = evidence.quantities.iter().filter(|quantity| is_continuous(quantity.column)).count();
     if varying >= evidence.record.inverse_metric.len() {
@@ -192,12 +156,7 @@ fn frozen(evidence: &Evidence, columns: &[Column], summary: &[Summary]) -> Optio
         columns.iter().zip(summary).filter(|(column, summary)| is_continuous(column) && is_constant(column, summary));
     // The constants of a constraint are 0 or 1.
     let (column, _) = still.min_by_key(|(_, summary)| summary.mean == 0.0 || summary.mean == 1.0)?;
-    let message = format!(
-        "`{}` has the same value in every draw. Its spread may be too small beside its size for floating point: shift \
-         or rescale it.",
-        column.name
-    );
-    Some(Problem { column: Some(column.name.clone()), ..Kind::Stuck.problem(true, None, message) })
+    Some(Finding { fault: Fault::Frozen { column: column.name.clone() }, fatal: true })
 }
 
 fn is_constant(column: &Column, summary: &Summary) -> bool {
@@ -205,57 +164,37 @@ fn is_constant(column: &Column, summary: &Summary) -> bool {
     summary.non_finite == 0 && summary.max - summary.min <= ROUNDING * summary.mean.abs().max(noise)
 }
 
-fn ess(evidence: &Evidence) -> (Option<Problem>, f64) {
+fn ess(evidence: &Evidence) -> (Option<Finding>, f64) {
     let total = evidence.draws.len() * evidence.draws.chains;
     let worst = greatest(evidence.quantities.iter().map(|quantity| (quantity, -quantity.ess())));
     let Some((quantity, ess)) = worst.map(|(quantity, score)| (quantity, -score)) else {
         // Either every column is constant, or there are too few draws to have an ESS.
-        let problem = Kind::Ess.problem(true, None, format!("{total} draws are too few to judge. Draw more."));
-        return if evidence.draws.len() < 4 { (Some(problem), 0.0) } else { (None, f64::INFINITY) };
+        let finding = Finding { fault: Fault::TooFewDraws { total }, fatal: true };
+        return if evidence.draws.len() < 4 { (Some(finding), 0.0) } else { (None, f64::INFINITY) };
     };
-    let advice = match ess > 0.05 * total as f64 {
-        true => "Draw more.",
-        false => "The chains mix slowly: draw more, or reparameterise to weaken its dependence on other parameters.",
-    };
-    let name = quantity.name;
-    let message = format!("`{name}` has an ESS of {:.0} from {total} draws, under {LEAST_ESS}. {advice}", ess.floor());
-    ((ess < LEAST_ESS).then(|| Kind::Ess.problem(true, Some(quantity), message)), ess)
+    let fault = Fault::Ess { column: quantity.name.into(), ess, total };
+    ((ess < LEAST_ESS).then_some(Finding { fault, fatal: true }), ess)
 }
 
-fn tree_depth(evidence: &Evidence) -> Option<Problem> {
+fn tree_depth(evidence: &Evidence) -> Option<Finding> {
     let limit = evidence.record.max_depth;
     let depths = evidence.draws.statistic(Statistic::TreeDepth);
-    let rate = mean(depths.iter().map(|&depth| f64::from(depth >= f64::from(limit.max(1)))));
-    (limit > 0 && rate > SATURATION_RATE).then(|| {
-        let message = format!(
-            "{:.0}% of trees reached the greatest depth, {limit}, which costs efficiency but not correctness. Raise \
-             --max-depth, or try --metric dense.",
-            100.0 * rate
-        );
-        Kind::TreeDepth.problem(false, None, message)
-    })
+    let share = mean(depths.iter().map(|&depth| f64::from(depth >= f64::from(limit.max(1)))));
+    (limit > 0 && share > SATURATION_RATE).then_some(Finding { fault: Fault::TreeDepth { share, limit }, fatal: false })
 }
 
-fn energy(evidence: &Evidence) -> Option<Problem> {
-    let fraction = evidence.e_bfmi;
-    (fraction < LEAST_E_BFMI && evidence.record.sampler != "rwmh").then(|| {
+fn energy(evidence: &Evidence) -> Option<Finding> {
+    (evidence.e_bfmi < LEAST_E_BFMI && evidence.record.has_momentum()).then(|| {
         let energies = evidence.draws.statistic(Statistic::Energy);
         let centre = mean(energies.iter().copied());
         let covariance = |quantity: &Quantity| {
             let Summary { mean, sd, .. } = *quantity.summary;
-            super::numbers::sum_pairs(quantity.values, energies, |x, energy| (x - mean) * (energy - centre)).abs() / sd
+            sum_pairs(quantity.values, energies, |x, energy| (x - mean) * (energy - centre)).abs() / sd
         };
         let culprit = greatest(evidence.parameters().map(|quantity| (quantity, covariance(quantity))));
-        let culprit = culprit.map(|(quantity, _)| quantity);
-        let advice = culprit.map(|quantity| {
-            format!(
-                " It moves most with `{}`.{}",
-                quantity.name,
-                edges::advice(quantity.name, quantity.summary.min > 0.0)
-            )
-        });
-        let advice = advice.unwrap_or_default();
-        let message = format!("E-BFMI is {fraction:.2}, under {LEAST_E_BFMI}: the energy is explored slowly.{advice}");
-        Kind::Energy.problem(false, culprit, message)
+        // The trouble with a positive parameter is at small values, if it is a scale.
+        let side = |quantity: &Quantity| if quantity.summary.min > 0.0 { Side::Low } else { Side::High };
+        let tail = culprit.map(|(quantity, _)| quantity.tail(side(quantity)));
+        Finding { fault: Fault::Energy { e_bfmi: evidence.e_bfmi, tail }, fatal: false }
     })
 }

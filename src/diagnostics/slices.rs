@@ -1,14 +1,14 @@
 //! Small statistics of slices.
 
 /// The arithmetic mean; NaN if there is nothing to average.
-pub(super) fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
+pub fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
     let (sum, count) = values.into_iter().fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
     sum / count
 }
 
 /// The sum of `term(a, b)` over two slices, in eight partial sums so that it vectorises.
 #[inline]
-pub(super) fn sum_pairs(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
+pub fn sum_pairs(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
     let length = a.len().min(b.len());
     let ((a, a_rest), (b, b_rest)) = (a[..length].as_chunks::<8>(), b[..length].as_chunks::<8>());
     let mut sums = [0.0; 8];
@@ -19,14 +19,14 @@ pub(super) fn sum_pairs(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) ->
 }
 
 /// The mean, and the mean squared deviation from it.
-pub(super) fn moments(values: &[f64]) -> (f64, f64) {
+pub fn moments(values: &[f64]) -> (f64, f64) {
     let (count, first) = (values.len() as f64, values.first().copied().unwrap_or(f64::NAN));
     let mean = first + sum_pairs(values, values, |x, _| x - first) / count;
     (mean, sum_pairs(values, values, |x, _| (x - mean) * (x - mean)) / count)
 }
 
 /// The value with `fraction` of the others below it; NaN if there are none.
-pub(super) fn quantile(values: &[f64], fraction: f64) -> f64 {
+pub fn quantile(values: &[f64], fraction: f64) -> f64 {
     if values.is_empty() {
         return f64::NAN;
     }
@@ -35,14 +35,9 @@ pub(super) fn quantile(values: &[f64], fraction: f64) -> f64 {
 }
 
 /// The item with the greatest score, ignoring scores that are NaN.
-pub(super) fn greatest<T>(scored: impl IntoIterator<Item = (T, f64)>) -> Option<(T, f64)> {
+pub fn greatest<T>(scored: impl IntoIterator<Item = (T, f64)>) -> Option<(T, f64)> {
     scored
         .into_iter()
         .filter(|(_, score)| !score.is_nan())
         .reduce(|best, next| if next.1 > best.1 { next } else { best })
-}
-
-/// The normal score that the greatest of `tests` null statistics passes once in a thousand runs.
-pub(super) fn significant_score(tests: usize) -> f64 {
-    -crate::diagnostics::normal_quantile(0.001 / tests.max(1) as f64)
 }

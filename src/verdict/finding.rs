@@ -1,0 +1,135 @@
+//! What a test can find, as data. [`word`](super::word) turns it into text.
+
+/// A fault, and how much it matters.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    pub fault: Fault,
+    /// Whether the draws cannot be trusted; otherwise it is a warning.
+    pub fatal: bool,
+}
+
+/// One end of a column's draws.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Low,
+    High,
+}
+
+/// The end of a parameter at which the sampler has trouble.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tail {
+    pub column: String,
+    pub side: Side,
+}
+
+/// Chains that keep to one side of a value, which no chain crosses.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Minority {
+    pub column: String,
+    pub count: usize,
+    pub chains: usize,
+    pub side: Side,
+    pub divide: f64,
+}
+
+/// Everything that can be wrong with draws, with the figures that show it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fault {
+    /// A column is infinite or NaN in `count` of `total` draws.
+    NotFinite { column: String, count: u64, total: usize },
+    /// A free parameter has one value in every draw.
+    Frozen { column: String },
+    /// Some chains move about in a place of their own.
+    Modes(Minority),
+    /// Some chains stand still in a place of their own.
+    Stranded(Minority),
+    /// Some chains rejected every proposal. They lie farthest out in `column`.
+    Stuck { count: usize, chains: usize, column: Option<String> },
+    /// Proposals from the edge of a tail are accepted less often than is `usual`.
+    Funnel { tail: Tail, acceptance: f64, usual: f64 },
+    /// `count` of `total` transitions diverged, most of them in `tail`.
+    Divergences { count: u64, total: usize, tail: Option<Tail> },
+    /// A column's R-hat is over the limit, as it is for so many `others`.
+    Rhat { column: String, value: f64, nested: bool, others: usize },
+    /// A parameter's mean moved by `size` standard deviations.
+    Drift { column: String, size: f64 },
+    /// A column has too small an ESS from its `total` draws.
+    Ess { column: String, ess: f64, total: usize },
+    /// There are too few draws to have an ESS.
+    TooFewDraws { total: usize },
+    /// This `share` of trees reached the greatest depth.
+    TreeDepth { share: f64, limit: u32 },
+    /// E-BFMI is low, and the energy moves most with the parameter of `tail`.
+    Energy { e_bfmi: f64, tail: Option<Tail> },
+    /// f32 was asked for, and errs by so many standard deviations in what `measure` names.
+    Precision { measure: &'static str, error: f64 },
+}
+
+/// The classes of fault that scripts and the stopping rule tell apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    NotFinite,
+    Modes,
+    Stuck,
+    Funnel,
+    Divergences,
+    Rhat,
+    Drift,
+    Ess,
+    TreeDepth,
+    Energy,
+    Precision,
+}
+
+impl Kind {
+    /// Its name in stored results, which never changes.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NotFinite => "not_finite",
+            Self::Modes => "modes",
+            Self::Stuck => "stuck",
+            Self::Funnel => "funnel",
+            Self::Divergences => "divergences",
+            Self::Rhat => "rhat",
+            Self::Drift => "drift",
+            Self::Ess => "ess",
+            Self::TreeDepth => "tree_depth",
+            Self::Energy => "e_bfmi",
+            Self::Precision => "precision",
+        }
+    }
+}
+
+impl Fault {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::NotFinite { .. } => Kind::NotFinite,
+            Self::Modes(_) => Kind::Modes,
+            Self::Frozen { .. } | Self::Stranded(_) | Self::Stuck { .. } => Kind::Stuck,
+            Self::Funnel { .. } => Kind::Funnel,
+            Self::Divergences { .. } => Kind::Divergences,
+            Self::Rhat { .. } => Kind::Rhat,
+            Self::Drift { .. } => Kind::Drift,
+            Self::Ess { .. } | Self::TooFewDraws { .. } => Kind::Ess,
+            Self::TreeDepth { .. } => Kind::TreeDepth,
+            Self::Energy { .. } => Kind::Energy,
+            Self::Precision { .. } => Kind::Precision,
+        }
+    }
+
+    /// The column concerned, if one stands out.
+    pub(super) fn column(&self) -> Option<&str> {
+        match self {
+            Self::NotFinite { column, .. }
+            | Self::Frozen { column }
+            | Self::Rhat { column, .. }
+            | Self::Drift { column, .. }
+            | Self::Ess { column, .. } => Some(column),
+            Self::Modes(minority) | Self::Stranded(minority) => Some(&minority.column),
+            Self::Stuck { column, .. } => column.as_deref(),
+            Self::Funnel { tail, .. } => Some(&tail.column),
+            Self::Divergences { tail, .. } | Self::Energy { tail, .. } => tail.as_ref().map(|tail| &tail.column[..]),
+            Self::TooFewDraws { .. } | Self::TreeDepth { .. } | Self::Precision { .. } => None,
+        }
+    }
+}
