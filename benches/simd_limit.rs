@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
-use gpu_hmc::ensemble::{Advance, Config, Ensemble, Program, Sampler};
+use gpu_hmc::ensemble::{Advance, Config, Ensemble, Sampler, SamplerKernel};
 use gpu_hmc::exec::{Device, Precision};
 use gpu_hmc::model::Model;
 use serde_json::Value;
@@ -130,7 +130,7 @@ fn compare<const N: usize>(name: &str, limit: &impl Gradient<N>) -> Result<(), B
     assert!(hand(0).0.iter().zip(compiled).all(|(&ours, theirs)| (f64::from(ours) - theirs).abs() < 1e-2));
 
     let config = Config::new(Sampler::Hmc, Precision::F32, 64, 1);
-    let mut ensemble = Ensemble::load(Program::join(model.target(&config, 1)?, &device, config)?, &device)?;
+    let mut ensemble = Ensemble::load(SamplerKernel::join(model.target(&config, 1)?, &device, config)?, &device)?;
     ensemble.set_positions(&vec![START.into(); N * config.chains])?;
     ensemble.set_step_sizes(&vec![STEP_SIZE.into(); config.chains])?;
     let executor = rate(|trajectories| {

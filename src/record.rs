@@ -3,6 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::draws::{Column, Observed};
+use crate::ensemble::Sampler;
 
 /// What was sampled. It is fixed before the first draw.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -89,12 +90,12 @@ impl Record {
     /// Whether the sampler follows trajectories, so that its energies mean something. Stored runs, and other programs'
     /// files, tell only the sampler's name.
     pub(crate) fn has_momentum(&self) -> bool {
-        self.sampler != "rwmh"
+        Sampler::named(&self.sampler).is_none_or(|sampler| sampler.capabilities().uses_gradient)
     }
 
     /// Whether the sampler's metric varies with the position.
     pub(crate) fn is_riemannian(&self) -> bool {
-        self.sampler == "rmhmc"
+        Sampler::named(&self.sampler).is_some_and(|sampler| sampler.capabilities().uses_curvature)
     }
 }
 

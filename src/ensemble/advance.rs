@@ -34,7 +34,7 @@ pub enum Integrator {
 
 /// What a [`Block`](super::Block) holds, besides each recorded draw's statistics and each chain's totals.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Record {
+pub struct Recording {
     /// Each recorded draw's position.
     pub positions: bool,
     /// The gradient there.
@@ -45,7 +45,7 @@ pub struct Record {
     pub moments: bool,
 }
 
-impl Record {
+impl Recording {
     /// Positions alone.
     pub const POSITIONS: Self = Self { positions: true, gradients: false, proposals: false, moments: false };
 }
@@ -67,7 +67,7 @@ pub struct Advance<'a> {
     /// squared gradient with weight 1/2. Needs [`Metric::PerChain`](super::Metric::PerChain), whose scales seed `v`.
     pub scout: bool,
     /// What to record.
-    pub record: Record,
+    pub record: Recording,
     /// Iterations before the first that is recorded. `usize::MAX` records none.
     pub skip: usize,
     /// From there, every `thin`-th iteration is recorded.
@@ -86,7 +86,7 @@ impl<'a> Advance<'a> {
             integrator: Integrator::Leapfrog,
             step_rule: StepRule::Fixed,
             scout: false,
-            record: Record::POSITIONS,
+            record: Recording::POSITIONS,
             skip: 0,
             thin: 1,
             watched: usize::MAX,

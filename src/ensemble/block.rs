@@ -1,7 +1,7 @@
 //! What an advance brings back: rows of draws as the kernel wrote them, and each chain's totals.
 
-use super::Record;
-use super::layout::{Row, Shape};
+use super::Recording;
+use super::layout::{Row, Sizes};
 
 /// How a transition ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,14 +59,14 @@ pub struct Block {
     /// How many chains, the first ones, the vectors of each draw cover.
     pub watched: usize,
     chains: usize,
-    shape: Shape,
-    record: Record,
+    sizes: Sizes,
+    record: Recording,
     /// The statistics and the vectors of each draw, as `[field][chain]`.
     pub(super) rows: Vec<[Vec<f64>; 2]>,
 }
 
 impl Block {
-    pub(super) fn new(chains: usize, shape: Shape, record: Record, watched: usize) -> Self {
+    pub(super) fn new(chains: usize, sizes: Sizes, record: Recording, watched: usize) -> Self {
         let counts = || vec![0; chains];
         let totals =
             Totals { acceptance: vec![0.0; chains], steps: counts(), divergences: counts(), saturations: counts() };
@@ -78,7 +78,7 @@ impl Block {
             gradient_moments: Moments::default(),
             watched: watched.min(chains),
             chains,
-            shape,
+            sizes,
             record,
             rows: Vec::new(),
         }
@@ -110,7 +110,7 @@ impl<'a> Draw<'a> {
     }
 
     fn vector(self, index: usize) -> &'a [f64] {
-        let lengths = self.block.shape.row_vectors(self.block.record);
+        let lengths = self.block.sizes.row_vectors(self.block.record);
         &self.vectors[lengths[..index].iter().sum::<usize>() * self.block.watched..]
             [..lengths[index] * self.block.watched]
     }

@@ -4,7 +4,7 @@ mod dispatch;
 
 use super::layout::{DUAL_COUNT, DUAL_MEAN, KEPT_LOG_DENSITY, KEY, STEP_STATE};
 use super::slices::Slicer;
-use super::{Config, KernelError, Metric, Program, ensure, ensure_length};
+use super::{Config, EnsembleError, Metric, SamplerKernel, ensure, ensure_length};
 use crate::exec::{Device, Executor};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
@@ -26,7 +26,7 @@ pub struct Points {
 /// Positions, step sizes, the metric and the iteration number are all that it remembers, dual averaging aside. Given
 /// those, another ensemble with the same seed goes on to the same draws, or to within rounding on another device.
 pub struct Ensemble {
-    program: Program,
+    joined: SamplerKernel,
     executor: Box<dyn Executor>,
     slicer: Slicer,
     metric: Metric,
@@ -39,17 +39,17 @@ pub struct Ensemble {
 }
 
 impl Ensemble {
-    /// Loads `program` on `device`, and gives each chain its key.
-    pub fn load(program: Program, device: &Device) -> Result<Self, KernelError> {
-        let Config { chains, seed, .. } = program.config;
-        let mut executor = device.load(&program.kernel, chains)?;
+    /// Loads `joined` on `device`, and gives each chain its key.
+    pub fn load(joined: SamplerKernel, device: &Device) -> Result<Self, EnsembleError> {
+        let Config { chains, seed, .. } = joined.config;
+        let mut executor = device.load(&joined.kernel, chains)?;
         let mut generator = Pcg64::seed_from_u64(seed);
         let keys: Vec<u64> = (0..chains).map(|_| generator.next_u64()).collect();
         let halves = [0, 32].iter().flat_map(|shift| keys.iter().map(move |key| (key >> shift) as u32));
         executor.write_words(KEY.start, &halves.collect::<Vec<_>>())?;
         let mut ensemble = Self {
-            slicer: Slicer::new(device, &program),
-            program,
+            slicer: Slicer::new(device, &joined),
+            joined,
             executor,
             metric: Metric::Unit,
             tuning: Vec::new(),
@@ -64,27 +64,27 @@ impl Ensemble {
 
     /// What the ensemble was made with.
     pub fn config(&self) -> &Config {
-        &self.program.config
+        &self.joined.config
     }
 
     /// The number of chains.
     pub fn chains(&self) -> usize {
-        self.program.config.chains
+        self.joined.config.chains
     }
 
     /// The number of continuous coordinates.
     pub fn dimension(&self) -> usize {
-        self.program.layout.shape.dimension
+        self.joined.layout.sizes.dimension
     }
 
     /// The length of a position: the continuous coordinates and the int parameters.
     pub fn coordinates(&self) -> usize {
-        self.program.layout.shape.coordinates()
+        self.joined.layout.sizes.coordinates()
     }
 
     /// The device memory that each chain takes.
     pub fn bytes_per_chain(&self) -> usize {
-        self.program.bytes_per_chain()
+        self.joined.bytes_per_chain()
     }
 
     /// The number of the next iteration, which selects its random numbers.
@@ -98,23 +98,23 @@ impl Ensemble {
     }
 
     /// Moves every chain, and evaluates the model there at the cost of one gradient each.
-    pub fn set_positions(&mut self, positions: &[f64]) -> Result<Points, KernelError> {
+    pub fn set_positions(&mut self, positions: &[f64]) -> Result<Points, EnsembleError> {
         ensure_length("the positions", positions, self.coordinates() * self.chains())?;
-        self.executor.write_state(self.program.layout.kept.start, positions)?;
+        self.executor.write_state(self.joined.layout.kept.start, positions)?;
         self.refresh()?;
         self.placed = true;
         self.points()
     }
 
     /// Where the chains are.
-    pub fn points(&mut self) -> Result<Points, KernelError> {
-        let mut positions = self.executor.read_state(self.program.layout.kept.clone())?;
+    pub fn points(&mut self) -> Result<Points, EnsembleError> {
+        let mut positions = self.executor.read_state(self.joined.layout.kept.clone())?;
         let gradients = positions.split_off(self.coordinates() * self.chains());
         Ok(Points { positions, gradients, log_densities: self.executor.read_state(KEPT_LOG_DENSITY)? })
     }
 
     /// Sets each chain's step size, and restarts its dual averaging from there.
-    pub fn set_step_sizes(&mut self, step_sizes: &[f64]) -> Result<(), KernelError> {
+    pub fn set_step_sizes(&mut self, step_sizes: &[f64]) -> Result<(), EnsembleError> {
         ensure_length("the step sizes", step_sizes, self.chains())?;
         ensure(step_sizes.iter().all(|size| size.is_finite() && *size > 0.0), || {
             "a step size must be positive and finite".into()
@@ -125,12 +125,12 @@ impl Ensemble {
     }
 
     /// Each chain's step size.
-    pub fn step_sizes(&mut self) -> Result<Vec<f64>, KernelError> {
+    pub fn step_sizes(&mut self) -> Result<Vec<f64>, EnsembleError> {
         Ok(self.executor.read_state(STEP_STATE.start..STEP_STATE.start + 1)?)
     }
 
     /// The step size that each chain's dual averaging has settled on, or its present one if there has been none.
-    pub fn averaged_step_sizes(&mut self) -> Result<Vec<f64>, KernelError> {
+    pub fn averaged_step_sizes(&mut self) -> Result<Vec<f64>, EnsembleError> {
         let chains = self.chains();
         let state = self.executor.read_state(STEP_STATE)?;
         let averaged = |chain| match state[DUAL_COUNT * chains + chain] > 0.0 {
@@ -141,13 +141,13 @@ impl Ensemble {
     }
 
     /// Changes the metric. No kernel is compiled.
-    pub fn set_metric(&mut self, metric: Metric) -> Result<(), KernelError> {
+    pub fn set_metric(&mut self, metric: Metric) -> Result<(), EnsembleError> {
         metric.check(self.dimension(), self.chains())?;
         ensure(metric.is_diagonal() || !self.config().needs_diagonal_metric(), || {
             "bouncing and Riemannian HMC need a unit or diagonal metric".into()
         })?;
         if let Metric::PerChain(scales) = &metric {
-            self.executor.write_state(self.program.layout.own_scales.start, scales)?;
+            self.executor.write_state(self.joined.layout.own_scales.start, scales)?;
         }
         self.metric = metric;
         self.encode_metric();
@@ -155,9 +155,9 @@ impl Ensemble {
     }
 
     /// The metric, with any scales that the chains have scouted.
-    pub fn metric(&mut self) -> Result<Metric, KernelError> {
+    pub fn metric(&mut self) -> Result<Metric, EnsembleError> {
         Ok(match &self.metric {
-            Metric::PerChain(_) => Metric::PerChain(self.executor.read_state(self.program.layout.own_scales.clone())?),
+            Metric::PerChain(_) => Metric::PerChain(self.executor.read_state(self.joined.layout.own_scales.clone())?),
             pooled => pooled.clone(),
         })
     }

@@ -1,6 +1,6 @@
 //! Where everything lives in a sampler kernel's memory. The shaders get every offset from here, as WGSL constants.
 
-use super::{Config, Ending, Record, Sampler};
+use super::{Config, Ending, Recording};
 use crate::exec::DeviceKind;
 use std::fmt::{Debug, Write};
 use std::ops::Range;
@@ -89,94 +89,50 @@ const MOST_ROWS: usize = 256;
 
 /// The sizes of a model's position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Shape {
+pub(super) struct Sizes {
     pub dimension: usize,
     pub discrete: usize,
 }
 
-impl Shape {
+impl Sizes {
     pub fn coordinates(self) -> usize {
         self.dimension + self.discrete
     }
 
     /// A position and its gradient.
-    fn point(self) -> usize {
+    pub fn point(self) -> usize {
         self.coordinates() + self.dimension
     }
 
     /// The lengths of a row's position, gradient, proposal and momentum.
-    pub fn row_vectors(self, record: Record) -> [usize; 4] {
+    pub fn row_vectors(self, record: Recording) -> [usize; 4] {
         let proposal = usize::from(record.proposals) * self.dimension;
         let gradient = usize::from(record.gradients) * self.dimension;
         [usize::from(record.positions) * self.coordinates(), gradient, proposal, proposal]
     }
 
-    pub fn row_slots(self, record: Record) -> usize {
+    pub fn row_slots(self, record: Recording) -> usize {
         Row::Vectors as usize + self.row_vectors(record).iter().sum::<usize>()
     }
 }
 
 /// What one sampler needs beyond what all do.
 #[derive(Default)]
-struct Needs {
-    reals: &'static [&'static str],
-    words: &'static [&'static str],
+pub(super) struct Needs {
+    /// Private variables that outlive a dispatch.
+    pub reals: &'static [&'static str],
+    pub words: &'static [&'static str],
     /// Work that must outlive a dispatch.
-    parked: Vec<(&'static str, usize)>,
+    pub parked: Vec<(&'static str, usize)>,
     /// Work that lasts one tick.
-    scratch: Vec<(&'static str, usize)>,
-    state: Vec<(&'static str, usize)>,
-}
-
-impl Needs {
-    fn of(config: &Config, shape: Shape) -> Self {
-        let vector = shape.dimension;
-        match config.sampler {
-            Sampler::Hmc | Sampler::Rwmh => Self::default(),
-            Sampler::Rmhmc => Self {
-                reals: &["arrival_log_density", "arrival_kinetic"],
-                words: &["failed", "solving"],
-                parked: vec![
-                    ("EIGENVECTORS", vector * vector),
-                    ("CURVATURES", vector),
-                    ("SOFTENED", vector),
-                    ("SLOPES", vector),
-                    ("BASE", vector),
-                    ("ORIGIN_POSITION", vector),
-                    ("ORIGIN_MOMENTUM", vector),
-                    ("ARRIVAL_POSITION", vector),
-                    ("ARRIVAL_MOMENTUM", vector),
-                    ("ARRIVAL_GRADIENT", vector),
-                ],
-                scratch: vec![("ROTATED", vector * vector), ("COMPONENTS", vector), ("SPARE", vector)],
-                state: vec![],
-            },
-            Sampler::Nuts => Self {
-                reals: &[
-                    "tree_weight",
-                    "subtree_weight",
-                    "acceptance_sum",
-                    "kept_energy",
-                    "candidate_log_density",
-                    "candidate_energy",
-                ],
-                words: &["depth"],
-                parked: vec![],
-                scratch: vec![("FIRST_MOMENTUM", vector), ("MOMENTUM_SUM", vector)],
-                state: vec![
-                    ("FAR_END", shape.point()),
-                    ("CANDIDATE", shape.point()),
-                    ("LEVELS", 3 * vector * config.max_depth as usize),
-                ],
-            },
-        }
-    }
+    pub scratch: Vec<(&'static str, usize)>,
+    pub state: Vec<(&'static str, usize)>,
 }
 
 /// The slots of one kernel.
 #[derive(Clone, Debug)]
 pub(super) struct Layout {
-    pub shape: Shape,
+    pub sizes: Sizes,
     /// The kept position, then its gradient.
     pub kept: Range<usize>,
     pub own_scales: Range<usize>,
@@ -193,12 +149,12 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub fn new(config: &Config, shape: Shape, model_work: usize, device: DeviceKind) -> Self {
-        let needs = Needs::of(config, shape);
-        let vector = shape.dimension;
+    pub fn new(config: &Config, sizes: Sizes, model_work: usize, device: DeviceKind) -> Self {
+        let needs = (config.sampler.definition().needs)(sizes, config.max_depth as usize);
+        let vector = sizes.dimension;
         let reals = [REALS, needs.reals].concat();
         let words = [WORDS, needs.words].concat();
-        let mut text = shared_constants(shape) + &variables(&reals, &words);
+        let mut text = shared_constants(sizes) + &variables(&reals, &words);
 
         let mut work = Allocator { next: model_work, text: &mut text };
         work.take("MOMENTUM", vector.next_multiple_of(2));
@@ -209,19 +165,18 @@ impl Layout {
         let work_slots = work.next;
 
         let mut state = Allocator { next: reals.len(), text: &mut text };
-        let kept = state.take("KEPT_POSITION", shape.coordinates()).start..state.take("KEPT_GRADIENT", vector).end;
+        let kept = state.take("KEPT_POSITION", sizes.coordinates()).start..state.take("KEPT_GRADIENT", vector).end;
         let own_scales = state.take("OWN_SCALE", vector);
         let moments = state.take("MEAN", 2 * vector).start..state.take("SQUARES", 2 * vector).end;
-        state.take_all(&[("PARKED_POINT", shape.point()), ("PARKED_WORK", parked)]);
+        state.take_all(&[("PARKED_POINT", sizes.point()), ("PARKED_WORK", parked)]);
         state.take_all(&needs.state);
-        let widest = shape.row_slots(Record { positions: true, gradients: true, proposals: true, moments: false });
-        let budget =
-            if device == DeviceKind::Cpu && config.sampler != Sampler::Nuts { CACHED_ROW_BUDGET } else { ROW_BUDGET };
-        let room = (budget / config.chains).min(MOST_ROWS * shape.row_slots(Record::POSITIONS)).max(widest);
+        let widest = sizes.row_slots(Recording { positions: true, gradients: true, proposals: true, moments: false });
+        let budget = if device == DeviceKind::Cpu && config.is_in_step() { CACHED_ROW_BUDGET } else { ROW_BUDGET };
+        let room = (budget / config.chains).min(MOST_ROWS * sizes.row_slots(Recording::POSITIONS)).max(widest);
         let rows = state.next..state.next + room;
 
         Self {
-            shape,
+            sizes,
             kept,
             own_scales,
             moments,
@@ -272,7 +227,7 @@ fn enumerate(text: &mut String, prefix: &str, variants: &[impl Debug], value: fn
     }
 }
 
-fn shared_constants(shape: Shape) -> String {
+fn shared_constants(sizes: Sizes) -> String {
     let mut text = String::new();
     enumerate(&mut text, "", Control::ALL, |index| index);
     enumerate(&mut text, "", Tuning::ALL, |index| index);
@@ -282,9 +237,9 @@ fn shared_constants(shape: Shape) -> String {
     enumerate(&mut text, "WANT_", Part::ALL, |index| 1 << index);
     constant(&mut text, "KEY", KEY.start);
     constant(&mut text, "SOLVE_TICKS", SOLVE_TICKS as usize);
-    constant(&mut text, "COORDINATES", shape.coordinates());
-    let mut tuning = Allocator { next: Tuning::Lower as usize + shape.dimension, text: &mut text };
-    tuning.take_all(&[("UPPER", shape.dimension), ("POOLED_SCALE", shape.dimension), ("FACTOR", 0)]);
+    constant(&mut text, "COORDINATES", sizes.coordinates());
+    let mut tuning = Allocator { next: Tuning::Lower as usize + sizes.dimension, text: &mut text };
+    tuning.take_all(&[("UPPER", sizes.dimension), ("POOLED_SCALE", sizes.dimension), ("FACTOR", 0)]);
     text
 }
 

@@ -1,6 +1,6 @@
 //! The metric, given by a factor `A` of its inverse: `A Aᵀ` estimates the posterior covariance.
 
-use super::{KernelError, ensure, ensure_length};
+use super::{EnsembleError, ensure, ensure_length};
 use serde::{Deserialize, Serialize};
 
 /// The factor `A` that turns a standard normal momentum into a velocity. Scales are standard deviations.
@@ -47,7 +47,7 @@ impl Metric {
         }
     }
 
-    pub(super) fn check(&self, dimension: usize, chains: usize) -> Result<(), KernelError> {
+    pub(super) fn check(&self, dimension: usize, chains: usize) -> Result<(), EnsembleError> {
         let parts = match self {
             Self::Unit => vec![],
             Self::Diagonal(scales) => vec![(scales, dimension)],

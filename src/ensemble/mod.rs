@@ -10,39 +10,24 @@
 mod advance;
 mod block;
 mod chains;
+mod kernel;
 mod layout;
 mod metric;
-mod program;
+mod samplers;
 mod slices;
 
-pub use advance::{Advance, Integrator, Record, StepRule};
+pub use advance::{Advance, Integrator, Recording, StepRule};
 pub use block::{Block, Draw, Ending, Moments, Totals};
 pub use chains::{Ensemble, Points};
+pub use kernel::{ModelKernel, SamplerKernel};
 pub use metric::Metric;
-pub use program::{Program, Target};
+pub use samplers::{Capabilities, Sampler, Trajectory};
 
 use crate::exec::{ExecError, Precision};
 use serde::{Deserialize, Serialize};
 
-/// The most continuous parameters that [`Sampler::Rmhmc`] takes: each step decomposes a dozen matrices of that order.
-pub const RMHMC_MAX_DIMENSION: usize = 64;
-
 /// The deepest tree that NUTS can be asked for.
 pub const DEEPEST_TREE: u32 = 24;
-
-/// A transition kernel. Each alternates with a Gibbs sweep when the model has int parameters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Sampler {
-    /// Hamiltonian Monte Carlo with a given number of steps.
-    Hmc,
-    /// Stan's multinomial No-U-Turn sampler.
-    Nuts,
-    /// Random-walk Metropolis. It evaluates no gradient, so gradients read as zero.
-    Rwmh,
-    /// Riemannian HMC with the SoftAbs metric, taken in the coordinates that a diagonal [`Metric`] scales.
-    Rmhmc,
-}
 
 /// How box constraints are kept.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -82,13 +67,18 @@ impl Config {
 
     /// Whether this kernel takes only [`Metric::Unit`], [`Metric::Diagonal`] and [`Metric::PerChain`].
     pub fn needs_diagonal_metric(&self) -> bool {
-        self.bounds == Bounds::Bounce || self.sampler == Sampler::Rmhmc
+        self.bounds == Bounds::Bounce || self.sampler.capabilities().uses_curvature
+    }
+
+    /// Whether every chain is at the same place in its trajectory at every tick.
+    fn is_in_step(&self) -> bool {
+        self.sampler.capabilities().trajectory != Trajectory::Tree
     }
 }
 
 /// Why an [`Ensemble`] could not do what it was asked.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum KernelError {
+pub enum EnsembleError {
     /// The executor failed, and the ensemble's state is lost.
     #[error(transparent)]
     Exec(#[from] ExecError),
@@ -98,11 +88,11 @@ pub enum KernelError {
 }
 
 /// Refuses with `message` unless `condition` holds.
-fn ensure(condition: bool, message: impl FnOnce() -> String) -> Result<(), KernelError> {
-    if condition { Ok(()) } else { Err(KernelError::Refused(message())) }
+fn ensure(condition: bool, message: impl FnOnce() -> String) -> Result<(), EnsembleError> {
+    if condition { Ok(()) } else { Err(EnsembleError::Refused(message())) }
 }
 
 /// Refuses an array of the wrong length.
-fn ensure_length(what: &str, values: &[f64], expected: usize) -> Result<(), KernelError> {
+fn ensure_length(what: &str, values: &[f64], expected: usize) -> Result<(), EnsembleError> {
     ensure(values.len() == expected, || format!("{what} should have {expected} values, but has {}", values.len()))
 }

@@ -1,6 +1,6 @@
 //! How many ticks one dispatch may take: few enough for a watchdog, a cancellation and a driver's cap on loops.
 
-use super::{Metric, Program, Sampler};
+use super::{Metric, SamplerKernel};
 use crate::exec::{Device, DeviceKind};
 use std::time::Duration;
 
@@ -28,10 +28,10 @@ pub(super) struct Slicer {
 }
 
 impl Slicer {
-    pub fn new(device: &Device, program: &Program) -> Self {
-        let chains = program.config.chains.next_multiple_of(device.lanes()) as f64;
+    pub fn new(device: &Device, joined: &SamplerKernel) -> Self {
+        let chains = joined.config.chains.next_multiple_of(device.lanes()) as f64;
         let rate = match device.kind() {
-            DeviceKind::Gpu => (GPU_RATE / chains).min(GPU_THREAD_RATE * program.kernel.team as f64),
+            DeviceKind::Gpu => (GPU_RATE / chains).min(GPU_THREAD_RATE * joined.kernel.team as f64),
             DeviceKind::Cpu | DeviceKind::Software => CPU_RATE / chains,
         };
         Self { operations: SLICE_SECONDS * rate, loop_cap: device.loop_cap(), limit: MOST_TICKS }
@@ -52,24 +52,20 @@ impl Slicer {
 }
 
 /// Roughly the operations of the dearest tick.
-pub(super) fn tick_cost(program: &Program, metric: &Metric) -> usize {
-    let shape = program.layout.shape;
-    let bookkeeping = match program.config.sampler {
-        Sampler::Hmc | Sampler::Rwmh => 10,
-        Sampler::Nuts => 20 + program.config.max_depth as usize,
-        Sampler::Rmhmc => 50 * shape.dimension.pow(2),
-    };
-    let sweeps = usize::from(shape.discrete > 0);
-    (1 + 2 * sweeps) * program.cost + 2 * metric.cost(shape.dimension) + bookkeeping * (shape.coordinates() + 2)
+pub(super) fn tick_cost(joined: &SamplerKernel, metric: &Metric) -> usize {
+    let sizes = joined.layout.sizes;
+    let bookkeeping = (joined.config.sampler.definition().bookkeeping)(sizes, joined.config.max_depth as usize);
+    let sweeps = usize::from(sizes.discrete > 0);
+    (1 + 2 * sweeps) * joined.cost + 2 * metric.cost(sizes.dimension) + bookkeeping * (sizes.coordinates() + 2)
 }
 
 /// The power of two, less one, that NUTS's chains should start their trees on multiples of.
 ///
 /// A vector unit pays for a carry, or for the start of a tree, whenever any of its chains needs one. Aligning the
 /// starts makes those rarer, but leaves chains idle between trees. The draws are the same either way.
-pub(super) fn alignment_mask(program: &Program, metric: &Metric, mean_steps: f64) -> u32 {
-    let dimension = program.layout.shape.dimension;
-    let leaf = (program.cost + 2 * metric.cost(dimension) + 10 * dimension) as f64;
+pub(super) fn alignment_mask(joined: &SamplerKernel, metric: &Metric, mean_steps: f64) -> u32 {
+    let dimension = joined.layout.sizes.dimension;
+    let leaf = (joined.cost + 2 * metric.cost(dimension) + 10 * dimension) as f64;
     let levels = (mean_steps + 1.0).log2() + 1.0;
     let cost_of_draw = |bits: u32| {
         let period = f64::from(1 << bits);

@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use crate::builtin;
 use crate::data::Data;
 use crate::draws::{Column, Role};
-use crate::ensemble::{Config, Sampler, Target};
+use crate::ensemble::{Config, ModelKernel};
 use crate::error::{Error, Result};
 use crate::exec::{Device, DeviceKind, ExecError, Precision};
 use crate::plan::{self, Code, Density};
@@ -198,13 +198,14 @@ impl Model {
     }
 
     /// What a sampler's kernel needs of the model, for teams of this size.
-    pub fn target(&self, config: &Config, team: usize) -> Result<Target> {
+    pub fn target(&self, config: &Config, team: usize) -> Result<ModelKernel> {
         let (dimension, discrete) = (self.dimension(), self.discrete());
+        let sampler = config.sampler.capabilities();
         // Past its limit the sampler refuses the model, so the derivatives would be wasted.
-        let curvature = config.sampler == Sampler::Rmhmc && dimension <= crate::ensemble::RMHMC_MAX_DIMENSION;
+        let curvature = sampler.uses_curvature && dimension <= sampler.most_dimensions;
         let kernel = batch::kernel(&*self.code(team, curvature)?, config.precision);
         let walls = self.instance.coordinates()[..dimension].iter().map(|at| (at.lower, at.upper)).collect();
-        Ok(Target { kernel, dimension, discrete, cost: self.cost(), walls })
+        Ok(ModelKernel { kernel, dimension, discrete, cost: self.cost(), walls })
     }
 
     /// The log density and its gradient at `count` unconstrained points, laid out `[coordinate][point]`.

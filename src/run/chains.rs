@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::watch::Watch;
 use super::{BoundsChoice, DeviceChoice, Settings};
-use crate::ensemble::{Advance, Block, Bounds, Config, Ensemble, KernelError, Metric, Points, Program, Sampler};
+use crate::ensemble::{
+    Advance, Block, Bounds, Config, Ensemble, EnsembleError, Metric, Points, Sampler, SamplerKernel,
+};
 use crate::error::{Error, Result};
 use crate::exec::{Device, DeviceKind, Precision};
 use crate::model::Model;
@@ -24,7 +26,7 @@ pub(super) struct Saved {
 }
 
 impl Saved {
-    fn of(ensemble: &mut Ensemble) -> Result<Self, KernelError> {
+    fn of(ensemble: &mut Ensemble) -> Result<Self, EnsembleError> {
         Ok(Self {
             positions: ensemble.points()?.positions,
             metric: ensemble.metric()?,
@@ -33,7 +35,7 @@ impl Saved {
         })
     }
 
-    fn restore(&self, ensemble: &mut Ensemble) -> Result<(), KernelError> {
+    fn restore(&self, ensemble: &mut Ensemble) -> Result<(), EnsembleError> {
         ensemble.set_metric(self.metric.clone())?;
         ensemble.set_iteration(self.iteration);
         if !self.step_sizes.is_empty() {
@@ -188,7 +190,7 @@ impl<'a> Chains<'a> {
         self.last_good.as_mut().map(change);
     }
 
-    fn guarded<T>(&mut self, operation: impl Fn(&mut Ensemble, &Watch) -> Result<T, KernelError>) -> Result<T> {
+    fn guarded<T>(&mut self, operation: impl Fn(&mut Ensemble, &Watch) -> Result<T, EnsembleError>) -> Result<T> {
         let error = match operation(&mut self.ensemble, &self.watch) {
             Ok(value) => return Ok(value),
             Err(error) => error,
@@ -220,7 +222,7 @@ fn load(
 ) -> Result<Ensemble> {
     loop {
         let team = if config.sampler == Sampler::Rmhmc { 1 } else { model.team(device, config.chains) };
-        let program = Program::join(model.target(&config, team)?, device, config);
+        let program = SamplerKernel::join(model.target(&config, team)?, device, config);
         let loaded = program.and_then(|program| Ensemble::load(program, device));
         match loaded.and_then(|mut ensemble| saved.restore(&mut ensemble).map(|()| ensemble)) {
             Ok(ensemble) => return Ok(ensemble),
@@ -234,14 +236,14 @@ fn may_fall_back(settings: &Settings, device: &Device) -> bool {
 }
 
 /// Replaces `device` with the CPU if that is allowed and may cure `error`; otherwise fails with it.
-fn fall_back(settings: &Settings, watch: &mut Watch, device: &mut Device, error: KernelError) -> Result<()> {
+fn fall_back(settings: &Settings, watch: &mut Watch, device: &mut Device, error: EnsembleError) -> Result<()> {
     match error {
-        KernelError::Exec(fault) if fault.is_device_fault() && may_fall_back(settings, device) => {
+        EnsembleError::Exec(fault) if fault.is_device_fault() && may_fall_back(settings, device) => {
             watch.note(format!("{} failed ({fault}); going on from its last good state on the CPU", device.name()));
             *device = Device::cpu();
             Ok(())
         }
-        KernelError::Exec(fault) => Err(Error::Device(fault.to_string())),
-        KernelError::Refused(reason) => Err(Error::Settings(reason)),
+        EnsembleError::Exec(fault) => Err(Error::Device(fault.to_string())),
+        EnsembleError::Refused(reason) => Err(Error::Settings(reason)),
     }
 }

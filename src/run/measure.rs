@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::sampling::{Run, device_used, sampler_name};
+use super::sampling::{Run, device_used};
 use super::{Phase, Settings, placement, prepare};
 use crate::diagnostics::summarize;
 
@@ -81,7 +81,7 @@ pub fn measure(model: &Model, settings: &Settings, seconds: f64) -> Result<Throu
     let ess = summary.iter().map(|row| row.ess_bulk).fold(f64::NAN, f64::min);
     Ok(Throughput {
         device: device_used(&chains),
-        sampler: sampler_name(chains.config().sampler),
+        sampler: chains.config().sampler.name().into(),
         precision: chains.config().precision.name().into(),
         chains: count,
         gradients_per_second: gradients as f64 / moving,

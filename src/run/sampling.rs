@@ -12,7 +12,7 @@ use super::warmup::{self, Retune, Tuning};
 use super::{Phase, init, precision};
 use crate::diagnostics::{Summary, mean, summarize};
 use crate::draws::Role;
-use crate::ensemble::{Advance, Block, Sampler};
+use crate::ensemble::{Advance, Block};
 use crate::error::{Error, Result};
 use crate::exec::DeviceKind;
 use crate::fit::{DeviceUsed, Fit, Gradients, Record, Seconds, Source};
@@ -192,7 +192,7 @@ impl<'a> Run<'a> {
             settings: serde_json::to_value(chains.settings).unwrap_or_default(),
             device: device_used(chains),
             precision: config.precision.name().into(),
-            sampler: sampler_name(config.sampler),
+            sampler: config.sampler.name().into(),
             chains: chains.count(),
             superchains: tuning.superchains.clone(),
             warmup: tuning.iterations,
@@ -290,8 +290,4 @@ fn timed<T>(work: impl FnOnce() -> T) -> (T, f64) {
 pub(super) fn device_used(chains: &Chains) -> DeviceUsed {
     let kind = if chains.device.kind() == DeviceKind::Cpu { "cpu" } else { "gpu" };
     DeviceUsed { name: chains.device.name(), kind: kind.into() }
-}
-
-pub(super) fn sampler_name(sampler: Sampler) -> String {
-    format!("{sampler:?}").to_lowercase()
 }

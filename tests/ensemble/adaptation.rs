@@ -1,7 +1,7 @@
 //! What chains adapt and accumulate on the device, against the same rules applied to their recorded draws.
 
 use crate::support::*;
-use gpu_hmc::ensemble::{Advance, Block, Draw, Ending, Metric, Record, Sampler, StepRule};
+use gpu_hmc::ensemble::{Advance, Block, Draw, Ending, Metric, Recording, Sampler, StepRule};
 use gpu_hmc::exec::Device;
 
 const CHAINS: usize = 20;
@@ -42,7 +42,7 @@ fn scouting_shrinks_the_scale_of_a_steep_coordinate(device: &Device) {
 fn moments_totals_and_thinning_agree_with_the_draws(device: &Device) {
     let mut ensemble = skewed_ensemble(device, config(Sampler::Nuts, CHAINS), 0.9);
     let origin = Saved::of(&mut ensemble);
-    let record = Record { gradients: true, moments: true, ..Record::POSITIONS };
+    let record = Recording { gradients: true, moments: true, ..Recording::POSITIONS };
     let request = Advance { record, max_depth: 2, ..Advance::new(&[1; 700]) };
     let all = advance(&mut ensemble, &request);
     assert_eq!(all.draws().len(), 700);

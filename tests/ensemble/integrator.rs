@@ -1,11 +1,11 @@
 //! The integrators reverse, are of second order, and never let a NaN through.
 
 use crate::support::*;
-use gpu_hmc::ensemble::{Advance, Config, Ending, Integrator, Metric, Record, Sampler};
+use gpu_hmc::ensemble::{Advance, Config, Ending, Integrator, Metric, Recording, Sampler};
 use gpu_hmc::exec::{Device, DeviceKind, Precision};
 
 const CHAINS: usize = 64;
-const PROPOSALS: Record = Record { proposals: true, ..Record::POSITIONS };
+const PROPOSALS: Recording = Recording { proposals: true, ..Recording::POSITIONS };
 
 fn a_trajectory_retraces_itself_when_its_momentum_is_reversed(device: &Device) {
     // The host has no way to give a momentum, so this kernel takes it from the slots of the per-chain scales.

@@ -1,7 +1,7 @@
 //! Chains that start from exact draws still follow the target after several transitions.
 
 use crate::support::*;
-use gpu_hmc::ensemble::{Advance, Bounds, Config, Ensemble, Integrator, Metric, Program, Sampler};
+use gpu_hmc::ensemble::{Advance, Bounds, Config, Ensemble, Integrator, Metric, Sampler, SamplerKernel};
 use gpu_hmc::exec::Device;
 
 const CHAINS: usize = 100_000;
@@ -23,7 +23,7 @@ fn departure(ensemble: &mut Ensemble, request: Advance, to_uniforms: fn([f64; 3]
 }
 
 /// Steps long enough that the accept step matters.
-fn skewed_departure(device: &Device, sampler: Sampler, change: fn(Program) -> Program) -> f64 {
+fn skewed_departure(device: &Device, sampler: Sampler, change: fn(SamplerKernel) -> SamplerKernel) -> f64 {
     let (step_size, steps): (f64, &[u32]) = match sampler {
         Sampler::Hmc | Sampler::Nuts => (0.7, &[3, 4, 2, 5, 3]),
         Sampler::Rwmh => (1.0, &[1; 8]),

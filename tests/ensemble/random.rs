@@ -1,7 +1,7 @@
 //! The momenta and uniforms that the kernels draw, read back through a random walk on a flat density.
 
 use crate::support::*;
-use gpu_hmc::ensemble::{Advance, Block, Config, Record, Sampler};
+use gpu_hmc::ensemble::{Advance, Block, Config, Recording, Sampler};
 use gpu_hmc::exec::Device;
 
 const CHAINS: usize = 4096;
@@ -15,7 +15,7 @@ fn walk(device: &Device, seed: u64) -> Block {
     let config = Config { seed, ..config(Sampler::Rwmh, CHAINS) };
     let flat = program("parameters { vector[7] x; } model { }", device, config);
     let mut ensemble = start(flat, device, &vec![0.0; DIMENSION * CHAINS], 1.0);
-    let record = Record { proposals: true, ..Record::default() };
+    let record = Recording { proposals: true, ..Recording::default() };
     advance(&mut ensemble, &Advance { record, jitter: (0.0, 1.0), ..Advance::new(&[1; ITERATIONS]) })
 }
 

@@ -1,7 +1,7 @@
 //! The draws depend on the seed, and not on how the work is divided or where it runs.
 
 use crate::support::*;
-use gpu_hmc::ensemble::{Advance, Block, Config, Ensemble, Record, Sampler, StepRule};
+use gpu_hmc::ensemble::{Advance, Block, Config, Ensemble, Recording, Sampler, StepRule};
 use gpu_hmc::exec::{Device, Precision};
 
 /// Not a whole number of blocks.
@@ -13,7 +13,7 @@ fn request(steps: &[u32]) -> Advance<'_> {
     Advance {
         jitter: (0.7, 1.1),
         step_rule: StepRule::Gain { target: 0.8, gain: 0.2 },
-        record: Record { positions: true, gradients: true, proposals: true, moments: true },
+        record: Recording { positions: true, gradients: true, proposals: true, moments: true },
         ..Advance::new(steps)
     }
 }

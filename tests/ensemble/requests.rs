@@ -1,7 +1,7 @@
 //! Cancelled and invalid requests.
 
 use crate::support::*;
-use gpu_hmc::ensemble::{Advance, Bounds, Config, Ensemble, KernelError, Metric, Sampler};
+use gpu_hmc::ensemble::{Advance, Bounds, Config, Ensemble, EnsembleError, Metric, Sampler};
 use gpu_hmc::exec::Device;
 use std::cell::Cell;
 
@@ -20,8 +20,8 @@ fn a_cancelled_advance_keeps_the_draws_that_every_chain_finished() {
     }
 }
 
-fn assert_refused<T>(result: Result<T, KernelError>, reason: &str) {
-    assert!(matches!(&result, Err(KernelError::Refused(message)) if message.contains(reason)), "{:?}", result.err());
+fn assert_refused<T>(result: Result<T, EnsembleError>, reason: &str) {
+    assert!(matches!(&result, Err(EnsembleError::Refused(message)) if message.contains(reason)), "{:?}", result.err());
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Targets with exact draws, and the statistics that the tests share.
 
-use gpu_hmc::ensemble::{Advance, Block, Bounds, Config, Ensemble, KernelError, Metric, Program, Sampler};
+use gpu_hmc::ensemble::{Advance, Block, Bounds, Config, Ensemble, EnsembleError, Metric, Sampler, SamplerKernel};
 use gpu_hmc::exec::{Device, Precision};
 use gpu_hmc::model::{Model, Options};
 use rand::{RngExt, SeedableRng};
@@ -8,7 +8,7 @@ use rand_pcg::Pcg64;
 use statrs::distribution::{ContinuousCDF, Normal};
 use std::sync::LazyLock;
 
-pub const SAMPLERS: [Sampler; 4] = [Sampler::Hmc, Sampler::Nuts, Sampler::Rwmh, Sampler::Rmhmc];
+pub const SAMPLERS: [Sampler; 4] = Sampler::ALL;
 
 /// Skewed, correlated, and with a scale that varies. [`skewed_from_uniforms`] draws from it exactly.
 pub const SKEWED: &str = "
@@ -32,24 +32,29 @@ pub fn config(sampler: Sampler, chains: usize) -> Config {
     Config::new(sampler, Precision::F32, chains, 1)
 }
 
-pub fn program(source: &str, device: &Device, config: Config) -> Program {
+pub fn program(source: &str, device: &Device, config: Config) -> SamplerKernel {
     team_program(source, device, config, 1).unwrap()
 }
 
-pub fn team_program(source: &str, device: &Device, config: Config, team: usize) -> Result<Program, KernelError> {
+pub fn team_program(
+    source: &str,
+    device: &Device,
+    config: Config,
+    team: usize,
+) -> Result<SamplerKernel, EnsembleError> {
     let options = Options { keep_bounds: config.bounds != Bounds::Transform, ..Options::default() };
     let model = Model::from_text(source, "{}", options).unwrap();
-    Program::join(model.target(&config, team).unwrap(), device, config)
+    SamplerKernel::join(model.target(&config, team).unwrap(), device, config)
 }
 
 /// Replaces one piece of a kernel's WGSL.
-pub fn patched(mut program: Program, old: &str, new: &str) -> Program {
+pub fn patched(mut program: SamplerKernel, old: &str, new: &str) -> SamplerKernel {
     assert_eq!(program.kernel.source.matches(old).count(), 1, "the shaders no longer have exactly one `{old}`");
     program.kernel.source = program.kernel.source.replace(old, new);
     program
 }
 
-pub fn start(program: Program, device: &Device, positions: &[f64], step_size: f64) -> Ensemble {
+pub fn start(program: SamplerKernel, device: &Device, positions: &[f64], step_size: f64) -> Ensemble {
     let mut ensemble = Ensemble::load(program, device).unwrap();
     ensemble.set_positions(positions).unwrap();
     ensemble.set_step_sizes(&vec![step_size; ensemble.chains()]).unwrap();

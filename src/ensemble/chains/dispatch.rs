@@ -4,9 +4,9 @@
 //! dispatches of a bounded number of *ticks*, each one evaluation of the model.
 
 use super::Ensemble;
-use crate::ensemble::layout::{ACCEPTANCE_TOTAL, Control, PROGRESS, Part, Row, Rule, SOLVE_TICKS, Tuning};
+use crate::ensemble::layout::{ACCEPTANCE_TOTAL, Control, PROGRESS, Part, Row, Rule, Tuning};
 use crate::ensemble::slices::{alignment_mask, tick_cost};
-use crate::ensemble::{Advance, Block, Integrator, KernelError, Metric, Moments, Sampler, StepRule, ensure};
+use crate::ensemble::{Advance, Block, EnsembleError, Integrator, Metric, Moments, StepRule, Trajectory, ensure};
 use crate::exec::{ExecError, Fetch};
 use std::ops::{Index, IndexMut, Range};
 use std::time::Instant;
@@ -50,11 +50,11 @@ impl Ensemble {
     ///
     /// `cancelled` is asked between dispatches. If it says so, the block holds what every chain had finished. The
     /// chains are then at valid points, but need not all be at the same iteration.
-    pub fn advance(&mut self, advance: &Advance, cancelled: &dyn Fn() -> bool) -> Result<Block, KernelError> {
+    pub fn advance(&mut self, advance: &Advance, cancelled: &dyn Fn() -> bool) -> Result<Block, EnsembleError> {
         self.check(advance)?;
         self.encode_advance(advance);
-        let shape = self.program.layout.shape;
-        let mut block = Block::new(self.chains(), shape, advance.record, advance.watched);
+        let sizes = self.joined.layout.sizes;
+        let mut block = Block::new(self.chains(), sizes, advance.record, advance.watched);
         while block.iterations < advance.steps.len() {
             let mut leg = self.plan_leg(advance, block.iterations);
             let finished = self.run_leg(&mut leg, cancelled)?;
@@ -65,14 +65,14 @@ impl Ensemble {
         }
         if advance.record.moments {
             let mut vector = |index: usize| {
-                let first = self.program.layout.moments.start + index * shape.dimension;
-                self.executor.read_state(first..first + shape.dimension)
+                let first = self.joined.layout.moments.start + index * sizes.dimension;
+                self.executor.read_state(first..first + sizes.dimension)
             };
             block.position_moments = Moments { means: vector(0)?, squares: vector(2)? };
             block.gradient_moments = Moments { means: vector(1)?, squares: vector(3)? };
         }
         let (steps, transitions) = (block.totals.steps.iter().sum::<u64>(), (block.iterations * self.chains()) as u64);
-        block.gradients = steps + u64::from(shape.discrete > 0) * transitions;
+        block.gradients = steps + u64::from(sizes.discrete > 0) * transitions;
         if transitions > 0 {
             self.mean_steps = steps as f64 / transitions as f64;
         }
@@ -80,13 +80,13 @@ impl Ensemble {
     }
 
     /// Evaluates the model at the kept positions.
-    pub(super) fn refresh(&mut self) -> Result<(), KernelError> {
+    pub(super) fn refresh(&mut self) -> Result<(), EnsembleError> {
         let mut controls = self.controls();
         controls.0.extend([1, 0]);
         controls[Control::Iterations] = 1;
         controls[Control::LastTick] = 1;
         controls[Control::CursorStale] = 1;
-        let fetch = Fetch { state: std::iter::once(0..self.program.layout.kept.end).collect(), words: vec![] };
+        let fetch = Fetch { state: std::iter::once(0..self.joined.layout.kept.end).collect(), words: vec![] };
         self.executor.submit(&self.tuning, &controls.0, &fetch)?;
         Ok(self.executor.wait()?)
     }
@@ -94,14 +94,14 @@ impl Ensemble {
     pub(super) fn encode_metric(&mut self) {
         self.tuning.clear();
         self.tuning.resize(Tuning::Lower as usize, 0.0);
-        self.tuning.extend(&self.program.walls);
-        self.metric.encode(self.program.layout.shape.dimension, &mut self.tuning);
+        self.tuning.extend(&self.joined.walls);
+        self.metric.encode(self.joined.layout.sizes.dimension, &mut self.tuning);
     }
 
-    fn check(&self, advance: &Advance) -> Result<(), KernelError> {
+    fn check(&self, advance: &Advance) -> Result<(), EnsembleError> {
         ensure(self.placed, || "the chains have no positions yet".into())?;
         ensure(advance.thin > 0, || "the thinning must be at least 1".into())?;
-        let counts_steps = matches!(self.config().sampler, Sampler::Hmc | Sampler::Rmhmc);
+        let counts_steps = self.config().sampler.capabilities().trajectory == Trajectory::Scheduled;
         ensure(!counts_steps || advance.steps.iter().all(|steps| (1..=MOST_STEPS).contains(steps)), || {
             format!("a trajectory must have from 1 to {MOST_STEPS} steps")
         })?;
@@ -131,7 +131,7 @@ impl Ensemble {
         let mut controls = Controls(vec![0; Control::Schedule as usize]);
         controls[Control::FirstIteration] = self.iteration as u32;
         controls[Control::Extent] = self.dimension() as u32;
-        controls[Control::ParkedExtent] = self.program.layout.parked as u32;
+        controls[Control::ParkedExtent] = self.joined.layout.parked as u32;
         controls[Control::Dense] = matches!(self.metric, Metric::Dense(_)).into();
         controls[Control::Rank] = self.metric.rank() as u32;
         controls[Control::OwnScales] = matches!(self.metric, Metric::PerChain(_)).into();
@@ -140,15 +140,15 @@ impl Ensemble {
 
     /// The longest leg that starts at iteration `first` of the advance.
     fn plan_leg(&self, advance: &Advance, first: usize) -> Leg {
-        let layout = &self.program.layout;
+        let layout = &self.joined.layout;
         let record = advance.record;
         let mut controls = self.controls();
         controls[Control::FirstMoment] = advance.skip.saturating_sub(first).min(MOST_ITERATIONS) as u32;
         controls[Control::MomentCount] = first.saturating_sub(advance.skip) as u32;
-        controls[Control::Sweep] = (layout.shape.discrete > 0).into();
+        controls[Control::Sweep] = (layout.sizes.discrete > 0).into();
         controls[Control::Scout] = advance.scout.into();
         controls[Control::MaxDepth] = advance.max_depth.clamp(1, self.config().max_depth);
-        controls[Control::AlignmentMask] = alignment_mask(&self.program, &self.metric, self.mean_steps);
+        controls[Control::AlignmentMask] = alignment_mask(&self.joined, &self.metric, self.mean_steps);
         controls[Control::StepRule] = match advance.step_rule {
             StepRule::Fixed => Rule::Fixed,
             StepRule::Gain { .. } => Rule::Gain,
@@ -163,7 +163,7 @@ impl Ensemble {
             Leg { controls, ends: Vec::new(), wants_moments: false, rows: layout.rows.start..layout.rows.start };
         let mut end = 0;
         for (iteration, &steps) in advance.steps.iter().enumerate().skip(first).take(MOST_ITERATIONS) {
-            let width = if advance.records(iteration) { layout.shape.row_slots(record) } else { 0 };
+            let width = if advance.records(iteration) { layout.sizes.row_slots(record) } else { 0 };
             end += u64::from(leg.controls[Control::Sweep] + self.ticks_of(steps, &leg.controls));
             if iteration > first && (leg.rows.end + width > layout.rows.end || end > MOST_LEG_TICKS) {
                 break;
@@ -179,18 +179,19 @@ impl Ensemble {
 
     /// The ticks of one transition, or for NUTS the most that it can take.
     fn ticks_of(&self, steps: u32, controls: &Controls) -> u32 {
-        match self.config().sampler {
-            Sampler::Hmc => steps,
-            Sampler::Rmhmc => 2 * SOLVE_TICKS * steps,
-            Sampler::Nuts => (1 << controls[Control::MaxDepth]) + controls[Control::AlignmentMask],
-            Sampler::Rwmh => 1,
-        }
+        let sampler = self.config().sampler;
+        let steps = match sampler.capabilities().trajectory {
+            Trajectory::OneStep => 1,
+            Trajectory::Scheduled => steps,
+            Trajectory::Tree => (1 << controls[Control::MaxDepth]) + controls[Control::AlignmentMask],
+        };
+        steps * sampler.definition().ticks_per_step
     }
 
     /// Dispatches until the leg ends or is cancelled, and returns how many iterations every chain finished.
-    fn run_leg(&mut self, leg: &mut Leg, cancelled: &dyn Fn() -> bool) -> Result<usize, KernelError> {
-        let in_step = self.config().sampler != Sampler::Nuts;
-        let cost = tick_cost(&self.program, &self.metric);
+    fn run_leg(&mut self, leg: &mut Leg, cancelled: &dyn Fn() -> bool) -> Result<usize, EnsembleError> {
+        let in_step = self.config().is_in_step();
+        let cost = tick_cost(&self.joined, &self.metric);
         let last_tick = leg.ends.last().copied().unwrap_or(0);
         let likely_ticks = if in_step { last_tick } else { (self.mean_steps * leg.ends.len() as f64) as u32 };
         let mut tick = 0;
@@ -225,7 +226,7 @@ impl Ensemble {
 
     /// What to copy back with a dispatch, to save round trips.
     fn fetch(&self, leg: &Leg, likely_last: bool) -> Fetch {
-        let layout = &self.program.layout;
+        let layout = &self.joined.layout;
         let mut state = Vec::new();
         if likely_last {
             state.extend([0..ACCEPTANCE_TOTAL.end, leg.rows.clone()]);
@@ -236,10 +237,10 @@ impl Ensemble {
     }
 
     /// Adds the first `finished` iterations of a leg to `block`.
-    fn collect(&mut self, block: &mut Block, advance: &Advance, finished: usize) -> Result<(), KernelError> {
-        let layout = &self.program.layout;
+    fn collect(&mut self, block: &mut Block, advance: &Advance, finished: usize) -> Result<(), EnsembleError> {
+        let layout = &self.joined.layout;
         let draws = (block.iterations..block.iterations + finished).filter(|&index| advance.records(index)).count();
-        let width = layout.shape.row_slots(advance.record);
+        let width = layout.sizes.row_slots(advance.record);
         for start in layout.rows.clone().step_by(width).take(draws) {
             let vectors = start + Row::Vectors as usize;
             let statistics = self.executor.read_state(start..vectors)?;

@@ -16,7 +16,7 @@ use super::chains::Chains;
 use super::placement::FEWEST_POOLED;
 use super::{Adapt, Phase, SamplerChoice, Settings, precision};
 use crate::diagnostics::{mean, quantile};
-use crate::ensemble::{Advance, Integrator, Metric, Record, Sampler, StepRule};
+use crate::ensemble::{Advance, Integrator, Metric, Recording, Sampler, StepRule};
 use crate::error::{Error, Result};
 use crate::fit;
 use window::Window;
@@ -231,7 +231,7 @@ impl Warmup<'_, '_> {
     fn discard(&mut self, iterations: usize, step_rule: StepRule) -> Result<()> {
         for first in (0..iterations).step_by(FIXED_WARMUP) {
             let steps = self.tuning.steps(self.chains, FIXED_WARMUP.min(iterations - first));
-            self.window(Advance { step_rule, record: Record::default(), ..self.tuning.advance(&steps) }, 1)?;
+            self.window(Advance { step_rule, record: Recording::default(), ..self.tuning.advance(&steps) }, 1)?;
         }
         Ok(())
     }

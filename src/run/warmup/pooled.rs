@@ -11,7 +11,7 @@ use super::geometry::{self, Limits};
 use super::window::Window;
 use super::{QUARTER_TURN, Retune, Warmup};
 use crate::diagnostics::quantile;
-use crate::ensemble::{Advance, Bounds, Ending, Metric, Record, Sampler, StepRule};
+use crate::ensemble::{Advance, Bounds, Ending, Metric, Recording, Sampler, StepRule};
 use crate::error::Result;
 use crate::run::placement::{FEWEST_POOLED, step_cost};
 use crate::run::{MetricChoice, precision};
@@ -80,8 +80,8 @@ impl Warmup<'_, '_> {
         self.chains.config().sampler != Sampler::Rwmh
     }
 
-    pub(super) fn record(&self) -> Record {
-        Record { gradients: self.has_gradients(), moments: true, ..Record::POSITIONS }
+    pub(super) fn record(&self) -> Recording {
+        Recording { gradients: self.has_gradients(), moments: true, ..Recording::POSITIONS }
     }
 
     /// The draws to record while gathering.

@@ -4,7 +4,7 @@
 //! departure: it is pooled over the chains.
 
 use super::{FIXED_WARMUP, Retune, Warmup};
-use crate::ensemble::{Advance, Metric, Moments, Record, StepRule};
+use crate::ensemble::{Advance, Metric, Moments, Recording, StepRule};
 use crate::error::Result;
 use crate::run::{MetricChoice, precision};
 
@@ -42,11 +42,11 @@ impl Warmup<'_, '_> {
         }
         let (first, windows, last) = intervals(total);
         self.restart_averaging()?;
-        self.average(first, Record::default())?;
+        self.average(first, Recording::default())?;
         precision::check(self.chains)?;
         for length in windows {
             let pooled = matches!(settings.metric, MetricChoice::Dense | MetricChoice::LowRank);
-            let record = Record { positions: pooled, moments: !pooled, ..Record::default() };
+            let record = Recording { positions: pooled, moments: !pooled, ..Recording::default() };
             let window = self.average(length, record)?;
             if self.given.is_some() {
                 continue;
@@ -59,13 +59,13 @@ impl Warmup<'_, '_> {
             self.restart_averaging()?;
         }
         precision::check(self.chains)?;
-        self.average(last, Record::default())?;
+        self.average(last, Recording::default())?;
         let step_sizes = self.chains.step_sizes()?;
         self.chains.set_step_sizes(&step_sizes)
     }
 
     /// Runs `iterations` iterations under dual averaging, and returns the last window of them.
-    fn average(&mut self, iterations: usize, record: Record) -> Result<Option<super::Window>> {
+    fn average(&mut self, iterations: usize, record: Recording) -> Result<Option<super::Window>> {
         let step_rule = match self.chains.settings.step_size {
             Some(_) => StepRule::Fixed,
             None => StepRule::DualAveraging { target: self.tuning.target(self.chains) },
@@ -74,7 +74,7 @@ impl Warmup<'_, '_> {
         // Moments start at the first recorded iteration, so for them the first and the last are recorded.
         let thin = if record.moments { iterations.max(2) - 1 } else { 1 };
         let advance = Advance { step_rule, record, thin, ..self.tuning.advance(&steps) };
-        let recorded = if record == Record::default() { 1 } else { iterations };
+        let recorded = if record == Recording::default() { 1 } else { iterations };
         (iterations > 0).then(|| self.window(advance, recorded)).transpose()
     }
 

@@ -1,7 +1,7 @@
 //! Joins a model's WGSL to one sampler's, making a kernel that an executor can load.
 
-use super::layout::{Layout, Shape};
-use super::{Bounds, Config, DEEPEST_TREE, KernelError, RMHMC_MAX_DIMENSION, Sampler, ensure};
+use super::layout::{Layout, Sizes};
+use super::{Bounds, Config, DEEPEST_TREE, EnsembleError, ensure};
 use crate::exec::{Device, DeviceKind, Kernel};
 
 const SHARED: [&str; 7] = [
@@ -24,7 +24,7 @@ const NO_WALL: f64 = 1e37;
 
 /// What a sampler needs to know of a model.
 #[derive(Clone, Debug)]
-pub struct Target {
+pub struct ModelKernel {
     /// The model's WGSL, inputs, work slots, team and promise about registers, with no state.
     pub kernel: Kernel,
     /// Continuous parameters.
@@ -39,7 +39,7 @@ pub struct Target {
 
 /// A model and a sampler as one kernel, ready to load.
 #[derive(Clone, Debug)]
-pub struct Program {
+pub struct SamplerKernel {
     /// The whole kernel.
     pub kernel: Kernel,
     pub(super) config: Config,
@@ -50,24 +50,25 @@ pub struct Program {
     pub(super) walls: Vec<f64>,
 }
 
-impl Program {
-    /// Adds the sampler that `config` names to `target`.
-    pub fn join(target: Target, device: &Device, config: Config) -> Result<Self, KernelError> {
-        let shape = Shape { dimension: target.dimension, discrete: target.discrete };
-        check(&config, shape, target.kernel.team)?;
-        let mut kernel = target.kernel;
-        let layout = Layout::new(&config, shape, kernel.work_slots, device.kind());
+impl SamplerKernel {
+    /// Adds the sampler that `config` names to `model`.
+    pub fn join(model: ModelKernel, device: &Device, config: Config) -> Result<Self, EnsembleError> {
+        let sizes = Sizes { dimension: model.dimension, discrete: model.discrete };
+        check(&config, sizes, model.kernel.team)?;
+        let capabilities = config.sampler.capabilities();
+        let mut kernel = model.kernel;
+        let layout = Layout::new(&config, sizes, kernel.work_slots, device.kind());
         let register_slots =
             if device.kind() == DeviceKind::Software { EMULATED_REGISTER_SLOTS } else { REGISTER_SLOTS };
         kernel.work_in_registers &=
-            kernel.team == 1 && layout.work_slots <= register_slots && config.sampler != Sampler::Rmhmc;
+            kernel.team == 1 && layout.work_slots <= register_slots && !capabilities.uses_curvature;
         kernel.work_slots = layout.work_slots;
         kernel.state_slots = layout.rows.end;
         kernel.state_words = layout.words;
 
         let switches = [
-            ("USES_GRADIENT", config.sampler != Sampler::Rwmh),
-            ("IN_STEP", config.sampler != Sampler::Nuts),
+            ("USES_GRADIENT", capabilities.uses_gradient),
+            ("IN_STEP", config.is_in_step()),
             ("DIAGONAL_ONLY", config.needs_diagonal_metric()),
             ("WHOLE_ROWS", kernel.work_in_registers && device.kind() != DeviceKind::Cpu),
         ];
@@ -80,23 +81,16 @@ impl Program {
             Bounds::Bounce => "fn meet_walls() { bounce_off_walls(); }\n",
             Bounds::Reject => "fn meet_walls() { notice_walls(); }\n",
         };
-        kernel.source += match shape.discrete {
+        kernel.source += match sizes.discrete {
             0 => "fn sweep_discrete() {}\n",
             _ => "fn sweep_discrete() { gibbs_sweep(random_bits(GIBBS_DRAWS), random_bits(GIBBS_DRAWS + 1u)); }\n",
         };
         kernel.source.extend(SHARED);
-        kernel.source += match config.sampler {
-            Sampler::Hmc => include_str!("../../shaders/samplers/hmc.wgsl"),
-            Sampler::Rmhmc => {
-                concat!(include_str!("../../shaders/softabs.wgsl"), include_str!("../../shaders/samplers/rmhmc.wgsl"))
-            }
-            Sampler::Nuts => include_str!("../../shaders/samplers/nuts.wgsl"),
-            Sampler::Rwmh => include_str!("../../shaders/samplers/rwmh.wgsl"),
-        };
+        kernel.source += config.sampler.definition().source;
 
-        let (lower, upper): (Vec<f64>, Vec<f64>) = target.walls.into_iter().unzip();
+        let (lower, upper): (Vec<f64>, Vec<f64>) = model.walls.into_iter().unzip();
         let walls = lower.into_iter().chain(upper).map(|wall| wall.clamp(-NO_WALL, NO_WALL)).collect();
-        Ok(Self { kernel, config, layout, cost: target.cost, walls })
+        Ok(Self { kernel, config, layout, cost: model.cost, walls })
     }
 
     /// The device memory that each chain takes.
@@ -119,19 +113,22 @@ fn extents(kernel: &Kernel, layout: &Layout, device: DeviceKind) -> String {
     }
 }
 
-fn check(config: &Config, shape: Shape, team: usize) -> Result<(), KernelError> {
+fn check(config: &Config, sizes: Sizes, team: usize) -> Result<(), EnsembleError> {
     ensure(config.chains > 0, || "there must be at least one chain".into())?;
     ensure((1..=DEEPEST_TREE).contains(&config.max_depth), || {
         format!("the maximum tree depth must be from 1 to {DEEPEST_TREE}, not {}", config.max_depth)
     })?;
-    if config.sampler == Sampler::Rmhmc {
-        ensure(shape.dimension <= RMHMC_MAX_DIMENSION, || {
-            format!(
-                "Riemannian HMC takes at most {RMHMC_MAX_DIMENSION} continuous parameters, since each step costs their \
-                 number cubed, and this model has {}; use NUTS, with a non-centred form for any funnel",
-                shape.dimension
-            )
-        })?;
+    let capabilities = config.sampler.capabilities();
+    ensure(sizes.dimension <= capabilities.most_dimensions, || {
+        format!(
+            "{} takes at most {} continuous parameters, and this model has {}; use NUTS, with a non-centred form for \
+             any funnel",
+            config.sampler.name(),
+            capabilities.most_dimensions,
+            sizes.dimension
+        )
+    })?;
+    if capabilities.uses_curvature {
         ensure(team == 1, || "Riemannian HMC cannot share a chain among a team".into())?;
         ensure(config.bounds == Bounds::Transform, || {
             "Riemannian HMC needs transformed bounds: its implicit steps can neither bounce nor stop at a wall".into()
