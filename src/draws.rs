@@ -3,6 +3,8 @@
 //! A *column* is one scalar quantity, such as `theta[2]`. Its draws lie in one vector, draw by draw with the chain
 //! varying fastest. That is how executors produce them, and it lets diagnostics work on all chains at once.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -187,6 +189,16 @@ impl Draws {
         self.statistics.iter_mut().chain(&mut self.columns)
     }
 
+    /// How many statistics and columns there are.
+    pub(crate) fn vector_count(&self) -> usize {
+        self.statistics.len() + self.columns.len()
+    }
+
+    /// The vector at one place among [`Draws::vectors`].
+    pub(crate) fn vector(&self, place: usize) -> &[f64] {
+        self.statistics.get(place).unwrap_or_else(|| &self.columns[place - self.statistics.len()])
+    }
+
     /// Adds later draws of the same chains.
     pub fn append(&mut self, block: Draws) {
         if self.is_empty() {
@@ -198,12 +210,48 @@ impl Draws {
 
     /// Keeps the first draw of each chain, and every `every`th after it.
     pub fn thin(&mut self, every: usize) {
-        let (chains, kept) = (self.chains, self.len().div_ceil(every));
+        self.narrow(self.chains, every);
+    }
+
+    /// Keeps the first `chains` chains, and every `every`th draw of each.
+    pub(crate) fn narrow(&mut self, chains: usize, every: usize) {
+        let stride = every * self.chains;
+        let kept = self.len().div_ceil(every);
         for vector in self.vectors_mut() {
             for draw in 1..kept {
-                vector.copy_within(draw * every * chains..(draw * every + 1) * chains, draw * chains);
+                vector.copy_within(draw * stride..draw * stride + chains, draw * chains);
             }
             vector.truncate(kept * chains);
         }
+        self.chains = chains;
     }
+}
+
+/// A part of a run's draws: some columns, for the first chains, at every so many draws from the first.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Share {
+    pub columns: Range<usize>,
+    pub chains: usize,
+    pub every: usize,
+}
+
+impl Share {
+    /// Where a vector of the whole run, counted as in [`Draws::vectors`], is among those of this share.
+    pub(crate) fn place(&self, vector: usize) -> Option<usize> {
+        match vector.checked_sub(Statistic::ALL.len()) {
+            None => Some(vector),
+            Some(column) => self.columns.contains(&column).then(|| vector - self.columns.start),
+        }
+    }
+}
+
+/// The derived columns of a fit that had room for only some of their draws.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Thinned {
+    /// The columns that follow those in the fit's own draws.
+    pub draws: Draws,
+    /// Which of the fit's chains these are, counted from 0.
+    pub chains: Vec<usize>,
+    /// Draw `d` here is the fit's draw `d * every`.
+    pub every: usize,
 }

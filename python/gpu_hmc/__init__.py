@@ -1,7 +1,7 @@
 """Sample Stan programs with thousands of HMC chains, on any GPU or on the CPU's vector units."""
 
 from ._core import VERSION as __version__
-from ._fit import Fit, Problem, combine, read
+from ._fit import Fit, Problem, Thinned, combine, read
 from ._model import Model, Options, sample
 from ._progress import Progress
 from .errors import (
@@ -31,6 +31,7 @@ __all__ = [
     "SamplingError",
     "SettingsError",
     "StoreError",
+    "Thinned",
     "__version__",
     "combine",
     "read",

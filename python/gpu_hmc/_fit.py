@@ -27,6 +27,14 @@ class Problem(NamedTuple):
     message: str
 
 
+class Thinned(NamedTuple):
+    """The derived variables of which a fit had room for only some draws, and which chains and draws those are."""
+
+    variables: list[str]
+    chains: list[int]
+    draws: list[int]
+
+
 class Fit:
     """Draws from a posterior, with the verdict on them. Printing it gives the command line's table."""
 
@@ -57,6 +65,12 @@ class Fit:
         """What casts doubt on the draws."""
         return [Problem(*problem) for problem in self._core.problems]
 
+    @property
+    def thinned(self) -> Thinned | None:
+        """What was thinned to fit in `memory`, if anything was. Parameters never are, to make room for the rest."""
+        found = self._core.thinned
+        return None if found is None else Thinned(*found)
+
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints: the verdict, the seed, the device, counts, times and the summary."""
         document: dict[str, Any] = json.loads(self._core.json())
@@ -76,10 +90,15 @@ class Fit:
             raise ImportError("to_arviz needs ArviZ: pip install 'gpu-hmc[arviz]'") from error
 
         groups: dict[str, xr.Dataset] = {}
-        for group, name, dimensions, kind, array in self._core.groups():
+        thinned_groups = set()
+        for group, name, dimensions, kind, is_thinned, array in self._core.groups():
             groups.setdefault(group, xr.Dataset())[name] = dimensions, unpack(*array, kind)
-        for dataset in groups.values():
+            if is_thinned:
+                thinned_groups.add(group)
+        for group, dataset in groups.items():
             dataset.coords.update({name: range(size) for name, size in dataset.sizes.items()})
+            if group in thinned_groups and (thinned := self.thinned):
+                dataset.coords.update({"chain": thinned.chains, "draw": thinned.draws})
             dataset.attrs.update(inference_library="gpu-hmc", inference_library_version=_core.VERSION)
         for group in groups.keys() & {"posterior", "sample_stats"}:
             dataset = groups[group]

@@ -14,8 +14,9 @@ use crate::threads::detached;
 /// A shape, and elements with the last index running fastest.
 type Array<'py> = (Vec<usize>, Bound<'py, PyByteArray>);
 
-/// An array's group in ArviZ, its name, its dimensions' names, NumPy's name for its type, and its elements.
-type Grouped<'py> = (&'static str, String, Vec<String>, &'static str, Array<'py>);
+/// An array's group in ArviZ, its name, its dimensions' names, NumPy's name for its type, whether it is
+/// thinned, and its elements.
+type Grouped<'py> = (&'static str, String, Vec<String>, &'static str, bool, Array<'py>);
 
 #[pyclass(frozen, module = "gpu_hmc._core")]
 pub struct Fit(pub fit::Fit);
@@ -66,6 +67,16 @@ impl Fit {
         self.0.record.superchains.iter().map(|&superchain| superchain as usize).collect()
     }
 
+    /// The variables that are thinned, with the chains and the draws that they have.
+    #[getter]
+    fn thinned(&self) -> Option<(Vec<String>, Vec<usize>, Vec<usize>)> {
+        let fit::Fit { draws, thinned, .. } = &self.0;
+        let thinned = thinned.as_ref()?;
+        let variables = self.0.variables().into_iter().filter(|variable| variable.columns[0] >= draws.columns.len());
+        let indices = (0..draws.len()).step_by(thinned.every).collect();
+        Some((variables.map(|variable| variable.name).collect(), thinned.chains.clone(), indices))
+    }
+
     fn get<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Option<Array<'py>>> {
         Ok(detached(py, 1, || Ok(self.0.get(name)))?.map(|found| array(py, found)))
     }
@@ -86,7 +97,7 @@ impl Fit {
                 Kind::Integer => "int64",
                 Kind::Boolean => "bool",
             };
-            (grouped.group, grouped.name, grouped.dimensions, kind, array(py, grouped.array))
+            (grouped.group, grouped.name, grouped.dimensions, kind, grouped.thinned, array(py, grouped.array))
         };
         Ok(detached(py, 0, || Ok(output::groups(&self.0)))?.into_iter().map(convert).collect())
     }

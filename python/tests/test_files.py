@@ -69,3 +69,17 @@ def test_a_store_reads_back_and_a_report_is_written(fit, store, tmp_path):
     np.testing.assert_array_equal(stored["m"], fit["m"])
     stored.report(tmp_path / "report.html")
     assert "Converged" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_large_log_lik_leaves_the_parameters_whole():
+    code = """parameters { real alpha; } model { alpha ~ std_normal(); }
+        generated quantities { vector[500] log_lik = rep_vector(alpha, 500); real twice = 2 * alpha; }"""
+    fit = gpu_hmc.sample(code=code, chains=32, draws=380, memory=2, seed=1, device="cpu")
+    assert fit["alpha"].shape == (32, 380)
+    variables, chains, draws = fit.thinned
+    assert variables == ["log_lik", "twice"]
+    np.testing.assert_array_equal(fit["twice"], 2 * fit["alpha"][np.ix_(chains, draws)])
+    tree = fit.to_arviz()
+    assert tree.posterior["alpha"].shape == (32, 380)
+    assert (tree.posterior_thinned["twice"] - 2 * tree.posterior["alpha"] == 0).sum() == fit["twice"].size
+    assert list(tree.log_likelihood["draw"]) == draws

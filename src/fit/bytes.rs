@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use super::{Fit, Problem, Record, Source};
-use crate::draws::Draws;
+use crate::draws::{Draws, Thinned};
 use crate::error::{Error, Result};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -16,9 +16,37 @@ struct Header<'a> {
     source: Cow<'a, Source>,
     record: Cow<'a, Record>,
     problems: Cow<'a, [Problem]>,
+    draws: Sizes,
+    thinned: Option<Thinning>,
+    observed: Vec<usize>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Sizes {
     chains: usize,
     draws: usize,
-    observed: Vec<usize>,
+    columns: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Thinning {
+    sizes: Sizes,
+    chains: Vec<usize>,
+    every: usize,
+}
+
+impl Sizes {
+    fn of(draws: &Draws) -> Sizes {
+        Sizes { chains: draws.chains, draws: draws.len(), columns: draws.columns.len() }
+    }
+
+    fn take(&self, bytes: &mut &[u8]) -> Option<Draws> {
+        let mut draws = Draws::new(self.chains, self.columns);
+        for vector in draws.vectors_mut() {
+            *vector = take(bytes, self.chains.checked_mul(self.draws)?)?;
+        }
+        (self.chains > 0).then_some(draws)
+    }
 }
 
 impl Fit {
@@ -30,13 +58,20 @@ impl Fit {
             source: Cow::Borrowed(&self.source),
             record: Cow::Borrowed(&self.record),
             problems: Cow::Borrowed(&self.problems),
-            chains: self.draws.chains,
-            draws: self.draws.len(),
+            draws: Sizes::of(&self.draws),
+            thinned: self.thinned.as_ref().map(|Thinned { draws, chains, every }| Thinning {
+                sizes: Sizes::of(draws),
+                chains: chains.clone(),
+                every: *every,
+            }),
             observed: observed().map(Vec::len).collect(),
         };
         let header = serde_json::to_vec(&header).expect("the header has only strings for keys");
         let mut parts = vec![&header[..], b"\n", bytemuck::cast_slice(&self.summary)];
-        parts.extend(observed().chain(self.draws.vectors()).map(|vector| bytemuck::cast_slice::<f64, u8>(vector)));
+        let thinned = self.thinned.iter().flat_map(|thinned| thinned.draws.vectors());
+        parts.extend(
+            observed().chain(self.draws.vectors()).chain(thinned).map(|vector| bytemuck::cast_slice::<f64, u8>(vector)),
+        );
         parts.concat()
     }
 
@@ -48,18 +83,23 @@ impl Fit {
 
 fn parse(bytes: &[u8]) -> Option<Fit> {
     let (header, rest) = bytes.split_at(bytes.iter().position(|&byte| byte == b'\n')?);
-    let header = serde_json::from_slice::<Header>(header).ok().filter(|h| h.version == VERSION && h.chains > 0)?;
+    let header = serde_json::from_slice::<Header>(header).ok().filter(|header| header.version == VERSION)?;
     let (mut source, mut rest) = (header.source.into_owned(), &rest[1..]);
     let summary = take(&mut rest, source.columns.len())?;
     for (observed, &length) in source.observed.iter_mut().zip(&header.observed) {
         observed.values = take(&mut rest, length)?;
     }
-    let mut draws = Draws::new(header.chains, source.columns.len());
-    for vector in draws.vectors_mut() {
-        *vector = take(&mut rest, header.chains.checked_mul(header.draws)?)?;
+    let thinned_columns = header.thinned.as_ref().map_or(0, |thinning| thinning.sizes.columns);
+    if header.draws.columns.checked_add(thinned_columns)? != source.columns.len() {
+        return None;
     }
-    let (record, problems) = (header.record.into_owned(), header.problems.into_owned());
-    rest.is_empty().then_some(Fit { source, record, draws, summary, problems })
+    let draws = header.draws.take(&mut rest)?;
+    let thinned = match header.thinned {
+        Some(Thinning { sizes, chains, every }) => Some(Thinned { draws: sizes.take(&mut rest)?, chains, every }),
+        None => None,
+    };
+    let record = header.record.into_owned();
+    rest.is_empty().then_some(Fit { source, record, draws, thinned, summary, problems: header.problems.into_owned() })
 }
 
 fn take<T: bytemuck::Pod>(bytes: &mut &[u8], count: usize) -> Option<Vec<T>> {

@@ -1,14 +1,16 @@
 //! Pooling runs that were made apart, as on several machines.
 
+use std::ops::Range;
+
 use super::{Fit, Record};
-use crate::draws::Draws;
+use crate::draws::{Draws, Statistic, Thinned};
 use crate::error::{Error, Result};
 
 impl Fit {
     /// Pools runs of one model and data set that had different seeds, and gives one verdict on all their chains.
     ///
     /// Chains must be equally long, so each keeps as many of its last draws as the shortest run has.
-    pub fn combine(fits: &[&Fit]) -> Result<Fit> {
+    pub fn combine<'a>(fits: &[&'a Fit]) -> Result<Fit> {
         let refuse = |reason: String| Err(Error::Settings(format!("cannot combine these fits: {reason}")));
         let Some(first) = fits.first() else { return refuse("there are none".into()) };
         let same = |fit: &&Fit| {
@@ -24,18 +26,83 @@ impl Fit {
         }
 
         let length = fits.iter().map(|fit| fit.draws.len()).fold(usize::MAX, usize::min);
-        let mut draws = Draws::new(fits.iter().map(|fit| fit.draws.chains).sum(), first.source.columns.len());
-        let mut sources: Vec<_> = fits.iter().map(|fit| (fit.draws.vectors(), fit.draws.chains)).collect();
-        for pooled in draws.vectors_mut() {
-            let parts: Vec<_> = sources.iter_mut().filter_map(|(all, chains)| Some((all.next()?, *chains))).collect();
-            for remaining in (1..=length).rev() {
-                for &(vector, chains) in &parts {
-                    pooled.extend_from_slice(&vector[vector.len() - remaining * chains..][..chains]);
+        let leading = fits.iter().map(|fit| fit.draws.columns.len()).fold(usize::MAX, usize::min);
+        let every = fits.iter().flat_map(|fit| &fit.thinned).map(|thinned| thinned.every).fold(1, usize::max);
+        // Each run's draws start at one that has its thinned columns too.
+        let part = |fit: &'a Fit| Part::new(fit, (fit.draws.len() - length) / every * every);
+        let parts: Vec<Part> = fits.iter().copied().map(part).collect();
+        let draws = pool(&parts, 0..leading, length);
+        let columns = leading..first.source.columns.len();
+        let thinned = (!columns.is_empty()).then(|| pool_thinned(&parts, columns, length, every));
+        Ok(Fit::from_parts(first.source.clone(), pooled_record(fits, length), draws, thinned).judged())
+    }
+}
+
+/// One run's contribution.
+struct Part<'a> {
+    fit: &'a Fit,
+    /// Its first draw that is kept.
+    start: usize,
+    /// The chains that have every column.
+    whole_chains: Vec<usize>,
+}
+
+impl<'a> Part<'a> {
+    fn new(fit: &'a Fit, start: usize) -> Self {
+        let all = || (0..fit.draws.chains).collect();
+        Self { fit, start, whole_chains: fit.thinned.as_ref().map_or_else(all, |thinned| thinned.chains.clone()) }
+    }
+
+    /// One draw of a vector, counted as in [`Draws::vectors`], for the chains that are held.
+    fn row(&self, vector: usize, draw: usize) -> &'a [f64] {
+        let Fit { draws, thinned, .. } = self.fit;
+        let draw = self.start + draw;
+        let (values, chains, draw) = match (vector.checked_sub(draws.vector_count()), thinned) {
+            (Some(column), Some(Thinned { draws, every, .. })) => {
+                (&draws.columns[column][..], draws.chains, draw / every)
+            }
+            _ => (draws.vector(vector), draws.chains, draw),
+        };
+        &values[draw * chains..][..chains]
+    }
+}
+
+/// The places among [`Draws::vectors`] of the statistics and of these columns.
+fn vectors(columns: Range<usize>) -> impl Iterator<Item = usize> {
+    let statistics = Statistic::ALL.len();
+    (0..statistics).chain(columns.map(move |column| statistics + column))
+}
+
+/// The first `length` kept draws of all chains.
+fn pool(parts: &[Part], columns: Range<usize>, length: usize) -> Draws {
+    let mut draws = Draws::new(parts.iter().map(|part| part.fit.draws.chains).sum(), columns.len());
+    for (pooled, vector) in draws.vectors_mut().zip(vectors(columns)) {
+        for draw in 0..length {
+            parts.iter().for_each(|part| pooled.extend_from_slice(part.row(vector, draw)));
+        }
+    }
+    draws
+}
+
+/// Every `every`th of those draws, for the chains that have every column.
+fn pool_thinned(parts: &[Part], columns: Range<usize>, length: usize, every: usize) -> Thinned {
+    let (mut chains, mut earlier) = (Vec::new(), 0);
+    for part in parts {
+        chains.extend(part.whole_chains.iter().map(|chain| earlier + chain));
+        earlier += part.fit.draws.chains;
+    }
+    let mut draws = Draws::new(chains.len(), columns.len());
+    for (pooled, vector) in draws.vectors_mut().zip(vectors(columns)) {
+        for draw in (0..length).step_by(every) {
+            for part in parts {
+                match part.row(vector, draw) {
+                    row if row.len() == part.whole_chains.len() => pooled.extend_from_slice(row),
+                    row => pooled.extend(part.whole_chains.iter().map(|&chain| row[chain])),
                 }
             }
         }
-        Ok(Fit::new(first.source.clone(), pooled_record(fits, length), draws).judged())
     }
+    Thinned { draws, chains, every }
 }
 
 /// The first run's record, with the counts of all, as if each had made only `length` draws.

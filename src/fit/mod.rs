@@ -2,9 +2,12 @@
 
 mod bytes;
 mod combine;
+mod held;
+
+pub(crate) use held::{Held, Sample};
 
 use crate::diagnostics::{self, Summary};
-use crate::draws::{Draws, Statistic, Variable};
+use crate::draws::{Draws, Statistic, Thinned, Variable};
 pub use crate::record::{DeviceUsed, Gradients, Limit, Problem, Record, Seconds, Source, Window};
 use crate::verdict;
 
@@ -15,8 +18,11 @@ pub struct Fit {
     pub source: Source,
     /// How the run went.
     pub record: Record,
-    /// The draws after warm-up. A very large run holds a thinned copy here, and says so in its notes.
+    /// The draws after warm-up, of every column that is not `thinned`. If the parameters alone outgrow the memory
+    /// allowed, this is every few draws, and a note says so.
     pub draws: Draws,
+    /// The last columns, if there was no room for all their draws. A parameter is never among them.
+    pub thinned: Option<Thinned>,
     /// One summary for each column.
     pub summary: Vec<Summary>,
     /// What casts doubt on the draws.
@@ -34,16 +40,22 @@ pub struct Array {
 
 impl Fit {
     /// Summarises draws. The fit has no problems until it is [judged](Fit::judged).
-    pub fn new(source: Source, mut record: Record, draws: Draws) -> Fit {
+    pub fn new(source: Source, record: Record, draws: Draws) -> Fit {
+        Fit::from_parts(source, record, draws, None)
+    }
+
+    pub(crate) fn from_parts(source: Source, mut record: Record, draws: Draws, thinned: Option<Thinned>) -> Fit {
         record.chains = record.chains.max(draws.chains);
-        let summary = diagnostics::summarize(&draws.columns, draws.chains, &record.superchains);
-        Fit { source, record, draws, summary, problems: Vec::new() }
+        let parts = std::iter::once(&draws).chain(thinned.as_ref().map(|thinned| &thinned.draws));
+        let summary = parts.flat_map(|part| summarize(&part.columns, part.chains, &record.superchains)).collect();
+        Fit { source, record, draws, thinned, summary, problems: Vec::new() }
     }
 
     /// The same fit, with the problems that its draws show.
     pub fn judged(self) -> Fit {
-        let findings = verdict::examine(&self.source.columns, &self.draws, &self.summary, &self.record).findings;
-        Fit { problems: verdict::word(findings, &self.source, &self.record), ..self }
+        let thinned = self.thinned.as_ref().map(|thinned| &thinned.draws);
+        let verdict = verdict::examine(&self.source.columns, &self.draws, thinned, &self.summary, &self.record);
+        Fit { problems: verdict::word(verdict.findings, &self.source, &self.record), ..self }
     }
 
     /// Whether the draws can be trusted: no problem is fatal.
@@ -68,19 +80,37 @@ impl Fit {
         self.column(name).map(|column| &self.summary[column])
     }
 
-    /// The draws of a variable such as `theta`, or of one column such as `theta[2]`.
+    /// The draws of a variable such as `theta`, or of one column such as `theta[2]`. One that is
+    /// [thinned](Fit::thinned) has fewer chains or draws than the parameters.
     pub fn get(&self, name: &str) -> Option<Array> {
         let (shape, columns) = match self.column(name) {
             Some(column) => (Vec::new(), vec![column]),
             None => self.variables().into_iter().find(|v| v.name == name).map(|v| (v.shape, v.columns))?,
         };
-        let vectors: Vec<&[f64]> = columns.iter().map(|&column| &self.draws.columns[column][..]).collect();
-        Some(self.by_chain(&vectors, &shape))
+        let vectors: Vec<&[f64]> = columns.iter().map(|&column| self.values(column)).collect();
+        Some(Array::by_chain(&vectors, self.draws_with(columns[0]).chains, &shape))
     }
 
+    /// The draws that have this column.
+    pub(crate) fn draws_with(&self, column: usize) -> &Draws {
+        let thinned = self.thinned.as_ref().filter(|_| column >= self.draws.columns.len());
+        thinned.map_or(&self.draws, |thinned| &thinned.draws)
+    }
+
+    /// All that is held of one column.
+    pub(crate) fn values(&self, column: usize) -> &[f64] {
+        &self.draws_with(column).columns[column.checked_sub(self.draws.columns.len()).unwrap_or(column)]
+    }
+
+    fn column(&self, name: &str) -> Option<usize> {
+        self.source.columns.iter().position(|column| column.name == name)
+    }
+}
+
+impl Array {
     /// Rearranges vectors of [`Draws`], the elements of an array of the given shape, chain by chain.
-    pub fn by_chain(&self, vectors: &[&[f64]], shape: &[usize]) -> Array {
-        let (chains, draws) = (self.draws.chains, self.draws.len());
+    pub(crate) fn by_chain(vectors: &[&[f64]], chains: usize, shape: &[usize]) -> Array {
+        let draws = vectors[0].len() / chains;
         let mut values = vec![0.0; chains * draws * vectors.len()];
         // Eight chains at a time use the whole of each cache line that is read.
         for first in (0..chains).step_by(8) {
@@ -94,8 +124,9 @@ impl Fit {
         }
         Array { shape: [&[chains, draws], shape].concat(), values }
     }
+}
 
-    fn column(&self, name: &str) -> Option<usize> {
-        self.source.columns.iter().position(|column| column.name == name)
-    }
+/// Summarises columns of the first chains. Nested R-hat means nothing unless the superchains are whole.
+fn summarize(columns: &[Vec<f64>], chains: usize, superchains: &[u32]) -> Vec<Summary> {
+    diagnostics::summarize(columns, chains, if chains == superchains.len() { superchains } else { &[] })
 }

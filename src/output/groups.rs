@@ -7,6 +7,8 @@ use crate::fit::{Array, Fit, Source};
 
 /// The endings by which a generated quantity is known to replicate the data variable that starts its name.
 const REPLICATE_ENDINGS: [&str; 2] = ["_rep", "rep"];
+/// The variables of a group must have the same draws, so the posterior's thinned ones have a group of their own.
+const THINNED_POSTERIOR: &str = "posterior_thinned";
 const STATISTICS: [(&str, Kind); 7] = [
     ("lp", Kind::Real),
     ("acceptance_rate", Kind::Real),
@@ -37,7 +39,8 @@ impl Kind {
 /// An array and its place among ArviZ's groups.
 #[derive(Clone, Debug)]
 pub struct Grouped<T = Array> {
-    /// `posterior`, `sample_stats`, `log_likelihood`, `posterior_predictive`, `observed_data` or `constant_data`.
+    /// `posterior`, `sample_stats`, `log_likelihood`, `posterior_predictive`, `observed_data`, `constant_data` or
+    /// `posterior_thinned`.
     pub group: &'static str,
     /// The name within the group.
     pub name: String,
@@ -45,6 +48,8 @@ pub struct Grouped<T = Array> {
     pub dimensions: Vec<String>,
     /// The type of the elements.
     pub kind: Kind,
+    /// Whether it has only the chains and draws of [`Fit::thinned`].
+    pub thinned: bool,
     /// The elements.
     pub array: T,
 }
@@ -61,18 +66,24 @@ pub(super) enum Content<'a> {
 
 /// All of a fit's arrays, named and grouped as in a Zarr store.
 pub fn groups(fit: &Fit) -> Vec<Grouped> {
-    let vectors: Vec<&[f64]> = fit.draws.vectors().map(Vec::as_slice).collect();
-    let fill = |Grouped { group, name, dimensions, kind, array }| {
+    let fill = |Grouped { group, name, dimensions, kind, array, .. }| {
+        let thinned = matches!(&array, Content::Draws(_, places) if places[0] >= fit.draws.vector_count());
         let array = match array {
             Content::Draws(shape, places) => {
-                fit.by_chain(&places.iter().map(|&i| vectors[i]).collect::<Vec<_>>(), &shape)
+                let column = |place: usize| place.checked_sub(STATISTICS.len());
+                let vector =
+                    |&place: &usize| column(place).map_or_else(|| fit.draws.vector(place), |at| fit.values(at));
+                let chains = column(places[0]).map_or(&fit.draws, |column| fit.draws_with(column)).chains;
+                Array::by_chain(&places.iter().map(vector).collect::<Vec<_>>(), chains, &shape)
             }
             Content::Saturated => {
-                fit.by_chain(&[&saturated(fit.draws.statistic(Statistic::TreeDepth), fit.record.max_depth)], &[])
+                let flags = saturated(fit.draws.statistic(Statistic::TreeDepth), fit.record.max_depth);
+                Array::by_chain(&[&flags], fit.draws.chains, &[])
             }
             Content::Observed(data) => Array { shape: data.shape.clone(), values: data.values.clone() },
         };
-        Grouped { group, name, dimensions, kind, array }
+        let group = if thinned && group == "posterior" { THINNED_POSTERIOR } else { group };
+        Grouped { group, name, dimensions, kind, thinned, array }
     };
     arrange(&fit.source, false).into_iter().map(fill).collect()
 }
@@ -116,7 +127,7 @@ pub(super) fn arrange(source: &Source, fold_case: bool) -> Vec<Grouped<Content<'
         let sample = if matches!(array, Content::Observed(_)) { &[][..] } else { &["chain", "draw"] };
         let own = (0..rank).map(|axis| format!("{name}_dim_{axis}"));
         let dimensions = sample.iter().map(|&dimension| dimension.to_owned()).chain(own).collect();
-        arrays.push(Grouped { group, name, dimensions, kind, array });
+        arrays.push(Grouped { group, name, dimensions, kind, thinned: false, array });
     };
 
     for variable in &variables {

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::store::to_json;
 use crate::diagnostics::Summary;
-
+use crate::draws::Thinned;
 use crate::fit::Fit;
 
 #[derive(Serialize)]
@@ -50,11 +50,15 @@ fn rows<S: Serializer>(fit: &&Fit, serializer: S) -> Result<S::Ok, S::Error> {
 /// The verdict, the record of the run and the summary of every column. A figure that is not finite is `null`.
 pub fn json(fit: &Fit) -> String {
     let record = &fit.record;
+    let thinned = fit.thinned.as_ref().map(
+        |Thinned { draws, .. }| json!({"columns": draws.columns.len(), "chains": draws.chains, "draws": draws.len()}),
+    );
     let run = json!({
         "converged": fit.converged(), "problems": fit.problems, "interrupted": record.interrupted,
         "notes": record.notes, "model": fit.source.name, "device": record.device, "precision": record.precision,
         "sampler": record.sampler, "seed": record.seeds.first(), "chains": record.chains, "warmup": record.warmup,
-        "draws": record.draws(), "summarized": {"chains": fit.draws.chains, "draws": fit.draws.len()}, "step_size": record.step_size,
+        "draws": record.draws(), "summarized": {"chains": fit.draws.chains, "draws": fit.draws.len()},
+        "thinned": thinned, "step_size": record.step_size,
         "accept_rate": record.accept_rate, "divergences": record.divergences,
         "e_bfmi": fit.e_bfmi(),
         "gradients": record.gradients, "seconds": record.seconds,

@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use super::stan_csv::{self, StanCsv};
 use super::zarr::Zarr;
-use crate::draws::Draws;
+use crate::draws::{Draws, Share};
 use crate::error::{Error, Result};
-use crate::fit::{Fit, Problem, Record, Source};
+use crate::fit::{Fit, Held, Problem, Record, Source};
 
 /// Raised whenever an older reader would misread a store.
 pub(super) const FORMAT_VERSION: u32 = 1;
@@ -95,8 +95,8 @@ pub(super) trait Files: Send {
     fn commit(&self, description: &Description, state: &State) -> Result<()>;
     /// The state last committed.
     fn state(&self) -> Result<State>;
-    /// Every `every`th committed draw. Data that the format keeps go into `description`.
-    fn read(&self, description: &mut Description, state: &State, every: usize) -> Result<Draws>;
+    /// A share of the committed draws. Data that the format keeps go into `description`.
+    fn read(&self, description: &mut Description, state: &State, share: &Share) -> Result<Draws>;
 }
 
 /// Where a stored run had got to.
@@ -151,9 +151,9 @@ impl Writer {
         Ok((writer, Some(resumed)))
     }
 
-    /// The first stored draw of each chain, and every `every`th after it.
-    pub fn read(&mut self, every: usize) -> Result<Draws> {
-        self.files.read(&mut self.description, &self.state, every)
+    /// A share of the stored draws.
+    pub fn read(&mut self, share: &Share) -> Result<Draws> {
+        self.files.read(&mut self.description, &self.state, share)
     }
 
     /// Commits a block of draws, which may be empty, with all that the sampler needs to go on from its end.
@@ -177,13 +177,8 @@ impl Writer {
 
     /// Stores the final record and the verdict. The last checkpoint stays, so that the run can be extended.
     pub fn finish(&mut self, fit: &Fit) -> Result<()> {
-        // The fit may hold only some of the chains that are stored.
-        let mut record = fit.record.clone();
-        let mut none = Draws::new(fit.draws.chains, fit.draws.columns.len());
-        if self.state.chains > 0 {
-            (none.chains, record.superchains) = (self.state.chains, self.state.record.superchains.clone());
-        }
-        self.commit(&none, &record, Some(fit.problems.clone()), None)
+        let none = Draws::new(fit.draws.chains, fit.source.columns.len());
+        self.commit(&none, &fit.record, Some(fit.problems.clone()), None)
     }
 
     fn commit(
@@ -237,17 +232,17 @@ pub fn read(paths: &[PathBuf], memory: usize) -> Result<Fit> {
         return Ok(judged(Fit::new(source, record, draws), None));
     };
     let (mut description, mut state) = describe(&*files, &paths[0])?;
-    let numbers = (description.source.columns.len() + 7).saturating_mul(state.chains).saturating_mul(state.draws);
-    let every = numbers.div_ceil((memory / size_of::<f64>()).max(1)).max(1);
-    let draws = files.read(&mut description, &state, every)?;
-    if draws.is_empty() {
+    if state.draws == 0 {
         return Err(Error::Store(format!("{} has no draws: its run stopped during warm-up", paths[0].display())));
     }
-    if every > 1 {
-        state.record.notes.push(format!("to save memory, this summary uses one in {every} of the stored draws"));
-    }
+    let mut held = Held::new(&description.source.columns, state.chains, memory);
+    held.load(state.draws, |share| files.read(&mut description, &state, share))?;
+    // What the run itself had room for is no longer of interest.
+    state.record.notes.retain(|note| !note.starts_with("to save memory"));
+    state.record.notes.extend(held.note());
     state.record.interrupted |= state.problems.is_none();
-    Ok(judged(Fit::new(description.source, state.record, draws), state.problems))
+    let (draws, thinned) = held.into_parts();
+    Ok(judged(Fit::from_parts(description.source, state.record, draws, thinned), state.problems))
 }
 
 /// The record of the run stored at `path`, without its draws.

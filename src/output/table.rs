@@ -219,8 +219,10 @@ pub(super) fn health(fit: &Fit) -> String {
 
 /// One line that says whether the draws can be trusted.
 pub fn verdict(fit: &Fit) -> String {
-    let ess = fit.summary.iter().map(least_ess).fold(f64::NAN, f64::min);
-    let rhat = fit.summary.iter().map(deciding_rhat).fold(f64::NAN, f64::max);
+    // Thinned columns have too few draws for their figures to speak of the run.
+    let summary = &fit.summary[..fit.draws.columns.len()];
+    let ess = summary.iter().map(least_ess).fold(f64::NAN, f64::min);
+    let rhat = summary.iter().map(deciding_rhat).fold(f64::NAN, f64::max);
     let kind = if fit.record.superchains.is_empty() { "R-hat" } else { "nested R-hat" };
     let kinds = |fatal: bool| {
         let mut kinds: Vec<_> = fit.problems.iter().filter(|p| p.fatal == fatal).map(|p| &p.kind[..]).collect();

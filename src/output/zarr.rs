@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 
 use super::groups::{Content, Grouped, Kind, arrange, saturated};
 use super::store::{DESCRIPTION, Description, FORMAT_VERSION, Files, State, damaged, read_json, replace, to_json};
-use crate::draws::{Draws, Statistic};
+use crate::draws::{Draws, Share, Statistic};
 use crate::error::{Error, Result};
 
 const METADATA: &str = "zarr.json";
@@ -64,7 +64,7 @@ impl Zarr {
         let derived: Vec<f64>;
         let (vectors, width): (Vec<&[f64]>, usize) = match &node.values {
             Values::Variable(Content::Draws(_, places)) => {
-                (places.iter().map(|&place| vector(block, place)).collect(), block.chains)
+                (places.iter().map(|&place| block.vector(place)).collect(), block.chains)
             }
             Values::Variable(Content::Saturated) => {
                 derived = saturated(block.statistic(Statistic::TreeDepth), state.record.max_depth);
@@ -188,21 +188,25 @@ impl Files for Zarr {
         serde_json::from_str(root["attributes"]["run"].as_str().unwrap_or_default()).map_err(|e| damaged(&path, e))
     }
 
-    fn read(&self, description: &mut Description, state: &State, every: usize) -> Result<Draws> {
-        let mut draws = Draws::new(state.chains, description.source.columns.len());
+    fn read(&self, description: &mut Description, state: &State, share: &Share) -> Result<Draws> {
+        let mut draws = Draws::new(share.chains, share.columns.len());
         let mut vectors: Vec<&mut Vec<f64>> = draws.vectors_mut().collect();
         let (mut bytes, mut observed) = (Vec::new(), Vec::new());
         for node in variables(description, state) {
             match &node.values {
                 Values::Variable(Content::Draws(_, places)) => {
+                    let Some(places) = places.iter().map(|&place| share.place(place)).collect::<Option<Vec<_>>>()
+                    else {
+                        continue;
+                    };
                     let (chunk_draws, mut loaded) = (node.chunk_draws(), None);
-                    for draw in (0..state.draws).step_by(every) {
+                    for draw in (0..state.draws).step_by(share.every) {
                         if loaded.replace(draw / chunk_draws) != Some(draw / chunk_draws) {
                             self.read_chunk(&node, draw / chunk_draws, &mut bytes)?;
                         }
                         let row = &bytes[draw % chunk_draws * node.draw_bytes()..][..node.draw_bytes()];
                         for (&place, chains) in places.iter().zip(row.chunks_exact(row.len() / places.len())) {
-                            decode(chains, node.kind, vectors[place]);
+                            decode(&chains[..chains.len() / state.chains * share.chains], node.kind, vectors[place]);
                         }
                     }
                 }
@@ -224,12 +228,8 @@ impl Files for Zarr {
     }
 }
 
-fn vector(draws: &Draws, place: usize) -> &[f64] {
-    draws.statistics.get(place).unwrap_or_else(|| &draws.columns[place - draws.statistics.len()])
-}
-
 fn variables<'a>(description: &'a Description, state: &State) -> Vec<Node<'a>> {
-    let node = |Grouped { group, name, dimensions, kind, array }| {
+    let node = |Grouped { group, name, dimensions, kind, array, .. }| {
         let shape = match &array {
             Content::Draws(shape, _) => [&[state.chains, 0], &shape[..]].concat(),
             Content::Saturated => vec![state.chains, 0],

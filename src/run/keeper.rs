@@ -5,16 +5,16 @@
 use std::time::Instant;
 
 use super::checkpoint::Checkpoint;
-use super::kept::{Kept, Raw};
+use super::kept::Raw;
 use super::storage::Storage;
 use crate::draws::Draws;
 use crate::ensemble::Block;
 use crate::error::Result;
-use crate::fit::{Record, Seconds};
+use crate::fit::{Held, Record, Seconds};
 use crate::model::Model;
 
 pub(super) struct Keeper {
-    pub kept: Kept,
+    pub held: Held,
     pub storage: Option<Storage>,
 }
 
@@ -31,13 +31,13 @@ impl Keeper {
         let (started, rows) = (Instant::now(), Vec::from_iter(block.draws()));
         let raw = Raw { first: state.tally.draws - rows.len(), rows, chains: state.chains, seed: state.seed };
         let Some((storage, record)) = self.storage.as_mut().zip(record) else {
-            self.kept.add(model, &raw)?;
+            raw.add_to(&mut self.held, model)?;
             seconds.generated += started.elapsed().as_secs_f64();
             return Ok(());
         };
         let mut whole = Draws::new(state.chains, model.columns().len());
         raw.append_to(&mut whole, model, 1)?;
-        self.kept.copy(&whole, raw.first);
+        self.held.copy(&whole, raw.first);
         seconds.generated += started.elapsed().as_secs_f64();
         if storage.hold(whole) {
             seconds.writing += storage.commit(&record, state)?;

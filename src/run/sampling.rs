@@ -5,17 +5,16 @@ use std::time::Instant;
 use super::chains::Chains;
 use super::checkpoint::Checkpoint;
 use super::keeper::Keeper;
-use super::kept::Kept;
 use super::stopping::{self, Next};
 use super::storage::Storage;
 use super::warmup::{self, Retune, Tuning};
 use super::{Phase, init, precision};
-use crate::diagnostics::{Summary, mean, summarize};
+use crate::diagnostics::{Summary, mean};
 use crate::draws::Role;
 use crate::ensemble::{Advance, Block};
 use crate::error::{Error, Result};
 use crate::exec::DeviceKind;
-use crate::fit::{DeviceUsed, Fit, Gradients, Record, Seconds, Source};
+use crate::fit::{DeviceUsed, Fit, Gradients, Held, Record, Seconds, Source};
 use crate::verdict::{self, Verdict};
 
 /// The bytes of draws and the operations that one block aims at. Neither affects the draws.
@@ -23,6 +22,8 @@ const BLOCK_BYTES: usize = 16 << 20;
 /// The CPU has no round trip to amortise, and a block that stays in its cache is faster.
 const CPU_BLOCK_BYTES: usize = 1 << 20;
 const BLOCK_OPERATIONS: f64 = 4e9;
+/// The draws of each chain that a run usually makes at least.
+const USUAL_DRAWS: usize = 32;
 /// The share of trajectories ending at an undeclared wall that is worth a note.
 const WALL_SHARE: f64 = 0.01;
 
@@ -35,8 +36,8 @@ pub(super) struct Run<'a> {
 
 impl<'a> Run<'a> {
     pub fn new(chains: Chains<'a>, state: Checkpoint, storage: Option<Storage>) -> Self {
-        let kept = Kept::new(chains.model, chains.settings, chains.count());
-        Self { chains, state, keeper: Keeper { kept, storage }, seconds: Seconds::default() }
+        let held = Held::new(chains.model.columns(), chains.count(), chains.settings.memory);
+        Self { chains, state, keeper: Keeper { held, storage }, seconds: Seconds::default() }
     }
 
     /// Starts the chains and warms them up.
@@ -47,13 +48,12 @@ impl<'a> Run<'a> {
 
     /// Goes on from the checkpoint, with the stored draws.
     pub fn resume(&mut self, notes: Vec<String>) -> Result<()> {
-        let Self { chains, state, keeper: Keeper { kept, storage }, .. } = self;
+        let Self { chains, state, keeper: Keeper { held, storage }, .. } = self;
         chains.restore(&state.saved)?;
         chains.watch.notes = notes;
         chains.watch.progress.gradients = state.warmup_gradients + state.tally.gradients;
         state.goal = chains.settings.draws.unwrap_or(state.goal).max(state.tally.draws);
-        kept.plan(state.goal);
-        storage.as_mut().map_or(Ok(()), |storage| kept.reload(|every| storage.writer.read(every)))
+        storage.as_mut().map_or(Ok(()), |storage| held.load(state.goal, |share| storage.writer.read(share)))
     }
 
     /// Draws until the run should stop.
@@ -78,16 +78,16 @@ impl<'a> Run<'a> {
     /// Judges the draws. Where most columns are derived, they are summarised only if the parameters would let the run stop.
     fn look(&mut self) -> (Vec<Summary>, Verdict, Next) {
         let (started, record) = (Instant::now(), self.record());
-        let Self { chains, state, keeper: Keeper { kept, .. }, seconds } = self;
-        let (draws, columns) = (&kept.main.draws, chains.model.columns());
-        let wanted = stopping::wanted_ess(chains, kept.main.room());
+        let Self { chains, state, keeper: Keeper { held, .. }, seconds } = self;
+        let columns = chains.model.columns();
+        let wanted = stopping::wanted_ess(chains, held.room());
         let over = chains.watch.cancelled() || chains.watch.is_spent(Phase::Sampling);
-        let (parameters, all) = (chains.model.columns_up_to(Role::Parameter), draws.columns.len());
+        let (parameters, all) = (chains.model.columns_up_to(Role::Parameter), columns.len());
         let mut end = if over || all <= 2 * parameters { all } else { parameters };
         let mut summary = Vec::new();
         loop {
-            summary.extend(summarize(&draws.columns[summary.len()..end], draws.chains, &state.tuning.superchains));
-            let verdict = verdict::examine(columns, draws, &summary, &record);
+            summary.extend(held.summarize(summary.len()..end, &state.tuning.superchains));
+            let verdict = verdict::examine(columns, held.draws(), held.thinned(), &summary, &record);
             let mut attempts = state.attempts.clone();
             let next = if over {
                 Next::Stop
@@ -107,7 +107,7 @@ impl<'a> Run<'a> {
 
     fn start_over(&mut self, retune: Retune) -> Result<()> {
         self.keeper.storage.as_mut().map(Storage::discard).transpose()?;
-        self.keeper.kept = Kept::new(self.chains.model, self.chains.settings, self.chains.count());
+        self.keeper.held = Held::new(self.chains.model.columns(), self.chains.count(), self.chains.settings.memory);
         self.state.tuning.iterations += std::mem::take(&mut self.state.tally).draws * self.thin();
         self.warm_up(Some(retune))
     }
@@ -115,9 +115,9 @@ impl<'a> Run<'a> {
     fn warm_up(&mut self, retune: Option<Retune>) -> Result<()> {
         let Self { chains, state, .. } = self;
         warmup::run(chains, &mut state.tuning, retune)?;
-        let wanted = stopping::wanted_ess(chains, self.keeper.kept.main.room());
-        state.tuning.thin =
-            stopping::thinning(chains, &state.tuning, self.keeper.kept.main.draws.columns.len(), wanted);
+        let wanted = stopping::wanted_ess(chains, self.keeper.held.room());
+        let usual = USUAL_DRAWS.max((4.0 * wanted) as usize / chains.count());
+        state.tuning.thin = stopping::thinning(chains, &state.tuning, self.keeper.held.leading_columns(usual), wanted);
         state.saved = chains.save()?;
         (state.sampler, state.precision) = (chains.config().sampler, chains.config().precision);
         state.warmup_gradients = chains.watch.progress.gradients;
@@ -134,7 +134,7 @@ impl<'a> Run<'a> {
     /// Draws until the goal, a cancellation, or the end of the time or the budget.
     fn draw(&mut self) -> Result<()> {
         let (thin, model, most) = (self.thin(), self.chains.model, self.block_draws());
-        self.seconds.generated += timed(|| self.keeper.kept.plan(self.state.goal)).1;
+        self.seconds.generated += timed(|| self.keeper.held.plan(self.state.goal)).1;
         self.chains.watch.enter(Phase::Sampling, self.state.tally.draws * thin, Some(self.state.goal * thin));
         // The CPU's threads are busy with the chains, and gain only when there is a disk to wait for.
         let overlaps = self.chains.device.kind() != DeviceKind::Cpu || self.keeper.storage.is_some();
@@ -169,11 +169,8 @@ impl<'a> Run<'a> {
     /// The most draws of each chain in one block.
     fn block_draws(&self) -> usize {
         let (model, count) = (self.chains.model, self.chains.count());
-        let columns = if self.keeper.storage.is_some() {
-            model.columns().len()
-        } else {
-            self.keeper.kept.main.draws.columns.len()
-        };
+        let columns =
+            if self.keeper.storage.is_some() { model.columns().len() } else { self.keeper.held.draws().columns.len() };
         let bytes = if self.chains.device.kind() == DeviceKind::Cpu { CPU_BLOCK_BYTES } else { BLOCK_BYTES };
         let fitting = bytes / (size_of::<f64>() * count * (columns + self.chains.coordinates() + 8));
         // Enough draws at a time to fill the lanes that compute their columns.
@@ -226,7 +223,7 @@ impl<'a> Run<'a> {
         let walled = outside > WALL_SHARE && settings.bounds == super::BoundsChoice::Transform;
         let restarts = self.state.tuning.restarts;
         let notes = [
-            self.keeper.kept.note(),
+            self.keeper.held.note(),
             (restarts > 0).then(|| format!("warm-up restarted chains {restarts} times from places of negligible mass")),
             stopped.then(|| format!("stopped at {limit}, after {} draws of each chain", tally.draws)),
             walled.then(|| {
@@ -237,7 +234,7 @@ impl<'a> Run<'a> {
         notes.into_iter().flatten()
     }
 
-    fn into_fit(mut self, source: Source, mut summary: Vec<Summary>, verdict: Verdict) -> Result<Fit> {
+    fn into_fit(mut self, source: Source, summary: Vec<Summary>, verdict: Verdict) -> Result<Fit> {
         let record = self.record();
         if let Some(storage) = &mut self.keeper.storage {
             self.seconds.writing += storage.commit(&record, &self.state)?;
@@ -245,20 +242,10 @@ impl<'a> Run<'a> {
         self.closing_notes(&verdict).for_each(|note| self.chains.watch.note(note));
         let mut findings = verdict.findings;
         findings.extend(precision::problem(&mut self.chains)?);
-        let mut record = self.record();
+        let record = self.record();
         let problems = verdict::word(findings, &source, &record);
-        let draws = match self.keeper.kept.wide {
-            Some(wide) => {
-                record.superchains.truncate(wide.draws.chains);
-                // Nested R-hat means nothing unless each superchain is left with several chains.
-                let whole = wide.draws.chains == record.chains;
-                let superchains = if whole { &record.superchains[..] } else { &[] };
-                summary.extend(summarize(&wide.draws.columns[summary.len()..], wide.draws.chains, superchains));
-                wide.draws
-            }
-            None => self.keeper.kept.main.draws,
-        };
-        let fit = Fit { source, record, draws, summary, problems };
+        let (draws, thinned) = self.keeper.held.into_parts();
+        let fit = Fit { source, record, draws, thinned, summary, problems };
         self.keeper.storage.map(|mut storage| storage.writer.finish(&fit)).transpose()?;
         Ok(fit)
     }

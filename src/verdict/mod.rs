@@ -27,6 +27,8 @@ pub const LEAST_ESS: f64 = 400.0;
 pub const RHAT_LIMIT: f64 = 1.01;
 /// Stan's threshold, after Betancourt (2016).
 const LEAST_E_BFMI: f64 = 0.3;
+/// An ESS, as a share of the draws, that thousands of independent columns do not fall to by chance.
+const SLOW_THINNED: f64 = 0.2;
 /// The share of trees at the greatest depth that is worth a warning.
 const SATURATION_RATE: f64 = 0.01;
 /// A derived column that varies by less than this, relatively, is constant but for rounding.
@@ -87,6 +89,8 @@ struct Evidence<'a> {
     e_bfmi: f64,
     /// The parameters come first.
     quantities: Vec<Quantity<'a>>,
+    /// Derived columns of which only a sample is held.
+    thinned: Vec<Quantity<'a>>,
 }
 
 impl Evidence<'_> {
@@ -104,13 +108,21 @@ impl Evidence<'_> {
     }
 }
 
-/// Judges the leading columns, those that have draws.
-pub fn examine(columns: &[Column], draws: &Draws, summary: &[Summary], record: &Record) -> Verdict {
-    let all = columns.iter().zip(&draws.columns).zip(summary);
-    let all = all.map(|((column, values), summary)| Quantity { name: &column.name, column, values, summary });
+/// Judges the leading columns, those that have a summary. Those that `draws` lacks are in `thinned`.
+pub fn examine(
+    columns: &[Column],
+    draws: &Draws,
+    thinned: Option<&Draws>,
+    summary: &[Summary],
+    record: &Record,
+) -> Verdict {
+    let vectors = draws.columns.iter().chain(thinned.iter().flat_map(|thinned| &thinned.columns));
+    let all = columns.iter().zip(vectors).zip(summary);
+    let mut all = all.map(|((column, values), summary)| Quantity { name: &column.name, column, values, summary });
     let varies = |quantity: &Quantity| !is_constant(quantity.column, quantity.summary);
+    let quantities = all.by_ref().take(draws.columns.len()).filter(varies).collect();
     let e_bfmi = e_bfmi(draws.statistic(Statistic::Energy), draws.chains);
-    let evidence = Evidence { draws, record, e_bfmi, quantities: all.filter(varies).collect() };
+    let evidence = Evidence { draws, record, e_bfmi, quantities, thinned: all.filter(varies).collect() };
     let rhat = agreement::rhat(&evidence);
     let rhat_is_low = rhat.is_none();
     let (ess, least_ess) = ess(&evidence);
@@ -139,7 +151,8 @@ pub fn examine(columns: &[Column], draws: &Draws, summary: &[Summary], record: &
 }
 
 fn not_finite(evidence: &Evidence) -> Option<Finding> {
-    let quantity = evidence.quantities.iter().find(|quantity| quantity.summary.non_finite > 0)?;
+    let quantity =
+        evidence.quantities.iter().chain(&evidence.thinned).find(|quantity| quantity.summary.non_finite > 0)?;
     let count = quantity.summary.non_finite;
     let fault = Fault::NotFinite { column: quantity.name.into(), count, total: quantity.values.len() };
     Some(Finding { fault, fatal: quantity.column.role == Role::Parameter })
@@ -165,14 +178,20 @@ fn is_constant(column: &Column, summary: &Summary) -> bool {
 }
 
 fn ess(evidence: &Evidence) -> (Option<Finding>, f64) {
-    let total = evidence.draws.len() * evidence.draws.chains;
-    let worst = greatest(evidence.quantities.iter().map(|quantity| (quantity, -quantity.ess())));
+    // A thinned column has no more ESS than draws, so it counts only where its own mixing is at fault.
+    let is_slow = |quantity: &&Quantity| {
+        let draws = quantity.values.len() as f64;
+        draws >= LEAST_ESS && quantity.ess() < SLOW_THINNED * draws
+    };
+    let judged = evidence.quantities.iter().chain(evidence.thinned.iter().filter(is_slow));
+    let worst = greatest(judged.map(|quantity| (quantity, -quantity.ess())));
     let Some((quantity, ess)) = worst.map(|(quantity, score)| (quantity, -score)) else {
         // Either every column is constant, or there are too few draws to have an ESS.
+        let total = evidence.draws.len() * evidence.draws.chains;
         let finding = Finding { fault: Fault::TooFewDraws { total }, fatal: true };
         return if evidence.draws.len() < 4 { (Some(finding), 0.0) } else { (None, f64::INFINITY) };
     };
-    let fault = Fault::Ess { column: quantity.name.into(), ess, total };
+    let fault = Fault::Ess { column: quantity.name.into(), ess, total: quantity.values.len() };
     ((ess < LEAST_ESS).then_some(Finding { fault, fatal: true }), ess)
 }
 

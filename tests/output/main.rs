@@ -5,6 +5,7 @@ mod diagnostics;
 mod fit;
 #[cfg(unix)]
 mod interruption;
+mod memory;
 mod report;
 mod store;
 mod synthetic;

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use gpu_hmc::draws::Share;
 use gpu_hmc::fit::Fit;
 use gpu_hmc::output::{Format, Target, Writer, read};
 
@@ -92,7 +93,8 @@ fn resuming_returns_the_checkpoint_and_refuses_a_changed_model() {
         writer.append(&block(&whole.draws, 10, 30), &whole.record, b"more").unwrap();
         let mut thinned = whole.draws.clone();
         thinned.thin(7);
-        assert_eq!((writer.read(1).unwrap(), writer.read(7).unwrap()), (whole.draws.clone(), thinned));
+        let mut read = |every| writer.read(&Share { columns: 0..thinned.columns.len(), chains: 4, every }).unwrap();
+        assert_eq!([read(1), read(7)], [whole.draws.clone(), thinned.clone()]);
     });
 }
 

@@ -33,7 +33,7 @@ pub fn report(fit: &Fit) -> String {
     let column = |&column: &usize| {
         format!("<h3>{}</h3>{}", escape(&fit.source.columns[column].name), grid("", plots::column(fit, column)))
     };
-    let is_parameter = |&column: &usize| fit.source.columns[column].role != Role::Generated;
+    let is_parameter = |&at: &usize| fit.source.columns[at].role != Role::Generated && at < fit.draws.columns.len();
     let paired: Vec<usize> = featured.iter().copied().filter(is_parameter).take(PAIRED_COLUMNS).collect();
     let check = |variable| {
         let data = replicated(&fit.source, variable).filter(|data| data.values.len() == variable.columns.len())?;
@@ -180,7 +180,9 @@ fn featured(fit: &Fit, variables: &[Variable]) -> Vec<usize> {
     let varies = |&column: &usize| summary[column].min < summary[column].max;
     let named = fit.problems.iter().filter_map(|p| columns.iter().position(|c| Some(&c.name) == p.column.as_ref()));
     let worst = |badness: &dyn Fn(usize) -> f64| {
-        (0..columns.len()).filter(|&at| !badness(at).is_nan()).max_by(|&a, &b| badness(a).total_cmp(&badness(b)))
+        (0..fit.draws.columns.len())
+            .filter(|&at| !badness(at).is_nan())
+            .max_by(|&a, &b| badness(a).total_cmp(&badness(b)))
     };
     let high_rhat = worst(&|at| deciding_rhat(&summary[at])).filter(|&at| deciding_rhat(&summary[at]) > RHAT_LIMIT);
     let low_ess = worst(&|at| -least_ess(&summary[at]));

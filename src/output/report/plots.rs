@@ -33,9 +33,11 @@ fn ribbons(plot: &mut Plot, slices: &[(f64, Sorted)]) {
 
 /// The density, trace and rank plot of one column.
 pub(super) fn column(fit: &Fit, column: usize) -> String {
-    let values = &fit.draws.columns[column];
+    let values = fit.values(column);
     let sorted = Sorted::subsample(values);
-    marginal(&sorted, &fit.summary[column]) + &trace(values, fit.draws.chains, &sorted) + &ranks(fit, column, &sorted)
+    marginal(&sorted, &fit.summary[column])
+        + &trace(values, fit.draws_with(column).chains, &sorted)
+        + &ranks(fit, column, &sorted)
 }
 
 fn marginal(sorted: &Sorted, summary: &Summary) -> String {
@@ -80,7 +82,9 @@ fn trace(values: &[f64], chains: usize, sorted: &Sorted) -> String {
 
 /// How each group of chains is spread over the ranks of all draws, as a map of departures from an even spread.
 fn ranks(fit: &Fit, column: usize, sorted: &Sorted) -> String {
-    let (values, chains, labels) = (&fit.draws.columns[column], fit.draws.chains, &fit.record.superchains);
+    let values = fit.values(column);
+    let chains = fit.draws_with(column).chains;
+    let labels = if chains == fit.draws.chains { &fit.record.superchains[..] } else { &[] };
     let units = labels.iter().max().map_or(chains, |&last| last as usize + 1);
     let groups = units.min(RANK_ROWS);
     let edges: Vec<f64> = (1..RANK_BINS).map(|bin| sorted.quantile(bin as f64 / RANK_BINS as f64)).collect();
@@ -176,7 +180,7 @@ pub(super) fn warmup(history: &[Window]) -> String {
 
 /// The data against data sets simulated from the posterior: as distributions, and one observation at a time.
 pub(super) fn predictive(fit: &Fit, replicate: &Variable, data: &Observed) -> String {
-    let vector = |element: usize| &fit.draws.columns[replicate.columns[element]];
+    let vector = |element: usize| fit.values(replicate.columns[element]);
     let (count, elements) = (vector(0).len(), data.values.len());
     let observed = Sorted::subsample(&data.values);
     let simulate = |place: usize| Sorted::new(spread(elements, 5000).map(|element| vector(element)[place]));

@@ -15,7 +15,7 @@ use serde_json::json;
 pub(super) use parse::read_foreign;
 
 use super::store::{DESCRIPTION, Description, Files, State, damaged, folder_of, read_json, remove, replace, to_json};
-use crate::draws::Draws;
+use crate::draws::{Draws, Share};
 use crate::error::{Error, Result};
 use crate::fit::{Record, Source};
 
@@ -180,19 +180,19 @@ impl Files for StanCsv {
         if whole { Ok(state) } else { Err(damaged(&path, "it does not list every chain")) }
     }
 
-    fn read(&self, description: &mut Description, state: &State, every: usize) -> Result<Draws> {
+    fn read(&self, description: &mut Description, state: &State, share: &Share) -> Result<Draws> {
         let columns = description.source.columns.len();
         if state.draws == 0 {
-            return Ok(Draws::new(state.chains, columns));
+            return Ok(Draws::new(share.chains, share.columns.len()));
         }
-        let paths = self.chains(state.chains);
-        let chains = parse::read_chains(&paths, state.draws, every)?;
+        let paths = self.chains(share.chains);
+        let chains = parse::read_chains(&paths, state.draws, Some(share))?;
         for (chain, path) in chains.iter().zip(&paths) {
-            if chain.rows < state.draws || chain.names.len() != STATISTICS.len() + columns {
+            if chain.rows < state.draws || chain.fields != STATISTICS.len() + columns {
                 return Err(damaged(path, format!("it should have {} draws of {columns} columns", state.draws)));
             }
         }
-        Ok(parse::interleave(&chains, state.draws.div_ceil(every)))
+        Ok(parse::interleave(&chains, state.draws.div_ceil(share.every)))
     }
 }
 

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{STATISTICS, StanCsv, is_csv, names_in};
-use crate::draws::{Column, Draws, Role, Statistic};
+use crate::draws::{Column, Draws, Role, Share, Statistic};
 use crate::error::{Error, Result};
 use crate::fit::{Record, Source};
 use crate::output::store::{damaged, no_result};
@@ -18,19 +18,27 @@ use crate::output::store::{damaged, no_result};
 pub(super) struct Chain {
     /// The `# key = value` lines; of two with one key, the first.
     settings: FxHashMap<String, String>,
-    pub names: Vec<String>,
+    /// How many columns the file has, and the names of those that are kept.
+    pub fields: usize,
+    names: Vec<String>,
     /// The number of draws after warm-up, before thinning.
     pub rows: usize,
     /// The draws kept, row by row.
     values: Vec<f64>,
 }
 
-/// Reads at most `limit` draws from each file, and keeps every `every`th.
-pub(super) fn read_chains(paths: &[PathBuf], limit: usize, every: usize) -> Result<Vec<Chain>> {
-    paths.par_iter().map(|path| read_chain(path, limit, every)).collect()
+/// Reads at most `limit` draws from each file. Of a file of ours, it may keep only a `share`.
+pub(super) fn read_chains(paths: &[PathBuf], limit: usize, share: Option<&Share>) -> Result<Vec<Chain>> {
+    paths.par_iter().map(|path| read_chain(path, limit, share)).collect()
 }
 
-fn read_chain(path: &Path, limit: usize, every: usize) -> Result<Chain> {
+/// The fields of a line that `share` keeps.
+fn kept<'a>(line: &'a str, share: Option<&Share>) -> impl Iterator<Item = &'a str> {
+    let is_kept = move |(field, _): &(usize, _)| share.is_none_or(|share| share.place(*field).is_some());
+    line.split(',').enumerate().filter(is_kept).map(|(_, text)| text)
+}
+
+fn read_chain(path: &Path, limit: usize, share: Option<&Share>) -> Result<Chain> {
     let mut reader = BufReader::with_capacity(1 << 16, File::open(path).map_err(Error::reading(path))?);
     let (mut chain, mut line, mut number, mut warmup) = (Chain::default(), String::new(), 0, 0);
     let foreign = |reason: &str| Error::Store(format!("{} is no Stan CSV file of draws: {reason}", path.display()));
@@ -48,7 +56,8 @@ fn read_chain(path: &Path, limit: usize, every: usize) -> Result<Chain> {
         } else if text.is_empty() {
             continue;
         } else if chain.names.is_empty() {
-            chain.names = text.split(',').map(|name| name.trim_matches(['"', ' ']).into()).collect();
+            chain.fields = text.split(',').count();
+            chain.names = kept(text, share).map(|name| name.trim_matches(['"', ' ']).into()).collect();
             if chain.names[0] != STATISTICS[0] {
                 return Err(foreign("its first column is not lp__"));
             }
@@ -61,8 +70,8 @@ fn read_chain(path: &Path, limit: usize, every: usize) -> Result<Chain> {
         } else if warmup > 0 {
             warmup -= 1;
         } else {
-            if chain.rows.is_multiple_of(every) {
-                chain.push_row(text).map_err(|reason| damaged(path, format!("line {number} {reason}")))?;
+            if chain.rows.is_multiple_of(share.map_or(1, |share| share.every)) {
+                chain.push_row(text, share).map_err(|reason| damaged(path, format!("line {number} {reason}")))?;
             }
             chain.rows += 1;
         }
@@ -75,13 +84,12 @@ impl Chain {
         self.settings.get(key).and_then(|value| value.parse().ok()).unwrap_or_default()
     }
 
-    fn push_row(&mut self, text: &str) -> Result<(), String> {
-        let before = self.values.len();
-        for field in text.split(',') {
+    fn push_row(&mut self, text: &str, share: Option<&Share>) -> Result<(), String> {
+        for field in kept(text, share) {
             self.values.push(field.trim().parse().map_err(|_| format!("has {field:?} for a number"))?);
         }
-        let (found, wanted) = (self.values.len() - before, self.names.len());
-        if found == wanted { Ok(()) } else { Err(format!("has {found} values for {wanted} columns")) }
+        let found = 1 + text.bytes().filter(|&byte| byte == b',').count();
+        if found == self.fields { Ok(()) } else { Err(format!("has {found} values for {} columns", self.fields)) }
     }
 }
 
@@ -123,7 +131,7 @@ pub(in crate::output) fn read_foreign(given: &[PathBuf]) -> Result<(Source, Reco
         found.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
         paths.append(&mut found);
     }
-    let chains = read_chains(&paths, usize::MAX, 1)?;
+    let chains = read_chains(&paths, usize::MAX, None)?;
     let first = &chains[0];
     if let Some(odd) = chains.iter().position(|chain| chain.names != first.names) {
         let (first, odd) = (paths[0].display(), paths[odd].display());
