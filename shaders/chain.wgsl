@@ -168,6 +168,10 @@ fn run() {
             limit_passes();
             let log_density = evaluate();
             most_passes = ANY_PASSES;
+            // An evaluation that was cut short is no rejection, and must not move or tune the chain.
+            if LOOP_BODIES > 0u && halted() {
+                break;
+            }
             if busy {
                 after_model(log_density);
             }

@@ -15,8 +15,9 @@ var<private> most_passes: real = ANY_PASSES;
 
 fn may_repeat() -> bool {
     loop_passes += 1.0;
-    is_valid &= loop_passes <= most_passes;
-    return loop_passes <= most_passes;
+    let allowed = (loop_passes <= most_passes) & !halted();
+    is_valid &= allowed;
+    return allowed;
 }
 
 fn start_evaluation() {

@@ -34,6 +34,9 @@ fn team_sync() {}
 // get one answer, so what it guards needs no mask. Results must not depend on it.
 fn any_chain(condition: bool) -> bool { return bool(); }
 
+// Whether the host has given up on this dispatch. A loop of unknown length should then end.
+fn halted() -> bool { return bool(); }
+
 // n, hidden from a driver that would unroll a loop up to it.
 fn at_run_time(n: u32) -> u32 { return n; }
 

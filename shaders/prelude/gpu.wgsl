@@ -67,6 +67,8 @@ fn add_work(i: u32, value: real) { set_work(i, work(i) + value); }
 
 fn any_chain(condition: bool) -> bool { return condition; }
 
+fn halted() -> bool { return false; }
+
 fn team_sync() {
     if TEAM > 1u {
         workgroupBarrier();

@@ -99,11 +99,21 @@ impl Ensemble {
 
     /// Moves every chain, and evaluates the model there at the cost of one gradient each.
     pub fn set_positions(&mut self, positions: &[f64]) -> Result<Points, EnsembleError> {
+        self.try_positions(positions, f64::INFINITY, &|| false).map(Option::unwrap_or_default)
+    }
+
+    /// Like [`Ensemble::set_positions`], for points that may be very costly. One at which the model's loops make over
+    /// `most_passes` passes is rejected. If `cancelled` says so, it gives up, and the chains have no positions.
+    pub fn try_positions(
+        &mut self,
+        positions: &[f64],
+        most_passes: f64,
+        cancelled: &dyn Fn() -> bool,
+    ) -> Result<Option<Points>, EnsembleError> {
         ensure_length("the positions", positions, self.coordinates() * self.chains())?;
         self.executor.write_state(self.joined.layout.kept.start, positions)?;
-        self.refresh()?;
-        self.placed = true;
-        self.points()
+        self.placed = self.refresh(most_passes, cancelled)?;
+        self.placed.then(|| self.points()).transpose()
     }
 
     /// Where the chains are.

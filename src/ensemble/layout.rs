@@ -29,7 +29,7 @@ slots! {
 
 slots! {
     /// The head of `tuning`. The lower walls are followed by the upper ones, and then by the metric.
-    Tuning { TargetAccept, Gain, JitterLow, JitterSpan, OuterKick, Lower }
+    Tuning { TargetAccept, Gain, JitterLow, JitterSpan, OuterKick, PassAllowance, Lower }
 }
 
 slots! {

@@ -142,6 +142,13 @@ pub trait Executor: Send {
     /// Waits for the dispatch in flight, if any, and proves that every chain ran to its end.
     fn wait(&mut self) -> Result<(), ExecError>;
 
+    /// Like [`Executor::wait`], but asks `stop` while a long dispatch lasts, and returns whether it ran to its end.
+    ///
+    /// If it did not, some chains never began, and the others saw `halted()` turn true. A GPU cannot be halted.
+    fn wait_unless(&mut self, _stop: &dyn Fn() -> bool) -> Result<bool, ExecError> {
+        self.wait().map(|()| true)
+    }
+
     /// Runs `run()` for every chain, to completion.
     fn dispatch(&mut self, tuning: &[f64], control: &[u32]) -> Result<(), ExecError> {
         self.submit(tuning, control, &Fetch::default())?;

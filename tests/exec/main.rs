@@ -2,6 +2,7 @@
 
 mod faults;
 mod generated;
+mod halting;
 mod maths;
 mod memory;
 mod refusals;

@@ -17,6 +17,8 @@ const MOST_ITERATIONS: usize = 1024;
 const MOST_LEG_TICKS: u64 = 1 << 30;
 /// The longest trajectory.
 const MOST_STEPS: u32 = 1 << 24;
+/// An allowance of loop passes that no evaluation reaches.
+const ANY_PASSES: f64 = 1e30;
 
 /// What the kernel reads as `control`.
 struct Controls(Vec<u32>);
@@ -48,7 +50,7 @@ struct Leg {
 impl Ensemble {
     /// Makes one transition of every chain for each entry of `advance.steps`.
     ///
-    /// `cancelled` is asked between dispatches. If it says so, the block holds what every chain had finished. The
+    /// `cancelled` is asked between dispatches, and during a long one. If it says so, the block holds what every chain had finished. The
     /// chains are then at valid points, but need not all be at the same iteration.
     pub fn advance(&mut self, advance: &Advance, cancelled: &dyn Fn() -> bool) -> Result<Block, EnsembleError> {
         self.check(advance)?;
@@ -79,8 +81,9 @@ impl Ensemble {
         Ok(block)
     }
 
-    /// Evaluates the model at the kept positions.
-    pub(super) fn refresh(&mut self) -> Result<(), EnsembleError> {
+    /// Evaluates the model at the kept positions, and says whether it got to the end.
+    pub(super) fn refresh(&mut self, most_passes: f64, cancelled: &dyn Fn() -> bool) -> Result<bool, EnsembleError> {
+        self.tuning[Tuning::PassAllowance as usize] = most_passes.min(ANY_PASSES);
         let mut controls = self.controls();
         controls.0.extend([1, 0]);
         controls[Control::Iterations] = 1;
@@ -88,7 +91,7 @@ impl Ensemble {
         controls[Control::CursorStale] = 1;
         let fetch = Fetch { state: std::iter::once(0..self.joined.layout.kept.end).collect(), words: vec![] };
         self.executor.submit(&self.tuning, &controls.0, &fetch)?;
-        Ok(self.executor.wait()?)
+        Ok(self.executor.wait_unless(cancelled)?)
     }
 
     pub(super) fn encode_metric(&mut self) {
@@ -118,6 +121,7 @@ impl Ensemble {
         };
         self.tuning[Tuning::TargetAccept as usize] = target;
         self.tuning[Tuning::Gain as usize] = gain;
+        self.tuning[Tuning::PassAllowance as usize] = ANY_PASSES;
         self.tuning[Tuning::JitterLow as usize] = advance.jitter.0;
         self.tuning[Tuning::JitterSpan as usize] = advance.jitter.1 - advance.jitter.0;
         self.tuning[Tuning::OuterKick as usize] = match advance.integrator {
@@ -195,6 +199,7 @@ impl Ensemble {
         let last_tick = leg.ends.last().copied().unwrap_or(0);
         let likely_ticks = if in_step { last_tick } else { (self.mean_steps * leg.ends.len() as f64) as u32 };
         let mut tick = 0;
+        let mut finished = 0;
         loop {
             let ticks = self.slicer.ticks(cost);
             leg.start_at(tick);
@@ -203,10 +208,12 @@ impl Ensemble {
             let fetch = self.fetch(leg, tick >= likely_ticks);
             let started = Instant::now();
             self.executor.submit(&self.tuning, &leg.controls.0, &fetch)?;
-            self.executor.wait()?;
+            if !self.executor.wait_unless(cancelled)? {
+                return Ok(finished);
+            }
             let elapsed = started.elapsed();
             let reached = self.executor.read_words(PROGRESS.start..PROGRESS.start + 1)?;
-            let finished = reached.iter().copied().min().unwrap_or(0) as usize;
+            finished = reached.iter().copied().min().unwrap_or(0) as usize;
             if finished == leg.ends.len() {
                 return Ok(finished);
             }

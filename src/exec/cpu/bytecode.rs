@@ -1,5 +1,8 @@
 //! Bytecode for one block of lanes: jumps, explicit masks, and as many registers as it likes.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+
 use super::op::Op;
 use super::ssa::Space;
 
@@ -74,6 +77,8 @@ pub(super) enum Action {
     Gather,
     /// Writes the first input to memory, in the lanes of the second.
     Scatter,
+    /// Copies [`Bytecode::halt`] to a scalar.
+    ReadHalt,
     Label(u32),
     Jump(u32),
     /// Jumps if the test of the inputs comes out as `when`.
@@ -98,11 +103,18 @@ pub(super) struct Bytecode {
     pub labels: u32,
     /// The first and last instruction of each loop, inner loops before those around them.
     pub loops: Vec<(usize, usize)>,
+    /// If the code reads it, a bool that another thread may set while it runs.
+    pub halt: Option<Arc<AtomicU32>>,
 }
 
 impl Bytecode {
     pub(super) fn class(&self, register: Register) -> Class {
         self.classes[register as usize]
+    }
+
+    /// Where machine code finds [`Bytecode::halt`].
+    pub(super) fn halt_address(&self) -> u64 {
+        self.halt.as_ref().map_or(0, |halt| halt.as_ptr().expose_provenance() as u64)
     }
 
     /// What an instruction writes. Memory holds vectors.

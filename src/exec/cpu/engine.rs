@@ -1,5 +1,7 @@
 //! Chooses how bytecode is run on this processor.
 
+use std::sync::atomic::AtomicU32;
+
 use super::interpreter::{Interpreter, LANES};
 use super::layout::Layout;
 use super::native::Native;
@@ -80,6 +82,14 @@ impl Engine {
         match self {
             Self::Interpreter(interpreter) => interpreter.slots(),
             Self::Native(native) => native.slots(),
+        }
+    }
+
+    /// The bool behind `halted()`, if the kernel calls that.
+    pub(super) fn halt(&self) -> Option<&AtomicU32> {
+        match self {
+            Self::Interpreter(interpreter) => interpreter.halt.as_deref(),
+            Self::Native(native) => native.halt.as_deref(),
         }
     }
 

@@ -95,4 +95,8 @@ impl<L: Lane> Executor for CpuExecutor<L> {
         self.workers.finish();
         Ok(())
     }
+
+    fn wait_unless(&mut self, stop: &dyn Fn() -> bool) -> Result<bool, ExecError> {
+        Ok(self.workers.finish_unless(stop))
+    }
 }

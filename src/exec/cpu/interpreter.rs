@@ -2,6 +2,9 @@
 //!
 //! Each operation is a loop over the lanes that the Rust compiler turns into vector instructions.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use rustc_hash::FxHashMap;
 
 use super::allocate::{Home, allocate};
@@ -24,6 +27,7 @@ enum Kind {
     /// Of an integer, or of a bool, which fills the lane.
     Spread(Class),
     Collapse,
+    ReadHalt,
     /// These take a base and an offset as their last two operands.
     ScalarLoad,
     Load(Space),
@@ -50,6 +54,7 @@ pub(super) struct Interpreter {
     /// The slots of work and frame, which the constants follow.
     slots: usize,
     constants: Vec<u64>,
+    pub halt: Option<Arc<AtomicU32>>,
 }
 
 /// The frame starts with this many slots for operands that are loaded from memory.
@@ -124,7 +129,8 @@ impl Interpreter {
     pub(super) fn new(code: &Bytecode, layout: &Layout) -> Self {
         let allocation = allocate(code, |_| (0, 0));
         let slots = layout.scratch() + TEMPORARIES + allocation.slots;
-        let interpreter = Self { steps: Vec::new(), layout: *layout, slots, constants: Vec::new() };
+        let interpreter =
+            Self { steps: Vec::new(), layout: *layout, slots, constants: Vec::new(), halt: code.halt.clone() };
         let mut decoder = Decoder { interpreter, homes: &allocation.homes, layout, constants: FxHashMap::default() };
         let mut labels = vec![0; code.labels as usize];
         for instruction in &code.instructions {
@@ -166,6 +172,7 @@ impl Interpreter {
                         address,
                     )
                 }
+                Action::ReadHalt => (Kind::ReadHalt, place, [0; 3]),
                 Action::Jump(label) => (Kind::Branch(Test::Equal, true), label, [0; 3]),
                 Action::Branch { test, when, label } => {
                     (Kind::Branch(test, when), label, decoder.operands(inputs, test != Test::Any))
@@ -228,6 +235,7 @@ impl Interpreter {
                 Kind::Spread(Class::Mask) if scalars[a] != 0 => memory[output] = [!L::default(); LANES],
                 Kind::Spread(_) => memory[output] = [scalars[a].into(); LANES],
                 Kind::Collapse => scalars[output] = union(&memory[a]),
+                Kind::ReadHalt => scalars[output] = self.halt.as_ref().map_or(0, |halt| halt.load(Ordering::Relaxed)),
                 Kind::ScalarLoad => scalars[output] = shared[scalars[b] as usize + c].int(),
                 Kind::Load(Space::Shared) => memory[output] = [shared[scalars[b] as usize + c]; LANES],
                 Kind::Load(Space::Work) => memory[output] = memory[(scalars[b] as usize + c) / LANES],

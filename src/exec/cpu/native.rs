@@ -1,5 +1,8 @@
 //! Holds a kernel's machine code, and calls it.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+
 use memmap2::{Mmap, MmapMut};
 
 use super::layout::Layout;
@@ -17,17 +20,20 @@ pub(super) struct Translation {
     pub bytes: Vec<u8>,
     /// The slots that it uses below the work space.
     pub frame: usize,
+    /// The flag whose address is in the code, if there is one.
+    pub halt: Option<Arc<AtomicU32>>,
 }
 
 pub(super) struct Native {
     code: Mmap,
     frame: usize,
     layout: Layout,
+    pub halt: Option<Arc<AtomicU32>>,
 }
 
 impl Native {
     /// None if the system will not let memory be executed. The translation must be for this processor.
-    pub(super) fn new(Translation { bytes, frame }: Translation, layout: Layout) -> Option<Self> {
+    pub(super) fn new(Translation { bytes, frame, halt }: Translation, layout: Layout) -> Option<Self> {
         let mut memory = MmapMut::map_anon(bytes.len()).ok()?;
         memory.copy_from_slice(&bytes);
         let code = memory.make_exec().ok()?;
@@ -37,7 +43,7 @@ impl Native {
         if !unsafe { clear_cache::clear_cache(code.as_ptr_range().start, code.as_ptr_range().end) } {
             return None;
         }
-        Some(Self { code, frame, layout })
+        Some(Self { code, frame, layout, halt })
     }
 
     /// The slots of memory that a thread needs.
@@ -52,7 +58,8 @@ impl Native {
         assert!(state.len() >= self.layout.persistent() * lanes && memory.len() >= self.slots() * lanes);
         // SAFETY: the code is a `Function` that saves the registers it must, and uses only instructions that
         // `Target::available` found. It touches its frame, and the three spaces at addresses that `Layout::address`
-        // proved or clamped to lie within the lengths checked above. It does not write `shared`.
+        // proved or clamped to lie within the lengths checked above. It does not write `shared`. It reads
+        // `halt`, which lives as long as the code, by one aligned load.
         unsafe {
             let function: Function<L> = std::mem::transmute(self.code.as_ptr());
             function(shared.as_ptr(), state.as_mut_ptr(), memory.as_mut_ptr().add(self.frame * lanes));

@@ -47,6 +47,8 @@ pub(super) enum Node {
     Store(Address, Value),
     /// Whether a bool holds in any active lane.
     Any(Value),
+    /// Whether the host has halted the dispatch. It is read afresh each time.
+    Halted,
     Phi,
     Begin(Label),
     End(Label),

@@ -4,6 +4,8 @@
 //! waits only for blocks that a helper has begun, never for a helper to turn up.
 
 use std::ops::{Deref, DerefMut, Range};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockWriteGuard, TryLockError};
 use std::time::{Duration, Instant};
 
@@ -14,6 +16,8 @@ use crate::threads::lock;
 
 /// How long the caller polls for a helper's last block before it sleeps, which costs about as much.
 const POLLING: Duration = Duration::from_micros(200);
+/// A dispatch that ends within this time is never halted, and a longer one is asked about this often.
+const PATIENCE: Duration = Duration::from_millis(150);
 
 /// Zeroed lanes that start on a cache line. The system provides their pages only when they are first touched.
 pub(super) struct Aligned<L> {
@@ -93,6 +97,41 @@ impl<L: Lane> Workers<L> {
         self.blocks().for_each(drop);
     }
 
+    /// Like [`Self::finish`], but halts a long dispatch once `stop` says so. Returns whether it ran to its end.
+    pub(super) fn finish_unless(&self, stop: &dyn Fn() -> bool) -> bool {
+        if let Some(halt) = self.engine.halt() {
+            return self.supervise(halt, stop);
+        }
+        let started = Instant::now();
+        let mut is_whole = true;
+        while self.run_block(0) {
+            if started.elapsed() > PATIENCE && !lock(&self.waiting).is_empty() && stop() {
+                self.cancel();
+                is_whole = false;
+            }
+        }
+        self.finish();
+        is_whole
+    }
+
+    /// One block may take any time, so the caller leaves its share to another thread and stays free to ask `stop`.
+    fn supervise(&self, halt: &AtomicU32, stop: &dyn Fn() -> bool) -> bool {
+        let (working, finished) = mpsc::channel::<()>();
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                self.finish();
+                drop(working);
+            });
+            while finished.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
+                if stop() {
+                    self.cancel();
+                    halt.store(u32::MAX, Ordering::Relaxed);
+                }
+            }
+        });
+        halt.swap(0, Ordering::Relaxed) == 0
+    }
+
     pub(super) fn shared(&self) -> RwLockWriteGuard<'_, Vec<L>> {
         self.shared.write().unwrap_or_else(PoisonError::into_inner)
     }
@@ -111,15 +150,19 @@ impl<L: Lane> Workers<L> {
 
     /// Runs blocks until none is waiting. A helper that comes late joins whichever dispatch is then in flight.
     fn work(&self, worker: usize) {
+        while self.run_block(worker) {}
+    }
+
+    /// Runs a block if one is waiting, and says whether one was.
+    fn run_block(&self, worker: usize) -> bool {
         let mut scratch = lock(&self.scratch[worker]);
-        loop {
-            let mut waiting = lock(&self.waiting);
-            // From opposite ends, so that a block tends to stay in one core's cache.
-            let Some(block) = (if worker == 0 { waiting.next() } else { waiting.next_back() }) else { return };
-            // The block is locked before it leaves the queue, so it is never seen as neither waiting nor running.
-            let mut state = lock(&self.blocks[block]);
-            drop(waiting);
-            self.engine.run(&self.shared.read().unwrap_or_else(PoisonError::into_inner), &mut state, &mut scratch);
-        }
+        let mut waiting = lock(&self.waiting);
+        // From opposite ends, so that a block tends to stay in one core's cache.
+        let Some(block) = (if worker == 0 { waiting.next() } else { waiting.next_back() }) else { return false };
+        // The block is locked before it leaves the queue, so it is never seen as neither waiting nor running.
+        let mut state = lock(&self.blocks[block]);
+        drop(waiting);
+        self.engine.run(&self.shared.read().unwrap_or_else(PoisonError::into_inner), &mut state, &mut scratch);
+        true
     }
 }

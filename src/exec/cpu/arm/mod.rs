@@ -62,7 +62,7 @@ pub(super) fn translate(code: &Bytecode, lane_bytes: usize) -> Option<Translatio
     emitter.move_saved(Assembler::store);
     code.instructions.iter().for_each(|instruction| emitter.instruction(instruction));
     emitter.move_saved(Assembler::load);
-    Some(Translation { bytes: emitter.assembler.finish()?, frame })
+    Some(Translation { bytes: emitter.assembler.finish()?, frame, halt: code.halt.clone() })
 }
 
 impl Emitter<'_> {
@@ -84,6 +84,7 @@ impl Emitter<'_> {
             Action::Store => self.store(output, inputs[0], inputs[1]),
             Action::Gather => self.gather(output, inputs[0], inputs[1]),
             Action::Scatter => self.scatter(output, inputs[0], inputs[1]),
+            Action::ReadHalt => self.read_word(output, self.code.halt_address()),
             Action::Label(label) => {
                 self.anchors = [None; ANCHORS];
                 self.assembler.bind(label);

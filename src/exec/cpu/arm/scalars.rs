@@ -7,6 +7,8 @@ use crate::exec::cpu::op::Op;
 
 const ADD_IMMEDIATE: u32 = 0x1100_0000;
 const OR: u32 = 0x2a00_0000;
+/// `first | second << 32`, in 64 bits.
+const JOIN_HALVES: u32 = 0xaa00_8000;
 const AND_NOT: u32 = 0x0a20_0000;
 const COMPARE: u32 = 0x6b00_0000;
 pub(super) const DIVIDE: u32 = 0x1ac0_0800;
@@ -41,6 +43,16 @@ impl Emitter<'_> {
             }
         }
         scratch
+    }
+
+    /// Reads the 32 bits at an absolute address.
+    pub(super) fn read_word(&mut self, output: Operand, address: u64) {
+        let result = self.machine(output).unwrap_or(SCRATCH);
+        self.assembler.set(SCRATCH, address as u32);
+        self.assembler.set(SCRATCH + 1, (address >> 32) as u32);
+        self.assembler.emit(JOIN_HALVES, SCRATCH, SCRATCH, SCRATCH + 1);
+        self.assembler.load(Width::Word, result, (SCRATCH, 0));
+        self.keep(output, Width::Word, result);
     }
 
     pub(super) fn compare(&mut self, a: u8, b: u8) {

@@ -211,6 +211,10 @@ impl Linearizer<'_> {
                 let lanes = self.mask(Op::And, condition, ALL_ACTIVE);
                 self.operands[at] = self.fresh(Action::Convert, Class::Scalar, [lanes, NO_INPUT, NO_INPUT]);
             }
+            Node::Halted if self.usage.is_live(self.at) => {
+                self.code.halt.get_or_insert_default();
+                self.operands[at] = self.fresh(Action::ReadHalt, Class::Scalar, [NO_INPUT; 3]);
+            }
             Node::Begin(label) => self.begin(label),
             Node::Exit { label, edge, condition, when } => self.exit(label, edge, condition, when),
             Node::End(label) => self.end(label),

@@ -144,7 +144,7 @@ impl Flow {
         let nodes = &mut self.builder.program.nodes[*begin as usize..];
         let pure = |node: &Node| match *node {
             Node::Exit { label: target, .. } => target >= *label,
-            Node::Load(_) | Node::Store(..) | Node::Any(_) | Node::Phi | Node::Loop(_) => false,
+            Node::Load(_) | Node::Store(..) | Node::Any(_) | Node::Halted | Node::Phi | Node::Loop(_) => false,
             _ => true,
         };
         if !self.reachable || exits.len() != 1 || nodes.len() > FLATTENED_NODES || !nodes.iter().all(pure) {

@@ -35,6 +35,7 @@ impl Lowering<'_> {
             ("any_chain", _) => {
                 return Some(Item::Scalar(builder.push(Node::Any(a), Type::Bool, u32::MAX), Kind::Bool));
             }
+            ("halted", _) => return Some(Item::Scalar(builder.push(Node::Halted, Type::Bool, u32::MAX), Kind::Bool)),
             ("infinity", _) => builder.real(f64::INFINITY),
             ("not_a_number", _) => builder.real(f64::NAN),
             ("scale_by_two", _) => builder.binary(Op::Scale, a, b),

@@ -53,7 +53,7 @@ pub(super) fn translate(code: &Bytecode, lanes: usize, lane_bytes: usize) -> Tra
     code.instructions.iter().for_each(|instruction| emitter.instruction(instruction));
     // pop them; vzeroupper; ret
     emitter.assembler.bytes(&[0x41, 0x5f, 0x41, 0x5e, 0x41, 0x5d, 0x41, 0x5c, 0x5d, 0x5b, 0xc5, 0xf8, 0x77, 0xc3]);
-    Translation { bytes: emitter.assembler.finish(), frame: STAGING + allocation.slots }
+    Translation { bytes: emitter.assembler.finish(), frame: STAGING + allocation.slots, halt: code.halt.clone() }
 }
 
 impl Emitter<'_> {
@@ -68,6 +68,7 @@ impl Emitter<'_> {
             Action::Store => self.store(output, inputs[0], inputs[1]),
             Action::Gather => self.gather(output, inputs[0], inputs[1]),
             Action::Scatter => self.scatter(output, inputs[0], inputs[1]),
+            Action::ReadHalt => self.read_word(output, self.code.halt_address()),
             Action::Label(label) => self.assembler.bind(label),
             Action::Jump(label) => self.assembler.jump(None, label),
             Action::Branch { test, when, label } => {

@@ -46,6 +46,14 @@ impl Emitter<'_> {
         }
     }
 
+    /// Reads the 32 bits at an absolute address.
+    pub(super) fn read_word(&mut self, output: Operand, address: u64) {
+        // mov eax, [address]
+        self.assembler.bytes(&[0xa1]);
+        self.assembler.bytes(&address.to_le_bytes());
+        self.keep_general(output, RAX);
+    }
+
     fn arithmetic(&mut self, group: u8, register: u8, operand: Operand) {
         if let Operand::Constant(bits) = operand {
             self.assembler.legacy(&[0x81], false, group, Place::Register(register));
