@@ -183,6 +183,7 @@ impl Warmup<'_, '_> {
             self.chains.set_metric(metric)?;
         }
         (self.tuning.window, self.seen) = (0, None);
+        (self.tuning.jitter, self.tuning.two_stage) = ((1.0, 1.0), false);
         let noise = (self.chains.dimension() as f64 / 2.0).sqrt();
         let (mut levels, mut waited) = (Vec::new(), 0);
         for count in 1..=MOST_GATHERING_WINDOWS {
