@@ -14,7 +14,7 @@ use crate::draws::Role;
 use crate::ensemble::{Advance, Block};
 use crate::error::{Error, Result};
 use crate::exec::DeviceKind;
-use crate::fit::{DeviceUsed, Fit, Gradients, Held, Record, Seconds, Source};
+use crate::fit::{DeviceUsed, Fit, Gradients, Held, Limit, Record, Seconds, Source};
 use crate::verdict::{self, Verdict};
 
 /// The bytes of draws and the operations that one block aims at. Neither affects the draws.
@@ -209,16 +209,23 @@ impl<'a> Run<'a> {
             history: tuning.history.clone(),
             notes: chains.watch.notes.clone(),
             interrupted: chains.watch.cancelled(),
-            limit: None,
+            limit: tuning.limit,
         }
+    }
+
+    /// The limit that ended sampling before its goal, if one did.
+    fn sampling_limit(&self, verdict: &Verdict) -> Option<Limit> {
+        let settings = self.chains.settings;
+        let unfinished = verdict.least_ess < settings.target_ess || !verdict.rhat_is_low;
+        let short = settings.draws.map_or(unfinished, |draws| self.state.tally.draws < draws);
+        self.chains.watch.reached(Phase::Sampling).filter(|_| short)
     }
 
     /// Notes on how the run ended.
     fn closing_notes(&self, verdict: &Verdict) -> impl Iterator<Item = String> + use<> {
         let (watch, settings, tally) = (&self.chains.watch, self.chains.settings, &self.state.tally);
         let limit = if watch.is_late(Phase::Sampling) { "--max-seconds" } else { "--max-gradients" };
-        let short = settings.draws.map_or(verdict.least_ess < settings.target_ess, |draws| tally.draws < draws);
-        let stopped = short && watch.is_spent(Phase::Sampling);
+        let stopped = self.sampling_limit(verdict).is_some();
         let outside = tally.outside as f64 / (tally.draws * self.chains.count()) as f64;
         let walled = outside > WALL_SHARE && settings.bounds == super::BoundsChoice::Transform;
         let restarts = self.state.tuning.restarts;
@@ -235,14 +242,15 @@ impl<'a> Run<'a> {
     }
 
     fn into_fit(mut self, source: Source, summary: Vec<Summary>, verdict: Verdict) -> Result<Fit> {
-        let record = self.record();
+        let limit = self.sampling_limit(&verdict).or(self.state.tuning.limit);
+        let record = Record { limit, ..self.record() };
         if let Some(storage) = &mut self.keeper.storage {
             self.seconds.writing += storage.commit(&record, &self.state)?;
         }
         self.closing_notes(&verdict).for_each(|note| self.chains.watch.note(note));
         let mut findings = verdict.findings;
         findings.extend(precision::problem(&mut self.chains)?);
-        let record = self.record();
+        let record = Record { limit, ..self.record() };
         let problems = verdict::word(findings, &source, &record);
         let (draws, thinned) = self.keeper.held.into_parts();
         let fit = Fit { source, record, draws, thinned, summary, problems };

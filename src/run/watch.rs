@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::time::Instant;
 
 use super::{Observer, Phase, Progress, Settings};
+use crate::record::Limit;
 
 /// The share of the time and of the gradient budget that warm-up may take, so that there are always draws to judge.
 const WARMUP_SHARE: f64 = 0.6;
@@ -69,6 +70,11 @@ impl<'a> Watch<'a> {
     /// Whether `phase` has used up its time or its gradients.
     pub fn is_spent(&self, phase: Phase) -> bool {
         self.is_late(phase) || self.gradients_left(phase) <= 0.0
+    }
+
+    /// The limit that `phase` has reached, if any.
+    pub fn reached(&self, phase: Phase) -> Option<Limit> {
+        self.is_spent(phase).then(|| if self.is_late(phase) { Limit::Seconds } else { Limit::Gradients })
     }
 
     /// Whether there is room to throw the draws away and warm up again, which costs about as much as all so far.

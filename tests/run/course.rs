@@ -1,6 +1,7 @@
 //! Stopping, cancellation, repeatability and throughput.
 
 use gpu_hmc::error::Error;
+use gpu_hmc::fit::Limit;
 use gpu_hmc::run::{self, Observer, Phase, Progress, Settings};
 
 use crate::support::{EIGHT_SCHOOLS, assert_right, built_in, compile, has_note, sample, settings};
@@ -72,6 +73,8 @@ fn a_run_out_of_time_or_budget_gives_a_verdict() {
     assert!(!late.converged() && !late.draws.is_empty() && has_note(&late, "--max-seconds"));
     let poor = sample(&built_in("funnel"), &Settings { max_gradients: 300, ..settings() });
     assert!(!poor.converged() && has_note(&poor, "--max-gradients"));
+    assert_eq!((late.record.limit, poor.record.limit), (Some(Limit::Seconds), Some(Limit::Gradients)));
+    assert_eq!(sample(&built_in("eight_schools"), &settings()).record.limit, None);
 }
 
 #[test]

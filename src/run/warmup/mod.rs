@@ -68,6 +68,9 @@ pub(super) struct Tuning {
     /// How often a chain was restarted for its low density after the others had settled.
     pub restarts: usize,
     pub history: Vec<fit::Window>,
+    /// The limit that cut it short, if one did.
+    #[serde(default)]
+    pub limit: Option<fit::Limit>,
 }
 
 /// Why a run goes back to warm-up.
@@ -120,6 +123,7 @@ impl Tuning {
             iterations: 0,
             restarts: 0,
             history: Vec::new(),
+            limit: None,
         }
     }
 
@@ -190,6 +194,7 @@ pub(super) fn run(chains: &mut Chains, tuning: &mut Tuning, retune: Option<Retun
         Adapt::Stan => warmup.stan(retune),
         Adapt::Auto | Adapt::Ensemble => warmup.pooled(retune),
     };
+    tuning.limit = outcome.is_err().then(|| chains.watch.reached(Phase::Warmup)).flatten();
     match outcome {
         Err(Error::Interrupted) if !chains.watch.cancelled() => {
             chains
