@@ -29,11 +29,13 @@ pub(super) fn run(options: &Check) -> Result<Status> {
     options.hardware.start_threads()?;
     let files = &options.model;
     if options.syntax_only {
-        read_program(&files.model, &files.include_paths)?;
+        let (_, program) = read_program(&files.model, &files.include_paths)?;
+        program.note().inspect(|note| terminal::tell(terminal::NOTE, note));
         let text = format!("{}: the syntax and types are valid.\n", files.model);
         return if options.json { print_json(&json!({"valid": true})) } else { print(&text) }.map(|()| Status::Success);
     }
     let model = files.load(Options { seed: options.seed, keep_bounds: false })?;
+    model.instance().program().note().inspect(|note| terminal::tell(terminal::NOTE, note));
     if options.wgsl {
         return print(&model.code(1, false)?.source).map(|()| Status::Success);
     }

@@ -42,6 +42,9 @@ impl<'a> Run<'a> {
 
     /// Starts the chains and warms them up.
     pub fn begin(&mut self) -> Result<()> {
+        if let Some(note) = self.chains.model.instance().program().note() {
+            self.chains.watch.note(note);
+        }
         init::initialize(&mut self.chains)?;
         self.warm_up(None)
     }

@@ -9,7 +9,7 @@
 //! - Expressions and statements draw their `id` from one sequence, `0..Program::node_count`.
 //! - The tree is at most [`MAX_DEPTH`](super::MAX_DEPTH) levels deep, not counting promotions.
 
-use super::{Sources, Span, Type};
+use super::{OlderSyntax, Sources, Span, Type};
 
 /// The index of a variable in its frame.
 pub type Slot = usize;
@@ -39,6 +39,8 @@ pub struct Program {
     pub slots: Vec<String>,
     /// One more than the largest `id`.
     pub node_count: u32,
+    /// The removed syntax that it was written with.
+    pub(super) older: OlderSyntax,
 }
 
 /// The variables that a block declares at its top level, in order.

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use super::older::{OlderSyntax, Removed};
 use super::{Diagnostic, MAX_NODES, SourceFile, Sources, Span};
 
 /// The most text in a program, counting a file each time that it is included.
@@ -44,11 +45,12 @@ pub fn read_text(path: &Path) -> io::Result<String> {
 }
 
 /// The tokens of the first file, ending with [`Kind::End`]. Included files are added to `sources`.
-pub fn tokenize(sources: &mut Sources, folders: &[PathBuf]) -> Result<Vec<Token>, Diagnostic> {
+pub fn tokenize(sources: &mut Sources, folders: &[PathBuf], older: &mut OlderSyntax) -> Result<Vec<Token>, Diagnostic> {
     if sources.files.is_empty() {
         return Err(Diagnostic::new(Span::default(), "the program has no text"));
     }
-    let mut lexer = Lexer { sources, folders, tokens: Vec::new(), open: Vec::new(), included: Vec::new(), bytes: 0 };
+    let mut lexer =
+        Lexer { sources, folders, older, tokens: Vec::new(), open: Vec::new(), included: Vec::new(), bytes: 0 };
     lexer.file(0, Span::default())?;
     let last = lexer.tokens.last().map_or(Span::default(), |token| token.span);
     lexer.tokens.push(Token { kind: Kind::End, span: Span { start: last.end, ..last } });
@@ -58,6 +60,7 @@ pub fn tokenize(sources: &mut Sources, folders: &[PathBuf]) -> Result<Vec<Token>
 struct Lexer<'a> {
     sources: &'a mut Sources,
     folders: &'a [PathBuf],
+    older: &'a mut OlderSyntax,
     tokens: Vec<Token>,
     /// The files that are being read, outermost first.
     open: Vec<usize>,
@@ -70,6 +73,7 @@ struct Lexer<'a> {
 enum Piece {
     Token(Kind),
     Blank,
+    HashComment,
     Include(String),
     Mistake(String, &'static str),
 }
@@ -89,6 +93,7 @@ impl Lexer<'_> {
                 Piece::Token(_) if self.tokens.len() == MAX_NODES => return Err(too_long(span)),
                 Piece::Token(kind) => self.tokens.push(Token { kind, span }),
                 Piece::Blank => {}
+                Piece::HashComment => self.older.add(Removed::HashComment, span),
                 Piece::Include(name) => self.include(name, span)?,
                 Piece::Mistake(message, help) => return Err(Diagnostic::new(span, message).with_help(help)),
             }
@@ -132,13 +137,15 @@ impl Lexer<'_> {
 fn next_piece(text: &str) -> Option<(Piece, usize)> {
     let first = text.chars().next()?;
     let run = |test: fn(char) -> bool| text.find(|character| !test(character)).unwrap_or(text.len());
+    let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let in_line = |c: char| c != '\n' && c != '\r';
     let mistake = |message: &str, help, length| (Piece::Mistake(message.into(), help), length);
     Some(match first {
         _ if first.is_ascii_whitespace() || first == '\u{feff}' => (Piece::Blank, first.len_utf8()),
-        _ if first.is_ascii_alphabetic() => (Piece::Token(Kind::Word), run(|c| c.is_ascii_alphanumeric() || c == '_')),
+        _ if first.is_ascii_alphabetic() => (Piece::Token(Kind::Word), run(in_word)),
         '0'..='9' => number(text.as_bytes()),
         '.' if text.as_bytes().get(1).is_some_and(u8::is_ascii_digit) => number(text.as_bytes()),
-        '/' if text.starts_with("//") => (Piece::Blank, run(|c| c != '\n' && c != '\r')),
+        '/' if text.starts_with("//") => (Piece::Blank, run(in_line)),
         '/' if text.starts_with("/*") => match text[2..].find("*/") {
             Some(end) => (Piece::Blank, end + 4),
             None => mistake("this comment is never closed", "end it with `*/`", 2),
@@ -147,7 +154,9 @@ fn next_piece(text: &str) -> Option<(Piece, usize)> {
             Some(inner) => (Piece::Token(Kind::Text), inner.len() + 2),
             None => mistake("this string is never closed", "end it with `\"` on the same line", 1),
         },
-        '#' => include(text).unwrap_or_else(|| mistake("Stan no longer has `#` comments", "write `// ...`", 1)),
+        '#' if text[1..].split(|c| !in_word(c)).next() == Some("include") => include(text)
+            .unwrap_or_else(|| mistake("this `#include` names no file", "write `#include \"file.stan\"`", 1)),
+        '#' => (Piece::HashComment, run(in_line)),
         _ => match SYMBOLS.iter().find(|symbol| text.starts_with(**symbol)) {
             Some(symbol) => (Piece::Token(Kind::Symbol), symbol.len()),
             None => mistake(

@@ -6,6 +6,7 @@
 pub mod ast;
 mod check;
 mod lexer;
+mod older;
 mod parser;
 mod signatures;
 mod source;
@@ -15,6 +16,7 @@ mod types;
 use std::path::{Path, PathBuf};
 
 pub use ast::Program;
+use older::OlderSyntax;
 pub use signatures::library_names;
 pub use source::{Diagnostic, SourceFile, Sources, Span};
 pub use types::Type;
@@ -70,12 +72,18 @@ impl Program {
         Self::build(sources, &[])
     }
 
+    /// What to tell the user if the program has syntax that Stan has removed. Every run gives this among its notes.
+    pub fn note(&self) -> Option<String> {
+        self.older.note(&self.sources)
+    }
+
     fn build(mut sources: Sources, include_paths: &[PathBuf]) -> Result<Program, Error> {
         // On a thread of our own, the depth limit holds whatever stack the caller has.
         let outcome = std::thread::scope(|scope| {
             let work = || {
-                let tokens = lexer::tokenize(&mut sources, include_paths)?;
-                check::check(&parser::parse(&sources, &tokens)?)
+                let mut older = OlderSyntax::default();
+                let tokens = lexer::tokenize(&mut sources, include_paths, &mut older)?;
+                check::check(&parser::parse(&sources, &tokens, older)?)
             };
             let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work)?;
             Ok(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))

@@ -1,7 +1,7 @@
 //! A program as it was written, before names and types are resolved. It borrows from the text.
 
 use super::ast::{BinaryOperator, SizedType, UnaryOperator};
-use super::{Span, Type};
+use super::{OlderSyntax, Span, Type};
 
 /// The blocks' headings, in the order that they must come.
 pub const BLOCKS: [(&str, Block); 7] = [
@@ -36,6 +36,9 @@ impl Block {
 pub struct Program<'a> {
     pub functions: Vec<Function<'a>>,
     pub blocks: Vec<(Block, Vec<Statement<'a>>)>,
+    pub older: OlderSyntax,
+    /// Whether it has `jacobian +=`, or calls a function of the library that does that.
+    pub adjusts_jacobian: bool,
 }
 
 #[derive(Clone, Copy)]

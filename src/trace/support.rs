@@ -21,6 +21,9 @@ pub fn check(program: &Program) -> Result<()> {
         &program.transformed_data,
         &program.data,
     ];
+    if pending.iter().all(|block| block.is_empty()) {
+        return Err(Failure::invalid("the program is empty: it declares no variable, and has no statement to run"));
+    }
     let mut reached = vec![false; program.functions.len()];
     let mut first = None;
     while let Some(statements) = pending.pop() {

@@ -135,12 +135,14 @@ fn a_message_has_the_place_a_caret_and_advice() {
 #[test]
 fn mistakes_are_explained() {
     for (text, expected) in [
-        ("data { real<lower=0> y[N, 2]; }", "array[N, 2] real<lower=0> y;"),
-        ("functions { void f(real[,] x) {} }", "array[,] real"),
-        ("model { real x; x <- 1; }", "no longer assigns with `<-`"),
-        ("# old\nmodel {}", "write `// ...`"),
-        ("model { increment_log_prob(1); }", "target += x;"),
-        ("model { target += normal_log(1, 0, 1); }", "normal_lpdf(y | ...)"),
+        ("data { array[2] real y[3]; }", "all sizes in one list"),
+        ("data { real x[3], y; }", "a declaration of its own"),
+        ("data { real x, y[3]; }", "a declaration of its own"),
+        ("#include\"a.stan\"\nmodel {}", "names no file"),
+        ("model { lp__ <- 2 * lp__; }", "can only be added to"),
+        ("model { real x; x < - 1; }", "not a statement"),
+        ("model { array[2, 2] real x; x[1:2][1] = {1, 2}; }", "cannot be indexed again"),
+        ("generated quantities { increment_log_prob(1); }", "cannot be used here"),
         ("model { target += normal_lpdf(1, 0, 1); }", "needs `|`"),
         ("model { target += poisson_lpdf(1 | 1); }", "did you mean `poisson_lpmf`?"),
         ("model { 1 ~ nromal(0, 1); }", "did you mean `normal`?"),

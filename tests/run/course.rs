@@ -106,3 +106,11 @@ fn throughput_counts_more_gradients_than_effective_draws() {
     assert!(measured.gradients_per_second > measured.ess_per_second && measured.ess_per_second > 0.0);
     assert_eq!((measured.chains, measured.precision.as_str()), (32, "f32"));
 }
+
+#[test]
+fn an_older_program_runs_with_one_note() {
+    let model = compile("parameters { real y[2]; } # old\n model { increment_log_prob(normal_log(y, 1, 2)); }", "{}");
+    let fit = sample(&model, &settings());
+    assert_right(&fit, &[("y[1]", 1.0, 2.0), ("y[2]", 1.0, 2.0)]);
+    assert_eq!(fit.record.notes.iter().filter(|note| note.contains("older syntax")).count(), 1);
+}

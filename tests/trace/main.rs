@@ -1,6 +1,7 @@
 //! The interpreter: Stan's own values for functions and whole programs, then refusals and limits.
 
 mod behaviour;
+mod older;
 mod refusals;
 mod stan;
 

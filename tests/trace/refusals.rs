@@ -111,7 +111,7 @@ fn deep_recursion_and_nesting_fit_the_stack() {
 #[test]
 fn what_is_unsupported_is_refused_only_if_it_can_be_reached() {
     let functions = "functions { real f(real x) { return wiener_lcdf_unnorm(x, 1, 0.1, 0.5, 0); } }";
-    bind(functions);
+    bind(&format!("{functions} parameters {{ real x; }}"));
     assert_refused(&[
         (
             &format!("{functions} generated quantities {{ real x = 0 ? f(1) : 0; }}"),

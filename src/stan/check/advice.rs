@@ -4,17 +4,6 @@ use super::{Checker, is_density};
 use crate::stan::syntax::Name;
 use crate::stan::{Diagnostic, signatures};
 
-/// Functions that Stan has removed, and what replaced them.
-const REMOVED: [(&str, &str); 7] = [
-    ("increment_log_prob", "target += x;"),
-    ("get_lp", "target()"),
-    ("if_else", "condition ? a : b"),
-    ("fabs", "abs(x)"),
-    ("multiply_log", "lmultiply(x, y)"),
-    ("binomial_coefficient_log", "lchoose(n, k)"),
-    ("cov_exp_quad", "gp_exp_quad_cov(...)"),
-];
-
 /// The candidate that is the fewest edits from `name`, if it is close.
 fn nearest<'n>(name: &str, candidates: impl Iterator<Item = &'n str>) -> Option<String> {
     let limit = (name.len() / 3).min(3);
@@ -51,19 +40,9 @@ impl Checker<'_> {
 
     pub(super) fn unknown_function(&self, name: Name) -> Diagnostic {
         let text = name.text;
-        let removed = |form: &str| {
-            Diagnostic::new(name.span, format!("Stan no longer has `{text}`")).with_help(format!("write `{form}`"))
-        };
-        if let Some((_, form)) = REMOVED.iter().find(|(old, _)| *old == text) {
-            return removed(form);
-        }
         let renamed = |&(old, new): &(&str, &str)| {
             text.strip_suffix(old).map(|family| [family, new].concat()).filter(|name| self.is_function(name))
         };
-        let old_suffixes = [("_ccdf_log", "_lccdf"), ("_cdf_log", "_lcdf"), ("_log", "_lpdf"), ("_log", "_lpmf")];
-        if let Some(current) = old_suffixes.iter().find_map(renamed) {
-            return removed(&format!("{current}(y | ...)"));
-        }
         let help = match [("_lpdf", "_lpmf"), ("_lpmf", "_lpdf")].iter().find_map(renamed) {
             Some(other) => Some(format!("did you mean `{other}`?")),
             None if self.visible.contains_key(text) => Some(format!("it is a variable: index it as `{text}[...]`")),
@@ -76,9 +55,6 @@ impl Checker<'_> {
         let text = name.text;
         let help = match text.rsplit_once('_') {
             Some((family, "lpdf" | "lpmf" | "lupdf" | "lupmf")) => format!("drop the suffix: `~ {family}(...)`"),
-            _ if self.is_function(&format!("{text}_log")) => {
-                format!("Stan no longer has `_log` densities: rename `{text}_log` to `{text}_lpdf` or `{text}_lpmf`")
-            }
             _ => {
                 let densities = self.function_names().filter(|name| is_density(name));
                 nearest(text, densities.map(|density| &density[..density.len() - "_lpdf".len()]))

@@ -4,6 +4,7 @@ use super::expression::{field_type, indexed_type};
 use super::{Checker, Result, Role, fail};
 use crate::stan::Type;
 use crate::stan::ast::{Access, BinaryOperator, Expr, ExprKind, Index, Pattern, Place, StatementKind};
+use crate::stan::older::Removed;
 use crate::stan::syntax::{self, Name};
 
 impl<'a> Checker<'a> {
@@ -69,7 +70,11 @@ impl<'a> Checker<'a> {
                 Ok(Place { span, ty: field_type(&place.ty, *position, span)?, ..place })
             }
             syntax::ExprKind::Index(base, indices) => {
-                let (mut place, indices) = (self.place(base)?, self.indices(indices)?);
+                if let Some(place) = self.nested_slice(source)? {
+                    return Ok(place);
+                }
+                let mut place = self.place(base)?;
+                let indices = self.indices(indices)?;
                 let ty = indexed_type(&place.ty, &indices, span)?;
                 match place.path.last_mut() {
                     Some(Access::Index(outer)) if outer.iter().all(|index| matches!(index, Index::Single(_))) => {
@@ -92,6 +97,30 @@ impl<'a> Checker<'a> {
                 "the left of `=` is a variable, a part of one, or a tuple of those",
             ),
         }
+    }
+
+    /// In an older program, a variable with several lists of indices: they count as one list, slices or not.
+    fn nested_slice(&mut self, source: &'a syntax::Expr<'a>) -> Result<Option<Place>> {
+        let mut lists = Vec::new();
+        let mut base = source;
+        while let syntax::ExprKind::Index(inner, indices) = &base.kind {
+            lists.push(indices);
+            base = inner;
+        }
+        if lists.len() == 1 || !self.is_older() {
+            return Ok(None);
+        }
+        let mut place = self.place(base)?;
+        let mut indices = Vec::new();
+        for list in lists.into_iter().rev() {
+            if indices.iter().any(|index| !matches!(index, Index::Single(_))) {
+                self.uses(Removed::NestedSlice, source.span);
+            }
+            indices.extend(self.indices(list)?);
+        }
+        let ty = indexed_type(&place.ty, &indices, source.span)?;
+        place.path.push(Access::Index(indices));
+        Ok(Some(Place { span: source.span, ty, ..place }))
     }
 
     fn assignable(&self, name: Name) -> Result<Place> {

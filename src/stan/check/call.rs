@@ -3,6 +3,7 @@
 use super::overload::{Match, Mismatch};
 use super::{Checker, Result, fail, is_conditional, is_unnormalized};
 use crate::stan::ast::{Call, Callee, Expr, ExprKind, LibraryFunction, StatementKind, Truncation};
+use crate::stan::older::Removed;
 use crate::stan::syntax::{self, Block, Name};
 use crate::stan::types::list;
 use crate::stan::{Diagnostic, Span, Type, signatures};
@@ -39,9 +40,11 @@ impl<'a> Checker<'a> {
     }
 
     /// Checks that a function with this name's suffix may be used here.
-    fn permit(&self, Name { text, span }: Name) -> Result<()> {
+    fn permit(&mut self, name: Name) -> Result<()> {
+        let Name { text, span } = name;
         let refuse = |help| fail(span, format!("`{text}` cannot be used here"), help);
         match text.rsplit_once('_').map_or("", |(_, suffix)| suffix) {
+            "jacobian" if self.is_ordinary_jacobian(name) => Ok(()),
             "rng" | "lp" | "jacobian" if self.in_global_size => refuse("compute the size in `transformed data` first"),
             "rng"
                 if !matches!(self.block, Block::TransformedData | Block::GeneratedQuantities)
@@ -65,12 +68,12 @@ impl<'a> Checker<'a> {
         let check = |source: &'a syntax::Expr<'a>| {
             if let syntax::ExprKind::Name(name) = source.kind
                 && !self.visible.contains_key(name.text)
-                && let Some(overloads) = self.overloads.get(normalized(name.text).as_str())
+                && let Some(first) = self.overloads.get(normalized(name.text).as_str()).map(|overloads| overloads[0])
             {
                 if is_unnormalized(name.text) {
                     self.permit(name)?;
                 }
-                return self.node(source.span, Type::Function, ExprKind::Function(Callee::User(overloads[0])));
+                return self.node(source.span, Type::Function, ExprKind::Function(Callee::User(first)));
             }
             self.expression(source)
         };
@@ -78,7 +81,8 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn call(&mut self, source: &'a syntax::Call<'a>, span: Span) -> Result<(Type, Call)> {
-        let (name, function) = (source.name, normalized(source.name.text));
+        let name = source.name;
+        let function = self.renamed(source).unwrap_or_else(|| normalized(name.text));
         // A variable hides a user's function, but not the library's.
         let hidden = self.visible.contains_key(name.text) && signatures::forms(&function).is_empty();
         if hidden || !self.is_function(&function) {
@@ -87,7 +91,10 @@ impl<'a> Checker<'a> {
         if source.bar && !is_conditional(name.text) {
             return fail(span, format!("`{}` is not a probability function", name.text), "write `,` in place of `|`");
         }
-        if !source.bar && is_conditional(name.text) && source.arguments.len() != 1 {
+        let lacks_bar = !source.bar && is_conditional(name.text) && source.arguments.len() != 1;
+        if lacks_bar && name.text.ends_with("_cdf") {
+            self.uses(Removed::CdfComma, name.span);
+        } else if lacks_bar {
             return fail(
                 span,
                 format!("`{}` needs `|` after its first argument", name.text),
@@ -96,6 +103,7 @@ impl<'a> Checker<'a> {
         }
         self.permit(name)?;
         let arguments = self.arguments(&source.arguments)?;
+        let arguments = self.older_arguments(name.text, arguments)?;
         let found = self.resolve(&function, name.span, &arguments)?;
         let passes_unnormalized = found.callbacks.iter().any(|&(position, _)| {
             matches!(source.arguments[position].kind, syntax::ExprKind::Name(passed) if is_unnormalized(passed.text))
@@ -180,7 +188,7 @@ impl<'a> Checker<'a> {
         self.require_target(span, "`~`")?;
         let family = source.name;
         let arguments = self.arguments(&source.arguments)?;
-        let densities = ["_lpmf", "_lpdf"].map(|suffix| [family.text, suffix].concat());
+        let densities = ["_lpmf", "_lpdf"].map(|suffix| self.family_function(family, suffix));
         let outcomes = densities.iter().filter(|density| self.is_function(density));
         let (density, found) = outcomes
             .map(|density| (density, self.resolve(density, family.span, &arguments)))
@@ -206,7 +214,7 @@ impl<'a> Checker<'a> {
         // The cdfs take the bound in place of the outcome.
         std::mem::swap(bound, &mut arguments[0]);
         let [cdf, ccdf] = ["_lcdf", "_lccdf"].map(|suffix| {
-            let name = [family.text, suffix].concat();
+            let name = self.family_function(family, suffix);
             let exact = self.match_function(&name, arguments).ok().filter(|found| found.promotions == 0);
             exact.map(|found| (name.clone(), found)).ok_or_else(|| {
                 let types = list(arguments.iter().map(|argument| &argument.ty));

@@ -32,12 +32,7 @@ impl<'a> Checker<'a> {
                 let slot = self.variable(*name)?;
                 (self.variables[slot].ty.clone(), ExprKind::Variable(slot))
             }
-            Syntax::Target => {
-                if self.block != Block::TransformedParameters || self.in_global_size {
-                    self.require_target(span, "`target()`")?;
-                }
-                (Type::Real, ExprKind::Target)
-            }
+            Syntax::Target => self.target(span)?,
             Syntax::Plus(operand) => return Ok(self.unary("plus", "+", operand)?.1),
             Syntax::Unary(operator, operand) => {
                 let (ty, operand) = match operator {
@@ -48,11 +43,16 @@ impl<'a> Checker<'a> {
                 (ty, ExprKind::Unary(*operator, Box::new(operand)))
             }
             Syntax::Binary(operator, symbol, operands) => {
-                let operands = [self.expression(&operands[0])?, self.expression(&operands[1])?];
+                let mut operand = |source| match (operator, self.expression(source)?) {
+                    (BinaryOperator::And | BinaryOperator::Or, value) => self.truth(value),
+                    (_, value) => Ok(value),
+                };
+                let operands = [operand(&operands[0])?, operand(&operands[1])?];
                 let (ty, [left, right]) = self.binary(*operator, *symbol, operands)?;
                 (ty, ExprKind::Binary(*operator, Box::new(left), Box::new(right)))
             }
             Syntax::Conditional(parts) => self.conditional(parts)?,
+            Syntax::Call(call) if let Some(checked) = self.older_expression(call)? => checked,
             Syntax::Call(call) => {
                 let (ty, checked) = self.call(call, span)?;
                 if ty == Type::Void {
@@ -79,6 +79,13 @@ impl<'a> Checker<'a> {
             }
         };
         self.node(span, ty, kind)
+    }
+
+    pub(super) fn target(&self, span: Span) -> Result<(Type, ExprKind)> {
+        if self.block != Block::TransformedParameters || self.in_global_size {
+            self.require_target(span, "`target()`")?;
+        }
+        Ok((Type::Real, ExprKind::Target))
     }
 
     fn expressions(&mut self, sources: &'a [syntax::Expr<'a>]) -> Result<Vec<Expr>> {
@@ -117,6 +124,7 @@ impl<'a> Checker<'a> {
 
     pub(super) fn condition(&mut self, source: &'a syntax::Expr<'a>) -> Result<Expr> {
         let value = self.expression(source)?;
+        let value = self.truth(value)?;
         if value.ty != Type::Int {
             let message = format!("a condition must have type `int`, but this has type `{}`", value.ty);
             return fail(value.span, message, "compare a number with something, as in `x != 0`");
@@ -126,6 +134,7 @@ impl<'a> Checker<'a> {
 
     fn unary(&mut self, function: &str, symbol: &str, operand: &'a syntax::Expr<'a>) -> Result<(Type, Expr)> {
         let operand = self.expression(operand)?;
+        let operand = if symbol == "!" { self.truth(operand)? } else { operand };
         match self.match_library(function, std::slice::from_ref(&operand)) {
             Ok(found) => Ok((found.returns, operand)),
             Err(_) => Err(Diagnostic::new(operand.span, format!("`{symbol}` cannot be applied to `{}`", operand.ty))),
@@ -162,8 +171,9 @@ impl<'a> Checker<'a> {
         Ok((found.returns, [self.promote(left, &found.wanted[0])?, self.promote(right, &found.wanted[1])?]))
     }
 
-    fn conditional(&mut self, parts: &'a [syntax::Expr<'a>; 3]) -> Result<(Type, ExprKind)> {
-        let condition = self.condition(&parts[0])?;
+    pub(super) fn conditional(&mut self, parts: &'a [syntax::Expr<'a>; 3]) -> Result<(Type, ExprKind)> {
+        // Unlike `if`, this never took a real.
+        let condition = self.typed(&parts[0], &Type::Int, "a condition")?;
         let (ty, mut arms) = self.unify(&parts[1..], None)?;
         let (otherwise, then) = (arms.remove(1), arms.remove(0));
         Ok((ty, ExprKind::Conditional(Box::new(condition), Box::new(then), Box::new(otherwise))))

@@ -5,6 +5,7 @@ mod assignment;
 mod call;
 mod declaration;
 mod expression;
+mod older;
 mod overload;
 mod statement;
 
@@ -12,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::ast::{Expr, ExprKind, Function, Program, Slot};
 use super::syntax::{self, Block, Name};
-use super::{Diagnostic, MAX_NODES, Span, Type, signatures};
+use super::{Diagnostic, MAX_NODES, OlderSyntax, Span, Type, signatures};
 use statement::Exit;
 
 type Result<T> = std::result::Result<T, Diagnostic>;
@@ -21,7 +22,14 @@ type Result<T> = std::result::Result<T, Diagnostic>;
 const MAX_OVERLOADS: usize = 256;
 
 pub fn check(source: &syntax::Program) -> Result<Program> {
-    let mut checker = Checker::default();
+    let program = check_knowing(source, source.older.clone())?;
+    // What came before the first sign of an older program was read as today's Stan.
+    if program.older.is_used() && !source.older.is_used() { check_knowing(source, program.older) } else { Ok(program) }
+}
+
+fn check_knowing(source: &syntax::Program, older: OlderSyntax) -> Result<Program> {
+    let mut checker = Checker { adjusts_jacobian: source.adjusts_jacobian, ..Checker::default() };
+    checker.program.older = older;
     checker.declare_functions(&source.functions)?;
     for function in checker.functions.clone() {
         let function = checker.function(function)?;
@@ -81,6 +89,9 @@ struct Checker<'a> {
     loops: usize,
     /// Whether we are in the size of a global variable, which must be fixed by the data.
     in_global_size: bool,
+    /// The library's functions that an older program defines for itself.
+    hidden: Vec<&'a str>,
+    adjusts_jacobian: bool,
 }
 
 fn ends_with_any(name: &str, suffixes: &[&str]) -> bool {
@@ -158,7 +169,7 @@ impl<'a> Checker<'a> {
         for function in functions.iter().filter(|function| function.body.is_some()) {
             let name = function.name;
             check_signature(function)?;
-            if self.twin(function).is_some() || overload::in_library(function) {
+            if self.twin(function).is_some() || self.clashes_with_library(function) {
                 let message = format!("`{}` is already defined for these argument types", name.text);
                 return fail(name.span, message, "rename this function, or remove it");
             }

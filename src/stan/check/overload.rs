@@ -186,6 +186,7 @@ impl Checker<'_> {
             let found = self.take_all(Match::new(), arguments, &function.arguments)?;
             Ok(Match { user: Some(index), returns: function.returns.clone(), ..found })
         });
-        best(users.chain([self.match_library(name, arguments)]), true)
+        let library = (!self.hidden.contains(&name)).then(|| self.match_library(name, arguments));
+        best(users.chain(library), true)
     }
 }

@@ -64,6 +64,7 @@ impl<'a> Checker<'a> {
                 return Ok(Exit::Continues);
             }
             Syntax::Assign(place, operator, value) => continues(self.assignment(place, *operator, value)?),
+            Syntax::Call(call) if let Some(kind) = self.older_statement(call)? => continues(kind),
             Syntax::Call(call) => match self.call(call, span)? {
                 (Type::Void, call) => continues(StatementKind::Call(call)),
                 _ => {
@@ -127,7 +128,7 @@ impl<'a> Checker<'a> {
     }
 
     /// What is added to the target or the Jacobian.
-    fn increment(&mut self, source: &'a syntax::Expr<'a>) -> Result<Expr> {
+    pub(super) fn increment(&mut self, source: &'a syntax::Expr<'a>) -> Result<Expr> {
         let value = self.expression(source)?;
         match value.ty.peel() {
             (Type::Int, dimensions) => self.promote(value, &Type::Real.array(dimensions)),

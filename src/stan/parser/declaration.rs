@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::{Parser, Result};
 use crate::stan::ast::{Constraint, SizedType, Structure};
+use crate::stan::older::Removed;
 use crate::stan::syntax::{Expr, Statement, StatementKind};
 use crate::stan::{Diagnostic, Span, Type};
 
@@ -39,17 +40,21 @@ fn misplaced_constraint(span: Span) -> Diagnostic {
 impl<'a> Parser<'a> {
     pub(super) fn declaration(&mut self, may_constrain: bool, may_assign: bool) -> Result<Statement<'a>> {
         let start = self.token().span;
-        let sized = self.sized_type(may_constrain)?;
-        let type_text = self.sources.text(self.since(start));
+        let mut sized = self.sized_type(may_constrain)?;
+        let first = self.name()?;
+        let sizes_follow = self.peek() == "[";
+        if sizes_follow {
+            sized = self.sizes_after_name(sized)?;
+        }
+        let mut first = Some(first);
         let variables = self.commas(|parser| {
-            let name = parser.name()?;
-            if parser.eat("[") {
-                let first = parser.token().span;
-                parser.commas(Self::expression)?;
-                let sizes = parser.sources.text(parser.since(first));
-                parser.expect("]")?;
-                return Err(Diagnostic::new(parser.since(name.span), "Stan no longer puts array sizes after the name")
-                    .with_help(format!("write `array[{sizes}] {type_text} {};`", name.text)));
+            let name = first.take().map_or_else(|| parser.name(), Ok)?;
+            if parser.peek() == "[" || sizes_follow && parser.peek() == "," {
+                return Err(Diagnostic::new(
+                    parser.token().span,
+                    "a name with sizes after it needs a declaration of its own",
+                )
+                .with_help("put all the sizes before the type: `array[M, N] real x, y;`"));
             }
             if !may_assign && parser.peek() == "=" {
                 return Err(Diagnostic::new(parser.token().span, "data and parameters cannot be given a value here")
@@ -160,12 +165,13 @@ impl<'a> Parser<'a> {
             return Err(misplaced_constraint(start));
         }
         let ty = self.basic_type()?;
-        if self.peek() == "[" {
-            let commas = ",".repeat(self.dimensions()? - 1);
-            return Err(Diagnostic::new(self.since(start), "Stan no longer puts array dimensions after the type")
-                .with_help(format!("write `array[{commas}] {ty}`")));
+        if self.peek() != "[" {
+            return Ok(ty);
         }
-        Ok(ty)
+        self.older.add(Removed::ArrayBrackets, start);
+        let dimensions = self.dimensions()?;
+        self.reach(self.depth + dimensions)?;
+        Ok(ty.array(dimensions))
     }
 
     /// `[,,]`, counted.

@@ -4,6 +4,7 @@ use super::{Parser, Result, is_keyword};
 use crate::stan::Diagnostic;
 use crate::stan::ast::{BinaryOperator, UnaryOperator};
 use crate::stan::lexer::Kind;
+use crate::stan::older::Removed;
 use crate::stan::syntax::{Call, Expr, ExprKind, Index, Name};
 
 const SUM: u8 = 5;
@@ -53,7 +54,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Parses one level down, measuring the operand's depth apart from that of its siblings.
-    fn operand(&mut self, parse: impl FnOnce(&mut Self) -> Result<Expr<'a>>) -> Result<Expr<'a>> {
+    pub(super) fn operand(&mut self, parse: impl FnOnce(&mut Self) -> Result<Expr<'a>>) -> Result<Expr<'a>> {
         let siblings = std::mem::take(&mut self.deepest);
         let operand = self.nested(parse);
         self.deepest = self.deepest.max(siblings);
@@ -113,7 +114,7 @@ impl<'a> Parser<'a> {
         })
     }
 
-    fn indexed(&mut self) -> Result<Expr<'a>> {
+    pub(super) fn indexed(&mut self) -> Result<Expr<'a>> {
         let start = self.token().span;
         let mut value = Expr { kind: self.primary()?, span: self.since(start) };
         loop {
@@ -147,7 +148,12 @@ impl<'a> Parser<'a> {
         if matches!(kind, Kind::Int | Kind::Real | Kind::Imaginary) {
             return literal(kind, self.advance());
         }
-        if self.peek() == "lp__" || kind == Kind::Word && !is_keyword(self.peek()) {
+        if self.peek() == "lp__" {
+            let span = self.advance().span;
+            self.older.add(Removed::LogProbVariable, span);
+            return Ok(ExprKind::Target);
+        }
+        if kind == Kind::Word && (!is_keyword(self.peek()) || self.name_follows()) {
             let name = self.name()?;
             return if self.eat("(") { self.call(name).map(ExprKind::Call) } else { Ok(ExprKind::Name(name)) };
         }

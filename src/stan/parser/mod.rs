@@ -2,11 +2,12 @@
 
 mod declaration;
 mod expression;
+mod older;
 mod statement;
 
 use super::lexer::{Kind, Token};
 use super::syntax::{Argument, BLOCKS, Block, Function, Name, Program, Statement};
-use super::{Diagnostic, MAX_DEPTH, Sources, Span, Type};
+use super::{Diagnostic, MAX_DEPTH, OlderSyntax, Sources, Span, Type};
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
@@ -18,8 +19,8 @@ fn is_keyword(word: &str) -> bool {
     word.len() > 1 && (declaration::starts_type(word) || KEYWORDS.split(' ').any(|keyword| keyword == word))
 }
 
-pub fn parse<'a>(sources: &'a Sources, tokens: &'a [Token]) -> Result<Program<'a>> {
-    let mut parser = Parser { sources, tokens, at: 0, depth: 0, deepest: 0 };
+pub fn parse<'a>(sources: &'a Sources, tokens: &'a [Token], older: OlderSyntax) -> Result<Program<'a>> {
+    let mut parser = Parser { sources, tokens, at: 0, depth: 0, deepest: 0, older, reclaimed: Vec::new() };
     let mut program = Program::default();
     let mut previous = None;
     while parser.token().kind != Kind::End {
@@ -35,7 +36,12 @@ pub fn parse<'a>(sources: &'a Sources, tokens: &'a [Token]) -> Result<Program<'a
             _ => program.blocks.push((block, parser.braced(|parser| parser.top_level(block))?)),
         }
     }
-    Ok(program)
+    let adjusts = |pair: &[Token]| match (sources.text(pair[0].span), sources.text(pair[1].span)) {
+        ("jacobian", "+=") => !parser.reclaimed.contains(&"jacobian"),
+        (name, "(") => name.ends_with("_jacobian") && !super::signatures::forms(name).is_empty(),
+        _ => false,
+    };
+    Ok(Program { adjusts_jacobian: tokens.windows(2).any(adjusts), older: parser.older, ..program })
 }
 
 struct Parser<'a> {
@@ -47,6 +53,9 @@ struct Parser<'a> {
     /// The depth of the deepest leaf of the operand being parsed. In `a + b + c` and `a[i][j]`, each step pushes
     /// all that came before one level down.
     deepest: usize,
+    older: OlderSyntax,
+    /// The keywords that an older program has declared as names.
+    reclaimed: Vec<&'a str>,
 }
 
 impl<'a> Parser<'a> {
@@ -103,9 +112,8 @@ impl<'a> Parser<'a> {
         }
         let name = self.advance();
         let reason = match name.text {
-            "lp__" => "Stan no longer has `lp__`: write `target += ...;` or `target()`",
             text if text.ends_with("__") => "names that end in `__` are reserved",
-            text if is_keyword(text) => "it is a keyword; choose another name",
+            text if is_keyword(text) && !self.reclaim(name) => "it is a keyword; choose another name",
             _ => return Ok(name),
         };
         Err(Diagnostic::new(name.span, format!("`{}` cannot be a name", name.text)).with_help(reason))
@@ -189,7 +197,7 @@ impl<'a> Parser<'a> {
 
     fn top_level(&mut self, block: Block) -> Result<Statement<'a>> {
         let declarations_only = matches!(block, Block::Data | Block::Parameters);
-        if declaration::starts_type(self.peek()) {
+        if self.declaration_follows() {
             return self.declaration(block != Block::Model, !declarations_only);
         }
         if declarations_only && self.peek() != ";" {

@@ -1,6 +1,5 @@
 //! Statements.
 
-use super::declaration::starts_type;
 use super::expression::infix;
 use super::{Parser, Result};
 use crate::stan::Diagnostic;
@@ -10,7 +9,7 @@ use crate::stan::syntax::{Call, Expr, ExprKind, Printable, Statement, StatementK
 impl<'a> Parser<'a> {
     /// A statement, or the declaration of local variables.
     pub(super) fn statement(&mut self) -> Result<Statement<'a>> {
-        if starts_type(self.peek()) {
+        if self.declaration_follows() {
             return self.declaration(false, true);
         }
         let start = self.token().span;
@@ -32,7 +31,7 @@ impl<'a> Parser<'a> {
             let to = if self.eat(":") { Some(self.expression()?) } else { None };
             self.expect(")")?;
             Ok(StatementKind::For(name, from, to, self.body()?))
-        } else if self.eat("profile") {
+        } else if (!self.name_follows() || self.peek_at(2).starts_with('"')) && self.eat("profile") {
             self.expect("(")?;
             self.string().ok_or_else(|| self.expected("a name in quotes"))?;
             self.expect(")")?;
@@ -73,6 +72,8 @@ impl<'a> Parser<'a> {
     fn simple(&mut self) -> Result<StatementKind<'a>> {
         match (self.peek(), self.peek_at(1)) {
             (";", _) => Ok(StatementKind::Empty),
+            ("lp__", _) => self.log_prob_assignment(),
+            _ if self.name_follows() => self.starting_with_expression(),
             (keyword @ ("target" | "jacobian"), "+=") => {
                 self.at += 2;
                 self.expression().map(if keyword == "target" { StatementKind::Target } else { StatementKind::Jacobian })
@@ -94,7 +95,9 @@ impl<'a> Parser<'a> {
     }
 
     fn starting_with_expression(&mut self) -> Result<StatementKind<'a>> {
-        let first = self.at;
+        if let Some(assignment) = self.arrow_assignment()? {
+            return Ok(assignment);
+        }
         let left = self.expression()?;
         match (self.peek(), left) {
             (text @ ("=" | "+=" | "-=" | "*=" | "/=" | ".*=" | "./="), left) => {
@@ -104,19 +107,11 @@ impl<'a> Parser<'a> {
             }
             ("~", left) => self.tilde(left),
             (_, Expr { kind: ExprKind::Call(call), .. }) if !call.bar => Ok(StatementKind::Call(call)),
-            (_, left) => {
-                let pairs = self.tokens[first..self.at].windows(2);
-                match pairs.map(|pair| pair[0].span.to(pair[1].span)).find(|&span| self.sources.text(span) == "<-") {
-                    Some(arrow) => {
-                        Err(Diagnostic::new(arrow, "Stan no longer assigns with `<-`").with_help("write `=`"))
-                    }
-                    None if matches!(left.kind, ExprKind::Name(_)) && self.token().kind == Kind::Word => {
-                        Err(Diagnostic::new(left.span, format!("`{}` is not a type", self.sources.text(left.span)))
-                            .with_help("the usual types are int, real, vector, row_vector, matrix and array"))
-                    }
-                    None => Err(self.expected("`=` or `~`").with_help("an expression alone is not a statement")),
-                }
+            (_, left) if matches!(left.kind, ExprKind::Name(_)) && self.token().kind == Kind::Word => {
+                Err(Diagnostic::new(left.span, format!("`{}` is not a type", self.sources.text(left.span)))
+                    .with_help("the usual types are int, real, vector, row_vector, matrix and array"))
             }
+            _ => Err(self.expected("`=` or `~`").with_help("an expression alone is not a statement")),
         }
     }
 
