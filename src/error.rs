@@ -46,6 +46,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether a run that ends in it has found fault with the model, and not with its surroundings.
+    pub(crate) fn is_of_the_model(&self) -> bool {
+        matches!(self, Self::Program(_) | Self::Data(_) | Self::Sampling(_))
+    }
+
     /// For `map_err` on a read of `path`.
     pub fn reading(path: &Path) -> impl Fn(io::Error) -> Error + '_ {
         |source| Error::File { action: "read", path: path.to_owned(), source }

@@ -1,5 +1,7 @@
 //! What is known about a run besides its draws.
 
+use std::fmt;
+
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::draws::{Column, Observed};
@@ -18,6 +20,36 @@ pub struct Source {
     pub columns: Vec<Column>,
     /// The variables of the `data` block. Only outputs need them, so they may be left out.
     pub observed: Vec<Observed>,
+    /// The seed of `transformed data`, if that drew random numbers. The posterior then depends on it.
+    #[serde(default)]
+    pub data_seed: Option<u64>,
+}
+
+/// Why two sources do not have the same posterior.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Difference {
+    Program,
+    Data,
+    RandomData,
+}
+
+impl Source {
+    pub(crate) fn difference(&self, other: &Source) -> Option<Difference> {
+        if self.fingerprint != other.fingerprint || self.columns != other.columns {
+            return Some(if self.program == other.program { Difference::Data } else { Difference::Program });
+        }
+        (self.data_seed != other.data_seed).then_some(Difference::RandomData)
+    }
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, output: &mut fmt::Formatter) -> fmt::Result {
+        output.write_str(match self {
+            Self::Program => "program",
+            Self::Data => "data",
+            Self::RandomData => "random numbers in `transformed data`",
+        })
+    }
 }
 
 /// How a run went, so far or in the end.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import pathlib
 import warnings
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -106,8 +105,8 @@ class Fit:
         return xr.DataTree.from_dict(groups)
 
     def report(self, path: Path) -> None:
-        """Writes a self-contained HTML report."""
-        pathlib.Path(path).write_text(self._core.report(), encoding="utf-8")
+        """Writes a self-contained HTML report. It replaces an earlier report, and refuses to replace any other file."""
+        self._core.report(os.fspath(path))
 
     def __repr__(self) -> str:
         return self._core.table()
@@ -138,5 +137,5 @@ def combine(fits: Iterable[Fit]) -> Fit:
 
 
 def read(path: Path, *more: Path) -> Fit:
-    """Reads a stored run: a Zarr folder, or Stan CSV files, which may be CmdStan's own."""
+    """Reads a stored run: a Zarr folder, or Stan CSV files, which may be CmdStan's own. Several are pooled."""
     return judged(_core.Fit.read([os.fspath(each) for each in (path, *more)]), stacklevel=2)

@@ -106,8 +106,8 @@ impl Fit {
         detached(py, 0, || Ok(output::json(&self.0)))
     }
 
-    fn report(&self, py: Python) -> PyResult<String> {
-        detached(py, 0, || Ok(output::report(&self.0)))
+    fn report(&self, py: Python, path: PathBuf) -> PyResult<()> {
+        detached(py, 0, || output::save_report(&self.0, &path))
     }
 
     fn table(&self, py: Python) -> PyResult<String> {

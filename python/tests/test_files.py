@@ -83,3 +83,17 @@ def test_a_large_log_lik_leaves_the_parameters_whole():
     assert tree.posterior["alpha"].shape == (32, 380)
     assert (tree.posterior_thinned["twice"] - 2 * tree.posterior["alpha"] == 0).sum() == fit["twice"].size
     assert list(tree.log_likelihood["draw"]) == draws
+
+
+def test_only_our_own_files_are_replaced(fit, model, program, tmp_path):
+    text = program.read_text()
+    with pytest.raises(gpu_hmc.StoreError, match="left alone"):
+        fit.report(program)
+    assert program.read_text() == text
+    for _ in range(2):
+        fit.report(tmp_path / "report.html")
+    survey = tmp_path / "survey_2.csv"
+    survey.write_text("age,income")
+    with pytest.raises(gpu_hmc.StoreError, match="left alone"):
+        model.sample(chains=4, output=tmp_path / "survey.csv", force=True)
+    assert survey.read_text() == "age,income"

@@ -44,7 +44,7 @@ pub(super) enum Command {
     Bench(Bench),
     /// Summarise a stored run, or CmdStan's CSV files
     Summary {
-        /// A Zarr store, a folder of Stan CSV files, or the files themselves
+        /// A Zarr store, a folder of Stan CSV files, or the files themselves. Several runs are pooled
         #[arg(required = true, value_name = "RESULT")]
         paths: Vec<PathBuf>,
         #[command(flatten)]
@@ -205,7 +205,7 @@ pub(super) struct Show {
     /// Write a self-contained report with plots
     #[arg(long, value_name = "FILE.html")]
     pub report: Option<PathBuf>,
-    /// Replace an existing result or report
+    /// Replace a result or report that gpu-hmc wrote
     #[arg(long)]
     pub force: bool,
 }

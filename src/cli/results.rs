@@ -6,7 +6,7 @@ use clap::builder::styling::AnsiColor;
 
 use super::arguments::Show;
 use super::{Status, terminal};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::fit::Fit;
 use crate::output::{self, Rows};
 use crate::run::Settings;
@@ -20,21 +20,14 @@ pub(super) fn summary(paths: &[PathBuf], show: &Show) -> Result<Status> {
 
 /// Fails now if the report could not be written later.
 pub(super) fn check_report(show: &Show, resuming: bool) -> Result<()> {
-    let Some(path) = &show.report else { return Ok(()) };
-    if path.is_dir() {
-        return Err(Error::Store(format!("{} is a folder; name a file for the report", path.display())));
-    }
-    if path.exists() && !show.force && !resuming {
-        return Err(Error::Store(format!("{} already exists: give --force to replace it", path.display())));
-    }
-    output::check_writable(path)
+    show.report.as_ref().map_or(Ok(()), |path| output::check_report(path, show.force || resuming))
 }
 
 /// Prints the fit and writes its report. Neither is lost because the other fails.
 pub(super) fn present(fit: &Fit, show: &Show) -> Result<Status> {
     let printed = print(fit, show);
     if let Some(path) = &show.report {
-        std::fs::write(path, output::report(fit)).map_err(Error::writing(path))?;
+        output::save_report(fit, path)?;
     }
     printed.map(|()| if fit.converged() { Status::Success } else { Status::Untrusted })
 }

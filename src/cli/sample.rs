@@ -1,6 +1,6 @@
 //! The main job: sampling a model.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use super::arguments::{ModelFiles, Sample};
@@ -33,10 +33,34 @@ pub(super) fn run(files: &ModelFiles, options: &Sample) -> Result<Status> {
         Target { path, format, force: options.show.force, resume: options.resume }
     });
 
+    let replaceable = settings.output.as_ref().map(|target| target.replaceable(model.name())).transpose()?;
+    spare_inputs(&inputs(files, options, &model), replaceable.iter().flatten().chain(&options.show.report))?;
+
     let mut fit = run::sample(&model, &settings, &mut Watcher::start(options.quiet))?;
     fit.record.seconds.total = fit.record.seconds.total.max(start.elapsed().as_secs_f64());
     let status = results::present(&fit, &options.show)?;
     Ok(if fit.record.interrupted { Status::Interrupted } else { status })
+}
+
+/// Every file that the run may have read.
+fn inputs(files: &ModelFiles, options: &Sample, model: &Model) -> Vec<PathBuf> {
+    let named = [&files.model].into_iter().chain(&options.init).chain(&options.metric);
+    let mut inputs: Vec<PathBuf> = named.map(PathBuf::from).chain(files.data.clone()).collect();
+    let folders = Path::new(&files.model).parent().into_iter().chain(files.include_paths.iter().map(PathBuf::as_path));
+    for folder in folders {
+        inputs.extend(model.instance().program().sources.files[1..].iter().map(|file| folder.join(&file.name)));
+    }
+    inputs
+}
+
+/// An input is never replaced, even one that is empty or that we once wrote.
+fn spare_inputs<'a>(inputs: &[PathBuf], mut outputs: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
+    let inputs: Vec<PathBuf> =
+        inputs.iter().filter_map(|path| path.canonicalize().ok()).filter(|path| path.is_file()).collect();
+    match outputs.find(|output| output.canonicalize().is_ok_and(|output| inputs.contains(&output))) {
+        Some(path) => Err(Error::Store(format!("{} is an input of this run, so it is left alone", path.display()))),
+        None => Ok(()),
+    }
 }
 
 /// The settings with which a stored run carries on. Its time limit was for one sitting.

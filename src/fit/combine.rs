@@ -2,27 +2,24 @@
 
 use std::ops::Range;
 
-use super::{Fit, Record};
+use super::{Fit, Record, Source};
 use crate::draws::{Draws, Statistic, Thinned};
 use crate::error::{Error, Result};
+use crate::record::Difference;
+use crate::verdict;
 
 impl Fit {
     /// Pools runs of one model and data set that had different seeds, and gives one verdict on all their chains.
     ///
-    /// Chains must be equally long, so each keeps as many of its last draws as the shortest run has.
+    /// Chains must be equally long, so each keeps as many of its last draws as the shortest run has. A
+    /// problem of one run that more draws cannot cure is a problem of the pool.
     pub fn combine<'a>(fits: &[&'a Fit]) -> Result<Fit> {
-        let refuse = |reason: String| Err(Error::Settings(format!("cannot combine these fits: {reason}")));
-        let Some(first) = fits.first() else { return refuse("there are none".into()) };
-        let same = |fit: &&Fit| {
-            fit.source.fingerprint == first.source.fingerprint && fit.source.columns == first.source.columns
-        };
-        if !fits.iter().all(same) {
-            return refuse("their programs or data differ".into());
-        }
+        let first = fits.first().ok_or_else(|| refusal("there are none"))?;
+        fits.iter().try_for_each(|fit| fit.source.check_poolable(&first.source))?;
         let mut seeds: Vec<u64> = fits.iter().flat_map(|fit| fit.record.seeds.clone()).collect();
         seeds.sort_unstable();
         if let Some(pair) = seeds.windows(2).find(|pair| pair[0] == pair[1]) {
-            return refuse(format!("two have seed {}, so their draws are not independent", pair[0]));
+            return Err(refusal(&format!("two have seed {}, so their draws are not independent", pair[0])));
         }
 
         let length = fits.iter().map(|fit| fit.draws.len()).fold(usize::MAX, usize::min);
@@ -34,8 +31,26 @@ impl Fit {
         let draws = pool(&parts, 0..leading, length);
         let columns = leading..first.source.columns.len();
         let thinned = (!columns.is_empty()).then(|| pool_thinned(&parts, columns, length, every));
-        Ok(Fit::from_parts(first.source.clone(), pooled_record(fits, length), draws, thinned).judged())
+        let mut pooled = Fit::from_parts(first.source.clone(), pooled_record(fits, length), draws, thinned).judged();
+        fits.iter().for_each(|fit| verdict::inherit(&mut pooled.problems, &fit.problems, &fit.record));
+        Ok(pooled)
     }
+}
+
+impl Source {
+    /// Fails unless runs of both sample one posterior.
+    pub(crate) fn check_poolable(&self, other: &Source) -> Result<()> {
+        let Some(what) = self.difference(other) else { return Ok(()) };
+        let advice = match what {
+            Difference::RandomData => ". Draw those once and give them as data, or sample one `Model` with each seed",
+            Difference::Program | Difference::Data => "",
+        };
+        Err(refusal(&format!("they differ in their {what}{advice}")))
+    }
+}
+
+fn refusal(reason: &str) -> Error {
+    Error::Settings(format!("cannot combine these fits: {reason}"))
 }
 
 /// One run's contribution.
@@ -127,6 +142,7 @@ fn pooled_record(fits: &[&Fit], length: usize) -> Record {
         pooled.gradients.sampling += record.gradients.sampling;
         pooled.seconds.total = pooled.seconds.total.max(record.seconds.total);
         pooled.interrupted |= record.interrupted;
+        pooled.limit = pooled.limit.or(record.limit);
         pooled.seeds.extend(&record.seeds);
         let fresh: Vec<String> = record.notes.iter().filter(|note| !pooled.notes.contains(note)).cloned().collect();
         pooled.notes.extend(fresh);

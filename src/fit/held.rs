@@ -25,6 +25,8 @@ const SPARE_ROOM: usize = 4;
 /// The most values for which memory is touched ahead of need.
 const TOUCHED_VALUES: usize = 1 << 25;
 
+const NOTE_OPENING: &str = "to save memory";
+
 /// The draws in memory.
 pub struct Held {
     /// The leading columns, of every chain.
@@ -191,7 +193,12 @@ impl Held {
             }
             None => main?,
         };
-        Some(format!("to save memory, the fit and its summaries hold {held}; a stored run has all draws"))
+        Some(format!("{NOTE_OPENING}, the fit and its summaries hold {held}; a stored run has all draws"))
+    }
+
+    /// Whether a note is one that [`Held::note`] gave.
+    pub fn is_note(note: &str) -> bool {
+        note.starts_with(NOTE_OPENING)
     }
 
     /// The leading columns, and the others.

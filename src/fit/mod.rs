@@ -9,7 +9,7 @@ pub(crate) use held::{Held, Sample};
 use crate::diagnostics::{self, Summary};
 use crate::draws::{Draws, Statistic, Thinned, Variable};
 pub use crate::record::{DeviceUsed, Gradients, Limit, Problem, Record, Seconds, Source, Window};
-use crate::verdict;
+use crate::verdict::{self, Finding};
 
 /// Draws from a posterior, with all that is needed to judge them.
 #[derive(Clone, Debug)]
@@ -53,9 +53,15 @@ impl Fit {
 
     /// The same fit, with the problems that its draws show.
     pub fn judged(self) -> Fit {
+        self.judged_with(Vec::new())
+    }
+
+    /// Likewise, after some `findings` that draws do not show.
+    pub(crate) fn judged_with(self, mut findings: Vec<Finding>) -> Fit {
         let thinned = self.thinned.as_ref().map(|thinned| &thinned.draws);
         let verdict = verdict::examine(&self.source.columns, &self.draws, thinned, &self.summary, &self.record);
-        Fit { problems: verdict::word(verdict.findings, &self.source, &self.record), ..self }
+        findings.extend(verdict.findings);
+        Fit { problems: verdict::word(findings, &self.source, &self.record), ..self }
     }
 
     /// Whether the draws can be trusted: no problem is fatal.

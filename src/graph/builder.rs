@@ -248,6 +248,11 @@ pub fn seed(seed: u64) {
     GENERATOR.set(Pcg64::seed_from_u64(seed));
 }
 
+/// Whether [`uniform`] has drawn a known value since it was given this seed.
+pub fn has_drawn_since(seed: u64) -> bool {
+    GENERATOR.with_borrow(|generator| *generator != Pcg64::seed_from_u64(seed))
+}
+
 /// A fresh draw from the open unit interval: a node while recording, and otherwise a known value.
 ///
 /// Inside [`iterate`](super::iterate) it differs from pass to pass.

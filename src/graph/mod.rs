@@ -17,7 +17,9 @@ mod simplify;
 
 use std::sync::Arc;
 
-pub use builder::{as_part, context, in_loop, input, is_recording, require, seed, set_context, size, uniform};
+pub use builder::{
+    as_part, context, has_drawn_since, in_loop, input, is_recording, require, seed, set_context, size, uniform,
+};
 pub use derivative::{Flow, Seed, pullback};
 pub use function::{iterate, jacobian, perform, try_iterate};
 pub use primitive::{Binary, Unary};

@@ -3,7 +3,7 @@
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use super::store::to_json;
+use super::disk::to_json;
 use crate::diagnostics::Summary;
 use crate::draws::Thinned;
 use crate::fit::Fit;

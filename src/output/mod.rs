@@ -2,9 +2,12 @@
 //!
 //! `docs/formats.md` specifies the files.
 
+mod disk;
+mod files;
 mod groups;
 mod json;
 mod number;
+mod read;
 mod report;
 mod stan_csv;
 mod store;
@@ -13,6 +16,8 @@ mod zarr;
 
 pub use groups::{Grouped, Kind, groups};
 pub use json::json;
-pub use report::report;
-pub use store::{Format, Resumed, Target, Writer, check_writable, read, stored_record};
+pub use read::{read, stored_record};
+pub(crate) use report::check_report;
+pub use report::{report, save_report};
+pub use store::{Format, Resumed, Target, Writer};
 pub use table::{Rows, align, table, verdict};

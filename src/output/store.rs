@@ -1,24 +1,24 @@
-//! Stored runs: writing one as it is drawn, picking it up again, and reading it back.
+//! Writing a run as it is drawn, and picking it up again.
 //!
 //! A block is committed in three steps: its draws, then its checkpoint, then the [`State`] that counts them, which
 //! replaces the old one by a rename. However a run dies, the state describes draws that are all there.
+//!
+//! Draws that replace others are first written whole in a temporary folder. Only files that we can prove we wrote are
+//! then removed, whatever the options say.
 
-use std::fs::{self, File, TryLockError};
-use std::io::Write;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::disk::{self, folder_of, in_the_way, names_in, remove, replace, to_json};
+use super::files::{CHECKPOINT_MARK, DESCRIPTION, Description, Files, State};
 use super::stan_csv::{self, StanCsv};
 use super::zarr::Zarr;
 use crate::draws::{Draws, Share};
 use crate::error::{Error, Result};
-use crate::fit::{Fit, Held, Problem, Record, Source};
-
-/// Raised whenever an older reader would misread a store.
-pub(super) const FORMAT_VERSION: u32 = 1;
-pub(super) const DESCRIPTION: &str = "source.json";
+use crate::fit::{Fit, Problem, Record, Source};
+use crate::verdict::{self, Fault, Finding, Kind};
 
 /// A way to store draws.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -34,7 +34,8 @@ pub enum Format {
 impl Format {
     /// The format of the result at `path`; failing that, Stan CSV for a name that ends in `.csv`, else Zarr.
     pub fn of(path: &Path) -> Format {
-        if stan_csv::is_csv(path) || StanCsv::find(path).is_some() { Format::StanCsv } else { Format::Zarr }
+        let is_stan_csv = stan_csv::is_csv(path) || StanCsv::find(path).is_some();
+        if is_stan_csv && Zarr::find(path).is_none() { Format::StanCsv } else { Format::Zarr }
     }
 }
 
@@ -45,7 +46,7 @@ pub struct Target {
     pub path: PathBuf,
     /// The format.
     pub format: Format,
-    /// Whether to replace a result that is there. It stays until the new run has something to write.
+    /// Whether to replace a result of ours that is there. It stays until the new run has written its first draws.
     pub force: bool,
     /// Whether to continue the run that is there.
     pub resume: bool,
@@ -57,46 +58,18 @@ impl Target {
         let path = path.into();
         Target { format: Format::of(&path), path, force: false, resume: false }
     }
-}
 
-/// What never changes during a run; it is written once.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Description {
-    pub format_version: u32,
-    /// Whether the store was made on a file system that ignores case.
-    pub fold_case: bool,
-    pub source: Source,
-}
+    /// The files of ours that a run of the model with this name may replace.
+    pub(crate) fn replaceable(&self, model: &str) -> Result<Vec<PathBuf>> {
+        own_files(&*self.files(model))
+    }
 
-/// What has been committed.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct State {
-    pub chains: usize,
-    pub draws: usize,
-    pub record: Record,
-    /// The verdict, once the run has ended.
-    pub problems: Option<Vec<Problem>>,
-    /// For Stan CSV, the byte at which each file's draws end.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub ends: Vec<u64>,
-}
-
-/// The files of one format.
-pub(super) trait Files: Send {
-    /// The path of a file of our own that goes with the draws.
-    fn companion(&self, name: &str) -> PathBuf;
-    /// Whether a result, whole or partial, is there. Fails if something is there that must not be replaced.
-    fn occupied(&self) -> Result<bool>;
-    /// Removes that result.
-    fn clear(&self) -> Result<()>;
-    /// Writes `block` after the draws that `state` counts, without committing it.
-    fn write(&self, description: &Description, state: &mut State, block: &Draws) -> Result<()>;
-    /// Makes `state` the one that readers see.
-    fn commit(&self, description: &Description, state: &State) -> Result<()>;
-    /// The state last committed.
-    fn state(&self) -> Result<State>;
-    /// A share of the committed draws. Data that the format keeps go into `description`.
-    fn read(&self, description: &mut Description, state: &State, share: &Share) -> Result<Draws>;
+    fn files(&self, model: &str) -> Box<dyn Files> {
+        match self.format {
+            Format::Zarr => Box::new(Zarr::new(&self.path)),
+            Format::StanCsv => Box::new(StanCsv::new(&self.path, model)),
+        }
+    }
 }
 
 /// Where a stored run had got to.
@@ -115,238 +88,210 @@ pub struct Resumed {
 pub struct Writer {
     files: Box<dyn Files>,
     description: Description,
-    state: State,
+    /// What this run has committed or goes on from. With none, the next block replaces whatever is there.
+    state: Option<State>,
+    /// Whether it may.
+    replaces: bool,
     /// Held from when this run has files of its own, so that no other run writes them.
     lock: Option<File>,
+}
+
+/// What one commit adds.
+struct Commit<'a> {
+    block: &'a Draws,
+    record: &'a Record,
+    problems: Option<Vec<Problem>>,
+    checkpoint: Option<&'a [u8]>,
 }
 
 impl Writer {
     /// Checks that the target can be written, and changes nothing. When resuming, also says where the run had got to.
     pub fn open(target: &Target, source: &Source) -> Result<(Writer, Option<Resumed>)> {
-        let files: Box<dyn Files> = match target.format {
-            Format::Zarr => Box::new(Zarr::new(&target.path)),
-            Format::StanCsv => Box::new(StanCsv::new(&target.path, &source.name)),
-        };
-        let (path, described) = (target.path.display(), files.companion(DESCRIPTION));
-        check_writable(if target.path.is_dir() { &described } else { &target.path })?;
-        let occupied = files.occupied()?;
-        let lock = described.exists().then(|| lock(&described)).transpose()?;
-        let description = Description { format_version: FORMAT_VERSION, fold_case: false, source: source.clone() };
-        let mut writer = Writer { files, description, state: State::default(), lock: None };
+        let files = target.files(&source.name);
+        let described = files.companion(DESCRIPTION);
+        disk::check_writable(if target.path.is_dir() { &described } else { &target.path })?;
+        let description = Description::new(source.clone());
+        let mut writer = Writer { files, description, state: None, replaces: target.force, lock: None };
+        let lock = Description::is_at(&described).then(|| disk::lock(&described)).transpose()?;
         if !target.resume {
-            let advice = "give --force to replace it, or --resume to continue it";
-            let refusal = || Error::Store(format!("{path} already holds a result: {advice}"));
-            return if occupied && !target.force { Err(refusal()) } else { Ok((writer, None)) };
+            writer.check_room(1)?;
+            return if own_files(&*writer.files)?.is_empty() || target.force {
+                Ok((writer, None))
+            } else {
+                Err(occupied(&target.path))
+            };
         }
 
-        let (stored, state) = describe(&*writer.files, &target.path)?;
-        if stored.source.fingerprint != source.fingerprint || stored.source.columns != source.columns {
-            let what = if stored.source.program == source.program { "data" } else { "program" };
-            return Err(Error::Store(format!("cannot resume {path}: the {what} changed since it was written")));
+        let (stored, state) = writer.files.describe(&target.path)?;
+        let refusal = |reason: &str| Error::Store(format!("cannot resume {}: {reason}", target.path.display()));
+        // The first release's seed of the data is only a guess.
+        let data_seed = if stored.written_by.is_some() { stored.source.data_seed } else { source.data_seed };
+        if let Some(what) = source.difference(&Source { data_seed, ..stored.source }) {
+            return Err(refusal(&format!("the {what} changed since it was written")));
         }
-        let checkpoint = writer.checkpoint(state.draws);
-        let checkpoint = fs::read(&checkpoint).map_err(Error::reading(&checkpoint))?;
+        if let Some(failure) = state.problems.iter().flatten().find(|problem| problem.kind == Kind::Failed.name()) {
+            return Err(refusal(&failure.message));
+        }
+        writer.description.fold_case = stored.fold_case;
+        writer.check_room(state.chains)?;
+        let checkpoint = writer.files.checkpoint(state.draws)?;
         let resumed = Resumed { record: state.record.clone(), checkpoint, chains: state.chains, draws: state.draws };
-        (writer.description.fold_case, writer.state, writer.lock) = (stored.fold_case, state, lock);
-        Ok((writer, Some(resumed)))
+        Ok((Writer { state: Some(state), lock, ..writer }, Some(resumed)))
+    }
+
+    /// Fails if a run of so many chains would write over a file that is not ours.
+    pub fn check_room(&self, chains: usize) -> Result<()> {
+        self.files.check_room(&self.description, chains)
     }
 
     /// A share of the stored draws.
     pub fn read(&mut self, share: &Share) -> Result<Draws> {
-        self.files.read(&mut self.description, &self.state, share)
+        match &self.state {
+            Some(state) => self.files.read(&mut self.description, state, share),
+            None => Ok(Draws::new(share.chains, share.columns.len())),
+        }
     }
 
     /// Commits a block of draws, which may be empty, with all that the sampler needs to go on from its end.
     pub fn append(&mut self, block: &Draws, record: &Record, checkpoint: &[u8]) -> Result<()> {
-        self.commit(block, record, None, Some(checkpoint))
+        self.commit(Commit { block, record, problems: None, checkpoint: Some(checkpoint) })
     }
 
-    /// Forgets the draws so far, because they have become warm-up. There is no checkpoint until the next block.
-    pub fn discard(&mut self) -> Result<()> {
-        if self.state.draws == 0 {
-            return Ok(());
-        }
-        let stale = self.checkpoint(self.state.draws);
-        self.state = State { draws: 0, problems: None, ends: Vec::new(), ..self.state.clone() };
-        // The state goes first here, since the files are about to lose what the old one counts.
-        self.files.commit(&self.description, &self.state)?;
-        let none = Draws::new(self.state.chains, self.description.source.columns.len());
-        self.files.write(&self.description, &mut self.state, &none)?;
-        remove(&stale)
+    /// Lets the next block replace the draws so far, which have become warm-up. Until then they stay as they are.
+    pub fn discard(&mut self) {
+        self.replaces |= self.state.take().is_some();
     }
 
     /// Stores the final record and the verdict. The last checkpoint stays, so that the run can be extended.
     pub fn finish(&mut self, fit: &Fit) -> Result<()> {
-        let none = Draws::new(fit.draws.chains, fit.source.columns.len());
-        self.commit(&none, &fit.record, Some(fit.problems.clone()), None)
+        let block = &Draws::new(fit.draws.chains, fit.source.columns.len());
+        self.commit(Commit { block, record: &fit.record, problems: Some(fit.problems.clone()), checkpoint: None })
     }
 
-    fn commit(
-        &mut self,
-        block: &Draws,
-        record: &Record,
-        problems: Option<Vec<Problem>>,
-        checkpoint: Option<&[u8]>,
-    ) -> Result<()> {
-        if self.lock.is_none() {
-            self.begin()?;
+    /// Stores the error that ended the run as the verdict on its draws, if it was the model's. After any other, such as
+    /// a full disk, the run can be resumed.
+    pub fn fail(&mut self, error: &Error) -> Result<()> {
+        if self.lock.is_none() || !error.is_of_the_model() {
+            return Ok(());
         }
-        let before = self.state.draws;
-        let mut state = State { chains: block.chains, record: record.clone(), problems, ..self.state.clone() };
-        self.files.write(&self.description, &mut state, block)?;
-        state.draws += block.len();
-        if let Some(checkpoint) = checkpoint {
-            replace(&self.checkpoint(state.draws), checkpoint)?;
+        let state = self.files.state()?;
+        // Draws that have a verdict are an earlier sitting's, and were whole before this one began.
+        if state.problems.is_some() {
+            return Ok(());
         }
-        self.files.commit(&self.description, &state)?;
-        self.state = state;
-        if block.is_empty() { Ok(()) } else { remove(&self.checkpoint(before)) }
+        let finding = Finding { fault: Fault::Failed { error: error.to_string() }, fatal: true };
+        let problems = Some(verdict::word(vec![finding], &self.description.source, &state.record));
+        self.files.commit(&self.description, &State { problems, ..state })
     }
 
-    fn begin(&mut self) -> Result<()> {
-        let path = self.files.companion(DESCRIPTION);
-        if path.exists() {
-            lock(&path)?;
-        }
-        if self.files.occupied()? {
-            self.files.clear()?;
-        }
-        let folder = folder_of(&path);
-        fs::create_dir_all(folder).and_then(|()| File::create(&path)).map_err(Error::writing(&path))?;
-        self.description.fold_case = self.files.companion(&DESCRIPTION.to_uppercase()).exists();
-        fs::write(&path, to_json(&self.description)).map_err(Error::writing(&path))?;
-        self.lock = Some(lock(&path)?);
+    fn commit(&mut self, commit: Commit) -> Result<()> {
+        let state = match &self.state {
+            Some(state) => commit.add_to(&*self.files, &self.description, state)?,
+            None => self.begin(commit)?,
+        };
+        self.state = Some(state);
         Ok(())
     }
 
-    fn checkpoint(&self, draws: usize) -> PathBuf {
-        self.files.companion(&format!("checkpoint-{draws}.bin"))
+    /// Commits a run's first block, in the place of any earlier result.
+    fn begin(&mut self, commit: Commit) -> Result<State> {
+        let described = self.files.companion(DESCRIPTION);
+        let folder = folder_of(&described);
+        // Much may have happened during warm-up.
+        if self.lock.is_none() && Description::is_at(&described) {
+            disk::lock(&described)?;
+        }
+        fs::create_dir_all(folder).map_err(Error::writing(folder))?;
+        self.description.fold_case = disk::folds_case(folder)?;
+        self.check_room(commit.block.chains)?;
+        let old = own_files(&*self.files)?;
+        if old.is_empty() {
+            self.lock = Some(introduce(&*self.files, &self.description)?);
+            return commit.add_to(&*self.files, &self.description, &State::default());
+        }
+        if !self.replaces {
+            return Err(occupied(folder));
+        }
+        let staging = disk::temporary_in(folder);
+        fs::create_dir(&staging).map_err(Error::writing(folder))?;
+        let staged = self.files.moved_to(&staging);
+        let written = introduce(&*staged, &self.description)
+            .and_then(|lock| Ok((lock, commit.add_to(&*staged, &self.description, &State::default())?)));
+        let (lock, state) = written.inspect_err(|_| _ = fs::remove_dir_all(&staging))?;
+        self.exchange(&old, &*staged)?;
+        self.lock = Some(lock);
+        Ok(state)
+    }
+
+    /// Puts a staged result in the place of the `old` files. The old state goes first and the new one comes last, so no
+    /// state ever counts the wrong draws.
+    fn exchange(&self, old: &[PathBuf], staged: &dyn Files) -> Result<()> {
+        let (state, described) = (self.files.state_path(), self.files.companion(DESCRIPTION));
+        let (staged_state, folder) = (staged.state_path(), folder_of(&described));
+        remove(&state)?;
+        // The description stays until the new one takes its place, since it proves whose the rest are.
+        for path in old.iter().filter(|&path| *path != described) {
+            remove(path)?;
+            let emptied = path.ancestors().skip(1).take_while(|&above| above != folder && above.starts_with(folder));
+            emptied.for_each(|above| _ = fs::remove_dir(above));
+        }
+        disk::move_contents(folder_of(&staged_state), folder, &staged_state)?;
+        fs::rename(&staged_state, &state).map_err(Error::writing(&state))?;
+        fs::remove_dir_all(folder_of(&staged_state)).map_err(Error::writing(folder))
     }
 }
 
-/// Reads a stored run: a Zarr store, a folder of Stan CSV files, their common `NAME.csv`, or the files themselves,
-/// which may be CmdStan's own. Draws beyond `memory` bytes are thinned, with a note.
-pub fn read(paths: &[PathBuf], memory: usize) -> Result<Fit> {
-    let Some(files) = locate(paths)? else {
-        let (source, record, draws) = stan_csv::read_foreign(paths)?;
-        return Ok(judged(Fit::new(source, record, draws), None));
-    };
-    let (mut description, mut state) = describe(&*files, &paths[0])?;
-    if state.draws == 0 {
-        return Err(Error::Store(format!("{} has no draws: its run stopped during warm-up", paths[0].display())));
-    }
-    let mut held = Held::new(&description.source.columns, state.chains, memory);
-    held.load(state.draws, |share| files.read(&mut description, &state, share))?;
-    // What the run itself had room for is no longer of interest.
-    state.record.notes.retain(|note| !note.starts_with("to save memory"));
-    state.record.notes.extend(held.note());
-    state.record.interrupted |= state.problems.is_none();
-    let (draws, thinned) = held.into_parts();
-    Ok(judged(Fit::from_parts(description.source, state.record, draws, thinned), state.problems))
-}
-
-/// The record of the run stored at `path`, without its draws.
-pub fn stored_record(path: &Path) -> Result<Record> {
-    let files = locate(&[path.to_owned()])?.ok_or_else(|| no_result(path))?;
-    Ok(describe(&*files, path)?.1.record)
-}
-
-fn judged(fit: Fit, problems: Option<Vec<Problem>>) -> Fit {
-    match problems {
-        Some(problems) => Fit { problems, ..fit },
-        None => fit.judged(),
+impl Commit<'_> {
+    /// Returns the state that follows `before`.
+    fn add_to(self, files: &(dyn Files + 'static), description: &Description, before: &State) -> Result<State> {
+        let Commit { block, record, problems, checkpoint } = self;
+        let mut state = State { chains: block.chains, record: record.clone(), problems, ..before.clone() };
+        files.write(description, &mut state, block)?;
+        state.draws += block.len();
+        if let Some(checkpoint) = checkpoint {
+            let path = files.checkpoint_path(state.draws);
+            if !block.is_empty() && disk::is_taken(&path) && !is_checkpoint(&path) {
+                return Err(in_the_way(&path));
+            }
+            replace(&path, &[CHECKPOINT_MARK.as_bytes(), checkpoint].concat())?;
+        }
+        files.commit(description, &state)?;
+        let stale = files.checkpoint_path(before.draws);
+        if !block.is_empty() && (before.draws > 0 || is_checkpoint(&stale)) {
+            remove(&stale)?;
+        }
+        Ok(state)
     }
 }
 
-/// The result of ours that `paths` name; `None` for CSV files that are not exactly one run of ours.
-fn locate(paths: &[PathBuf]) -> Result<Option<Box<dyn Files>>> {
-    match paths {
-        [] => Err(Error::Settings("name a result to read".into())),
-        [path] if Zarr::new(path).companion(DESCRIPTION).exists() => Ok(Some(Box::new(Zarr::new(path)))),
-        [path] if !path.is_file() => Ok(StanCsv::find(path).map(|files| Box::new(files) as _)),
-        _ => Ok(StanCsv::of_chains(paths).map(|files| Box::new(files) as _)),
-    }
+/// Writes the description of a new result, and locks it.
+fn introduce(files: &dyn Files, description: &Description) -> Result<File> {
+    let path = files.companion(DESCRIPTION);
+    replace(&path, to_json(description).as_bytes())?;
+    disk::lock(&path)
 }
 
-fn describe(files: &dyn Files, path: &Path) -> Result<(Description, State)> {
-    #[derive(Deserialize)]
-    struct Version {
-        format_version: u32,
-    }
+/// All the files of a result that we can prove we wrote.
+fn own_files(files: &(dyn Files + 'static)) -> Result<Vec<PathBuf>> {
     let described = files.companion(DESCRIPTION);
-    if !described.exists() {
-        return Err(no_result(path));
+    let mut own = files.written()?;
+    let current = files.state().ok().map(|state| state.draws);
+    let draws = |name: String| name.strip_suffix(".bin")?.rsplit_once('-')?.1.parse::<usize>().ok();
+    for draws in names_in(folder_of(&described)).filter_map(draws) {
+        let path = files.checkpoint_path(draws);
+        if is_checkpoint(&path) || (current == Some(draws) && path.is_file()) {
+            own.push(path);
+        }
     }
-    let Version { format_version } = read_json(&described)?;
-    if format_version > FORMAT_VERSION {
-        let path = path.display();
-        return Err(Error::Store(format!("{path} has format version {format_version}, so it needs a newer gpu-hmc")));
-    }
-    let state = files.state().map_err(|error| match error {
-        Error::File { source, .. } if source.kind() == std::io::ErrorKind::NotFound => Error::Store(format!(
-            "{} has no draws: its run stopped before finishing a block, so start it again with --force",
-            path.display()
-        )),
-        other => other,
-    })?;
-    let labels = &state.record.superchains;
-    let labelled = labels.is_empty() || labels.len() == state.chains;
-    if state.chains == 0 || !labelled || labels.iter().any(|&label| label as usize >= state.chains) {
-        return Err(damaged(path, "its counts of chains disagree"));
-    }
-    Ok((read_json(&described)?, state))
+    own.extend(Description::is_at(&described).then_some(described));
+    Ok(own)
 }
 
-pub(super) fn no_result(path: &Path) -> Error {
-    Error::Store(format!("there is no stored run at {}", path.display()))
+fn is_checkpoint(path: &Path) -> bool {
+    disk::has_marks(path, &[CHECKPOINT_MARK])
 }
 
-pub(super) fn damaged(path: &Path, reason: impl std::fmt::Display) -> Error {
-    Error::Store(format!("{} is damaged: {reason}", path.display()))
-}
-
-/// Fails unless a file can be made at `path`. It leaves nothing behind.
-pub fn check_writable(path: &Path) -> Result<()> {
-    let probe = folder_of(path).join(format!(".gpu-hmc-probe-{}", std::process::id()));
-    let written = fs::write(&probe, b"\n").map_err(Error::writing(path));
-    remove(&probe).ok();
-    written
-}
-
-pub(super) fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-fn lock(path: &Path) -> Result<File> {
-    let file = File::open(path).map_err(Error::reading(path))?;
-    // Windows enforces locks, which would shut out readers. A file system without locks is no reason to refuse.
-    if cfg!(unix) && matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
-        return Err(Error::Store(format!("another run is writing to {}", folder_of(path).display())));
-    }
-    Ok(file)
-}
-
-/// Writes a file so that it is at every moment wholly old or wholly new.
-pub(super) fn replace(path: &Path, contents: &[u8]) -> Result<()> {
-    let partial = path.with_added_extension("partial");
-    let written = File::create(&partial).and_then(|mut file| file.write_all(contents));
-    written.and_then(|()| fs::rename(&partial, path)).map_err(Error::writing(path)).inspect_err(|_| {
-        remove(&partial).ok();
-    })
-}
-
-/// Removes a file if it exists.
-pub(super) fn remove(path: &Path) -> Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(Error::writing(path)(error)),
-        _ => Ok(()),
-    }
-}
-
-pub(super) fn to_json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("our documents have only strings for keys")
-}
-
-pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    serde_json::from_slice(&fs::read(path).map_err(Error::reading(path))?).map_err(|error| damaged(path, error))
+fn occupied(path: &Path) -> Error {
+    let advice = "give --force to replace it, or --resume to continue it";
+    Error::Store(format!("{} already holds a result: {advice}", path.display()))
 }

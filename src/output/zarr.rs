@@ -9,10 +9,12 @@ use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 use serde_json::{Map, Value, json};
 
+use super::disk::{damaged, has_marks, in_the_way, is_taken, is_temporary, names_in, read_json, replace, to_json};
+use super::files::{DESCRIPTION, Description, FORMAT_VERSION, Files, State};
 use super::groups::{Content, Grouped, Kind, arrange, saturated};
-use super::store::{DESCRIPTION, Description, FORMAT_VERSION, Files, State, damaged, read_json, replace, to_json};
 use crate::draws::{Draws, Share, Statistic};
 use crate::error::{Error, Result};
 
@@ -49,6 +51,29 @@ struct Node<'a> {
 impl Zarr {
     pub fn new(root: &Path) -> Zarr {
         Zarr { root: root.to_owned() }
+    }
+
+    /// The store of ours at `root`, if there is one.
+    pub fn find(root: &Path) -> Option<Zarr> {
+        Some(Zarr::new(root)).filter(|zarr| Description::is_at(&zarr.companion(DESCRIPTION)))
+    }
+
+    /// The folders of the groups and arrays of a store so described, whatever its chains and draws.
+    fn folders(&self, description: &Description) -> FxHashSet<PathBuf> {
+        let arrays = nodes(description, &State::default()).into_iter().map(|node| self.root.join(node.key));
+        arrays.flat_map(|array| [array.parent().map(Path::to_owned), Some(array)]).flatten().collect()
+    }
+
+    /// Those of the store that is there.
+    fn own_folders(&self) -> Result<FxHashSet<PathBuf>> {
+        if names_in(&self.root).all(|name| is_temporary(&name)) && !self.root.is_file() {
+            return Ok(FxHashSet::default());
+        }
+        if Zarr::find(&self.root).is_none() {
+            let root = self.root.display();
+            return Err(Error::Store(format!("{root} exists and is no gpu-hmc Zarr store, so it is left alone")));
+        }
+        Ok(self.folders(&read_json(&self.companion(DESCRIPTION))?))
     }
 
     fn chunk(&self, node: &Node, index: usize) -> PathBuf {
@@ -120,30 +145,32 @@ impl Files for Zarr {
         self.root.join(name)
     }
 
-    fn occupied(&self) -> Result<bool> {
-        let is_empty = fs::read_dir(&self.root).is_ok_and(|mut entries| entries.next().is_none());
-        if is_empty || !self.root.exists() {
-            return Ok(false);
-        }
-        let ours = read_json::<Description>(&self.companion(DESCRIPTION)).is_ok();
-        let refusal = || format!("{} exists and is no gpu-hmc Zarr store, so it is left alone", self.root.display());
-        if ours { Ok(true) } else { Err(Error::Store(refusal())) }
+    fn state_path(&self) -> PathBuf {
+        self.companion(METADATA)
     }
 
-    fn clear(&self) -> Result<()> {
-        // The metadata goes first and the description stays, so that a half-cleared store is unreadable, yet ours.
-        super::store::remove(&self.companion(METADATA))?;
-        let clear = || {
-            for entry in fs::read_dir(&self.root)? {
-                match entry? {
-                    entry if entry.file_type()?.is_dir() => fs::remove_dir_all(entry.path())?,
-                    entry if entry.file_name() != DESCRIPTION => fs::remove_file(entry.path())?,
-                    _ => {}
-                }
-            }
-            Ok(())
+    fn moved_to(&self, folder: &Path) -> Box<dyn Files> {
+        Box::new(Zarr::new(folder))
+    }
+
+    fn written(&self) -> Result<Vec<PathBuf>> {
+        let is_chunk = |name: &str| {
+            let mut parts = name.split('.');
+            parts.next() == Some("c") && parts.all(|index| index.parse::<usize>().is_ok())
         };
-        clear().map_err(Error::writing(&self.root))
+        let mut written = Vec::from_iter(Some(self.state_path()).filter(|path| has_marks(path, &["\"zarr_format\""])));
+        for folder in self.own_folders()? {
+            let own = names_in(&folder).filter(|name| name == METADATA || is_chunk(name) || is_temporary(name));
+            written.extend(own.map(|name| folder.join(name)).filter(|path| path.is_file()));
+        }
+        Ok(written)
+    }
+
+    fn check_room(&self, description: &Description, _chains: usize) -> Result<()> {
+        let own = self.own_folders()?;
+        // A folder that is no node of Zarr's has nothing that we would write over.
+        let is_node = |folder: &&PathBuf| folder.is_file() || is_taken(&folder.join(METADATA));
+        self.folders(description).difference(&own).find(is_node).map_or(Ok(()), |folder| Err(in_the_way(folder)))
     }
 
     fn write(&self, description: &Description, state: &mut State, block: &Draws) -> Result<()> {
@@ -183,7 +210,7 @@ impl Files for Zarr {
     }
 
     fn state(&self) -> Result<State> {
-        let path = self.companion(METADATA);
+        let path = self.state_path();
         let root: Value = read_json(&path)?;
         serde_json::from_str(root["attributes"]["run"].as_str().unwrap_or_default()).map_err(|e| damaged(&path, e))
     }

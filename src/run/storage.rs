@@ -53,7 +53,8 @@ impl Storage {
 
     pub fn discard(&mut self) -> Result<()> {
         self.pending = None;
-        self.writer.discard()
+        self.writer.discard();
+        Ok(())
     }
 }
 

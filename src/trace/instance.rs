@@ -43,6 +43,8 @@ pub struct Instance {
     keep_bounds: bool,
     /// The data and transformed data, by slot.
     globals: Vec<Value>,
+    /// Whether `transformed data` drew random numbers.
+    pub(crate) has_random_data: bool,
     printed: String,
     columns: Columns,
     coordinates: Vec<Coordinate>,
@@ -75,7 +77,8 @@ impl Instance {
     pub fn bind(program: Arc<Program>, data: &Data, options: Options) -> Result<Self, Error> {
         let (globals, printed, columns, coordinates) = Default::default();
         let keep_bounds = options.keep_bounds;
-        let mut instance = Self { program, keep_bounds, globals, printed, columns, coordinates, dimension: 0 };
+        let mut instance =
+            Self { program, keep_bounds, globals, has_random_data: false, printed, columns, coordinates, dimension: 0 };
         let mut blame: fn(String) -> Error = Error::Program;
         let outcome = on_own_thread(|| {
             let program = instance.program.clone();
@@ -93,6 +96,7 @@ impl Instance {
             let outcome = interpreter.run(block).and_then(|()| interpreter.check_constraints(block));
             instance.printed = std::mem::take(&mut interpreter.printed);
             outcome?;
+            instance.has_random_data = graph::has_drawn_since(options.seed);
             instance.globals = vec![Value::Void; program.slots.len()];
             for declaration in declarations(&program.data).chain(declarations(block)) {
                 instance.globals[declaration.slot] = interpreter.variable(declaration.slot).clone();

@@ -1,5 +1,7 @@
 //! What a test can find, as data. [`word`](super::word) turns it into text.
 
+use serde::{Deserialize, Serialize};
+
 /// A fault, and how much it matters.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
@@ -63,10 +65,15 @@ pub enum Fault {
     Energy { e_bfmi: f64, tail: Option<Tail> },
     /// f32 was asked for, and errs by so many standard deviations in what `measure` names.
     Precision { measure: &'static str, error: f64 },
+    /// The run ended in this error after it had stored draws.
+    Failed { error: String },
+    /// A stored run has no verdict of its own.
+    Unfinished,
 }
 
 /// The classes of fault that scripts and the stopping rule tell apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Kind {
     NotFinite,
     Modes,
@@ -77,26 +84,22 @@ pub enum Kind {
     Drift,
     Ess,
     TreeDepth,
+    #[serde(rename = "e_bfmi")]
     Energy,
     Precision,
+    Failed,
+    Unfinished,
+    Limit,
 }
 
 impl Kind {
     /// Its name in stored results, which never changes.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::NotFinite => "not_finite",
-            Self::Modes => "modes",
-            Self::Stuck => "stuck",
-            Self::Funnel => "funnel",
-            Self::Divergences => "divergences",
-            Self::Rhat => "rhat",
-            Self::Drift => "drift",
-            Self::Ess => "ess",
-            Self::TreeDepth => "tree_depth",
-            Self::Energy => "e_bfmi",
-            Self::Precision => "precision",
-        }
+    pub fn name(self) -> String {
+        serde_json::json!(self).as_str().unwrap_or_default().into()
+    }
+
+    pub(super) fn named(name: &str) -> Option<Kind> {
+        serde_json::from_value(name.into()).ok()
     }
 }
 
@@ -114,6 +117,8 @@ impl Fault {
             Self::TreeDepth { .. } => Kind::TreeDepth,
             Self::Energy { .. } => Kind::Energy,
             Self::Precision { .. } => Kind::Precision,
+            Self::Failed { .. } => Kind::Failed,
+            Self::Unfinished => Kind::Unfinished,
         }
     }
 
@@ -129,7 +134,7 @@ impl Fault {
             Self::Stuck { column, .. } => column.as_deref(),
             Self::Funnel { tail, .. } => Some(&tail.column),
             Self::Divergences { tail, .. } | Self::Energy { tail, .. } => tail.as_ref().map(|tail| &tail.column[..]),
-            Self::TooFewDraws { .. } | Self::TreeDepth { .. } | Self::Precision { .. } => None,
+            _ => None,
         }
     }
 }

@@ -8,6 +8,7 @@
 mod agreement;
 mod edges;
 mod finding;
+mod pooling;
 mod single_chains;
 mod wording;
 
@@ -15,6 +16,7 @@ use rayon::prelude::*;
 
 pub use finding::{Fault, Finding, Kind};
 use finding::{Side, Tail};
+pub use pooling::inherit;
 pub use wording::word;
 
 use crate::diagnostics::{Summary, e_bfmi, greatest, mean, sum_pairs};

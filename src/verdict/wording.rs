@@ -19,7 +19,7 @@ pub fn word(mut findings: Vec<Finding>, _source: &Source, _record: &Record) -> V
             message = format!("{message} {advice}");
             given.push(advice);
         }
-        let kind = finding.fault.kind().name().into();
+        let kind = finding.fault.kind().name();
         problems.push(Problem { kind, fatal: finding.fatal, message, column: finding.fault.column().map(Into::into) });
     }
     problems
@@ -87,6 +87,8 @@ fn observation(Finding { fault, fatal }: &Finding) -> String {
         Fault::Precision { measure, error } => {
             format!("f32 is too coarse for this posterior (an error of {error:.2} sd in {measure}).")
         }
+        Fault::Failed { error } => format!("the run ended in an error: {error}"),
+        Fault::Unfinished => "the run never reached its final checks: it failed, was killed, or is still going.".into(),
     }
 }
 
@@ -122,7 +124,8 @@ fn advice(Finding { fault, fatal }: &Finding) -> String {
         }
         Fault::Ess { .. } | Fault::TooFewDraws { .. } => "Draw more.",
         Fault::TreeDepth { .. } => "Raise --max-depth, or try --metric dense.",
-        Fault::Energy { .. } => "",
+        Fault::Unfinished => "Finish it with --resume.",
+        Fault::Energy { .. } | Fault::Failed { .. } => "",
         Fault::Precision { .. } => "Use --precision auto or f64.",
     };
     text.into()

@@ -147,7 +147,7 @@ fn bad_input_gets_one_message_and_its_exit_status() {
         (1, "MODEL --device 99", "no device 99"),
         (1, "MODEL --output absent/fit.zarr", "cannot write"),
         (1, "MODEL --report absent/fit.html", "cannot write"),
-        (1, "MODEL --report data.json", "--force"),
+        (1, "MODEL --report data.json", "left alone"),
         (1, "MODEL --output fit.zarr --resume", "no stored run"),
         (1, "check MODEL --at data.json", "points"),
         (1, "check --model eight_schools --at points.json", "needs 10"),

@@ -73,18 +73,20 @@ fn a_finished_run_is_extended_but_not_changed() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
 fn a_full_disk_is_an_error_that_leaves_the_finished_blocks() {
-    // Each is a file that only the second run writes.
-    for (name, next) in [("fit.zarr", "fit.zarr/sample_stats/lp/c.0.1"), ("fit.csv", "fit_run.json.partial")] {
+    for name in ["fit.zarr", "fit.csv"] {
         let desk = Desk::new(&[]);
         let line = format!("--model correlated_gaussian --chains 16 --seed 1 --output {name}");
         desk.run(&format!("{line} --draws 200"));
         let before = stored(&desk, name).unwrap();
-        std::os::unix::fs::symlink("/dev/full", desk.path(next)).unwrap();
-        assert!(desk.run(&format!("{line} --draws 300 --resume")).exits(1).err.contains("No space left"));
-        std::fs::remove_file(desk.path(next)).ok();
-        assert!(stored(&desk, name).unwrap() == before);
+        for more in ["--resume", "--force"] {
+            // Writes past a small size fail, as they do when the disk is full.
+            let script = format!("trap '' XFSZ; ulimit -f 16; exec \"$0\" {line} --draws 300 {more}");
+            let mut command = Command::new("sh");
+            command.args(["-c", &script, env!("CARGO_BIN_EXE_gpu-hmc")]).current_dir(desk.path(""));
+            assert!(Outcome::from(command.output().unwrap()).exits(1).err.contains("cannot write"));
+            assert!(stored(&desk, name).unwrap() == before);
+        }
         desk.run(&format!("{line} --draws 300 --resume"));
         assert_eq!(stored(&desk, name).unwrap().len(), 300);
     }

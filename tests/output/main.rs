@@ -6,6 +6,8 @@ mod fit;
 #[cfg(unix)]
 mod interruption;
 mod memory;
+mod replacing;
 mod report;
 mod store;
 mod synthetic;
+mod verdicts;

@@ -61,13 +61,13 @@ fn values_that_are_not_finite_survive() {
 }
 
 #[test]
-fn discarded_draws_are_replaced() {
+fn discarded_draws_stay_until_they_are_replaced() {
     let (early, late) = (fit(4, 300, 0, 1), fit(4, 20, 0, 2));
     each_target(|target| {
         let (mut writer, _) = Writer::open(&target, &early.source).unwrap();
         writer.append(&early.draws, &early.record, b"early").unwrap();
-        writer.discard().unwrap();
-        assert!(read(std::slice::from_ref(&target.path), usize::MAX).unwrap_err().to_string().contains("no draws"));
+        writer.discard();
+        assert_eq!(load(&target.path).draws, early.draws);
         writer.append(&late.draws, &late.record, b"late").unwrap();
         assert_eq!(load(&target.path).draws, late.draws);
     });
@@ -125,7 +125,7 @@ fn force_spares_what_is_no_result_and_a_missing_folder_is_refused() {
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
 }
 
-fn files_under(folder: &Path) -> Vec<PathBuf> {
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }

@@ -53,7 +53,14 @@ pub fn fit(chains: usize, draws: usize, extra: usize, seed: u64) -> Fit {
         values: values.into(),
     };
     let observed = vec![data("N", &[], &[3.0]), data("y", &[3], &[4.0, 3.0, 6.0])];
-    let source = Source { name: "toy".into(), program: "// toy".into(), fingerprint: "abc".into(), columns, observed };
+    let source = Source {
+        name: "toy".into(),
+        program: "// toy".into(),
+        fingerprint: "abc".into(),
+        columns,
+        observed,
+        ..Source::default()
+    };
     let window = |at: usize| {
         let fade = 1.0 / at as f64;
         Window {

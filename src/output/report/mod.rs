@@ -2,12 +2,15 @@
 //!
 //! Every part has a cap on what it shows, so the file stays under 5 MB for any model.
 
+mod file;
 mod plots;
 mod sample;
 mod svg;
 
 use rayon::prelude::*;
 
+pub(crate) use self::file::check_report;
+pub use self::file::save_report;
 use self::svg::escape;
 use super::groups::replicated;
 use super::number::grouped;
@@ -18,6 +21,8 @@ use crate::draws::{Role, Variable};
 use crate::fit::Fit;
 use crate::verdict::{LEAST_ESS, RHAT_LIMIT};
 
+/// By this we know a report of ours.
+const TITLE_END: &str = ": gpu-hmc report</title>";
 const PLOTTED_COLUMNS: usize = 12;
 const PAIRED_COLUMNS: usize = 4;
 const PREDICTIVE_CHECKS: usize = 3;
@@ -83,7 +88,7 @@ pub fn report(fit: &Fit) -> String {
         "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\
          <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\
-         <title>{name}: gpu-hmc report</title><style>{}</style></head>\n\
+         <title>{name}{TITLE_END}<style>{}</style></head>\n\
          <body><main><h1>{name}</h1><p>{}</p>{}<nav>{links}</nav>\n{body}</main></body></html>\n",
         include_str!("style.css"),
         escape(&describe(fit)),

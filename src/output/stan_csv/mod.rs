@@ -5,16 +5,20 @@
 
 mod parse;
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 use serde_json::json;
 
 pub(super) use parse::read_foreign;
 
-use super::store::{DESCRIPTION, Description, Files, State, damaged, folder_of, read_json, remove, replace, to_json};
+use super::disk::{
+    damaged, folder_of, has_marks, in_the_way, is_taken, names_in, no_result, read_json, replace, to_json,
+};
+use super::files::{DESCRIPTION, Description, Files, State};
 use crate::draws::{Draws, Share};
 use crate::error::{Error, Result};
 use crate::fit::{Record, Source};
@@ -28,6 +32,7 @@ const CONFIG: &str = "1_config.json";
 const BUFFER: usize = 1 << 20;
 
 /// The files `folder/stem_*`.
+#[derive(PartialEq)]
 pub(super) struct StanCsv {
     folder: PathBuf,
     stem: String,
@@ -35,6 +40,32 @@ pub(super) struct StanCsv {
 
 pub(super) fn is_csv(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("csv"))
+}
+
+/// The CSV files that a path stands for: itself, those in a folder, or `NAME_1.csv` and so on for `NAME.csv`.
+pub(super) fn named_by(path: &Path) -> Result<Vec<PathBuf>> {
+    let mut found: Vec<PathBuf> = match path {
+        _ if path.exists() && !path.is_dir() => return Ok(vec![path.to_owned()]),
+        _ if let Some(run) = StanCsv::find(path) => {
+            run.numbered().filter(|&chain| run.wrote_chain(chain)).map(|chain| run.chain(chain)).collect()
+        }
+        _ if path.is_dir() => names_in(path).map(|name| path.join(name)).filter(|path| is_csv(path)).collect(),
+        _ if is_csv(path) => {
+            let files = StanCsv::new(path, "");
+            files.numbered().map(|chain| files.chain(chain)).collect()
+        }
+        _ => Vec::new(),
+    };
+    // Shorter names first, so that chain 2 comes before chain 10.
+    found.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
+    if found.is_empty() { Err(no_result(path)) } else { Ok(found) }
+}
+
+/// The stem and the chain, counted from 0, in a name such as `fit_12.csv`.
+fn split_chain(name: &str) -> Option<(&str, usize)> {
+    let (stem, number) = name.strip_suffix(".csv")?.rsplit_once('_')?;
+    let chain = number.parse::<usize>().ok().filter(|parsed| parsed.to_string() == number)?;
+    Some((stem, chain.checked_sub(1)?))
 }
 
 impl StanCsv {
@@ -51,22 +82,38 @@ impl StanCsv {
     /// The run of ours that `NAME.csv` stands for, or the only one in a folder.
     pub fn find(path: &Path) -> Option<StanCsv> {
         if is_csv(path) {
-            return Some(StanCsv::new(path, "")).filter(|files| files.companion(DESCRIPTION).exists());
+            return Some(StanCsv::new(path, "")).filter(StanCsv::is_described);
         }
         let stem = |name: String| Some(name.strip_suffix(DESCRIPTION)?.strip_suffix('_')?.to_owned());
-        let [stem] = <[String; 1]>::try_from(names_in(path).filter_map(stem).collect::<Vec<_>>()).ok()?;
-        Some(StanCsv { folder: path.to_owned(), stem })
+        let runs = names_in(path).filter_map(stem).map(|stem| StanCsv { folder: path.to_owned(), stem });
+        let [run] = <[StanCsv; 1]>::try_from(runs.filter(StanCsv::is_described).collect::<Vec<_>>()).ok()?;
+        Some(run)
     }
 
-    /// The run of ours whose chains are exactly `paths`, in any order.
-    pub fn of_chains(paths: &[PathBuf]) -> Option<StanCsv> {
-        let (stem, _) = paths[0].file_stem()?.to_str()?.rsplit_once('_')?;
-        let files = StanCsv { folder: paths[0].parent()?.to_owned(), stem: stem.to_owned() };
-        let chains = files.state().ok()?.chains;
-        let (mut given, mut ours) = (paths.to_vec(), files.chains(chains.min(paths.len() + 1)));
-        given.sort();
-        ours.sort();
-        (given == ours).then_some(files)
+    /// The runs of ours that some of these files are chains of, and whether the files are just all their chains.
+    pub fn owners(paths: &[PathBuf]) -> (Vec<StanCsv>, bool) {
+        let mut owners: Vec<(StanCsv, FxHashSet<usize>)> = Vec::new();
+        for path in paths {
+            let Some((stem, chain)) = path.file_name().and_then(|name| split_chain(name.to_str()?)) else { continue };
+            let files = StanCsv { folder: folder_of(path).to_owned(), stem: stem.to_owned() };
+            if files.wrote_chain(chain) && files.is_described() {
+                match owners.iter_mut().find(|(owner, _)| *owner == files) {
+                    Some((_, chains)) => _ = chains.insert(chain),
+                    None => owners.push((files, FxHashSet::from_iter([chain]))),
+                }
+            }
+        }
+        let is_whole = |(files, chains): &(StanCsv, FxHashSet<usize>)| {
+            files.state().is_ok_and(|state| state.chains == chains.len() && chains.iter().all(|&at| at < state.chains))
+        };
+        let owned: usize = owners.iter().map(|(_, chains)| chains.len()).sum();
+        let are_whole = owned == paths.len() && owners.iter().all(is_whole);
+        (owners.into_iter().map(|(files, _)| files).collect(), are_whole)
+    }
+
+    /// The `NAME.csv` that stands for these files.
+    pub fn name(&self) -> PathBuf {
+        self.folder.join(format!("{}.csv", self.stem))
     }
 
     fn chain(&self, chain: usize) -> PathBuf {
@@ -77,20 +124,19 @@ impl StanCsv {
         (0..count).map(|chain| self.chain(chain)).collect()
     }
 
-    /// The files in the folder that belong to a result of this name.
-    fn members(&self) -> Vec<PathBuf> {
-        let numbered = |rest: &str, before: &str, after: &str| {
-            rest.strip_prefix(before)
-                .and_then(|rest| rest.strip_suffix(after))
-                .is_some_and(|n| n.parse::<u64>().is_ok())
-        };
-        let belongs = |name: &String| {
-            name.strip_prefix(&self.stem).and_then(|rest| rest.strip_prefix('_')).is_some_and(|rest| {
-                let known = [DESCRIPTION, STATE, CONFIG].contains(&rest);
-                known || numbered(rest, "", ".csv") || numbered(rest, "checkpoint-", ".bin")
-            })
-        };
-        names_in(&self.folder).filter(belongs).map(|name| self.folder.join(name)).collect()
+    /// The chains whose names some file has, whoever wrote it.
+    fn numbered(&self) -> impl Iterator<Item = usize> {
+        let chain = |name: String| split_chain(&name).filter(|(stem, _)| *stem == self.stem).map(|(_, chain)| chain);
+        names_in(&self.folder).filter_map(chain)
+    }
+
+    fn is_described(&self) -> bool {
+        Description::is_at(&self.companion(DESCRIPTION))
+    }
+
+    /// Whether the file of this chain is ours, and not a copy of another chain's.
+    fn wrote_chain(&self, chain: usize) -> bool {
+        has_marks(&self.chain(chain), &[&format!("\n# id = {}\n", chain + 1), "\n# gpu_hmc_version = "])
     }
 
     /// Writes `block` to every file, and returns where the rows of each now end.
@@ -136,16 +182,39 @@ impl Files for StanCsv {
         self.folder.join(format!("{}_{name}", self.stem))
     }
 
-    fn occupied(&self) -> Result<bool> {
+    fn state_path(&self) -> PathBuf {
+        self.companion(STATE)
+    }
+
+    fn moved_to(&self, folder: &Path) -> Box<dyn Files> {
+        Box::new(StanCsv { folder: folder.to_owned(), stem: self.stem.clone() })
+    }
+
+    fn written(&self) -> Result<Vec<PathBuf>> {
+        let is_described = self.is_described();
+        // A run that died in its first block may have made a file and written nothing to it.
+        let is_unfinished = is_described && !self.state_path().exists();
+        let is_empty = |chain: usize| self.chain(chain).metadata().is_ok_and(|file| file.is_file() && file.len() == 0);
+        let chains = self.numbered().filter(|&chain| self.wrote_chain(chain) || (is_unfinished && is_empty(chain)));
+        let mut written: Vec<PathBuf> = chains.map(|chain| self.chain(chain)).collect();
+        let (state, config) = (self.state_path(), self.companion(CONFIG));
+        written.extend(has_marks(&state, &["\"chains\"", "\"draws\"", "\"record\"", "\"seeds\""]).then_some(state));
+        // CmdStan writes a configuration under the same name.
+        let is_ours = is_described || self.wrote_chain(0);
+        written.extend((is_ours && has_marks(&config, &["\"stan_major_version\""])).then_some(config));
+        Ok(written)
+    }
+
+    fn check_room(&self, _description: &Description, chains: usize) -> Result<()> {
         if self.folder.is_file() {
             return Err(Error::Store(format!("{} is a file; name a folder, or NAME.csv", self.folder.display())));
         }
-        Ok(!self.members().is_empty())
-    }
-
-    fn clear(&self) -> Result<()> {
-        remove(&self.companion(STATE))?;
-        self.members().iter().try_for_each(|path| remove(path))
+        let written = FxHashSet::from_iter(self.written()?);
+        let mut needed = self.chains(chains);
+        needed.extend([STATE, CONFIG].map(|name| self.companion(name)));
+        needed.extend((!self.is_described()).then(|| self.companion(DESCRIPTION)));
+        let foreign = needed.iter().find(|&path| is_taken(path) && !written.contains(path));
+        foreign.map_or(Ok(()), |path| Err(in_the_way(path)))
     }
 
     fn write(&self, description: &Description, state: &mut State, block: &Draws) -> Result<()> {
@@ -170,11 +239,11 @@ impl Files for StanCsv {
             }},
         });
         replace(&self.companion(CONFIG), to_json(&config).as_bytes())?;
-        replace(&self.companion(STATE), to_json(state).as_bytes())
+        replace(&self.state_path(), to_json(state).as_bytes())
     }
 
     fn state(&self) -> Result<State> {
-        let path = self.companion(STATE);
+        let path = self.state_path();
         let state: State = read_json(&path)?;
         let whole = state.draws == 0 || state.ends.len() == state.chains;
         if whole { Ok(state) } else { Err(damaged(&path, "it does not list every chain")) }
@@ -194,10 +263,6 @@ impl Files for StanCsv {
         }
         Ok(parse::interleave(&chains, state.draws.div_ceil(share.every)))
     }
-}
-
-fn names_in(folder: &Path) -> impl Iterator<Item = String> {
-    fs::read_dir(folder).into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().into_string().ok())
 }
 
 /// A model's name, made safe for a file name and for a comment line.

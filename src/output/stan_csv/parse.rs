@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::{STATISTICS, StanCsv, is_csv, names_in};
+use super::STATISTICS;
 use crate::draws::{Column, Draws, Role, Share, Statistic};
 use crate::error::{Error, Result};
 use crate::fit::{Record, Source};
-use crate::output::store::{damaged, no_result};
+use crate::output::disk::damaged;
 
 /// One file's contents.
 #[derive(Default)]
@@ -110,28 +110,9 @@ pub(super) fn interleave(chains: &[Chain], length: usize) -> Draws {
     }
 }
 
-/// Reads files, or folders of them, about which nothing is known but what they say.
-pub(in crate::output) fn read_foreign(given: &[PathBuf]) -> Result<(Source, Record, Draws)> {
-    let mut paths = Vec::new();
-    for path in given {
-        let mut found: Vec<PathBuf> = match path {
-            _ if path.is_dir() => names_in(path).map(|name| path.join(name)).collect(),
-            _ if is_csv(path) && !path.exists() => StanCsv::new(path, "").members(),
-            _ if path.exists() => {
-                paths.push(path.clone());
-                continue;
-            }
-            _ => Vec::new(),
-        };
-        found.retain(|path| is_csv(path));
-        if found.is_empty() {
-            return Err(no_result(path));
-        }
-        // Shorter names first, so that chain 2 comes before chain 10.
-        found.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
-        paths.append(&mut found);
-    }
-    let chains = read_chains(&paths, usize::MAX, None)?;
+/// Reads files about which nothing is known but what they say.
+pub(in crate::output) fn read_foreign(paths: &[PathBuf]) -> Result<(Source, Record, Draws)> {
+    let chains = read_chains(paths, usize::MAX, None)?;
     let first = &chains[0];
     if let Some(odd) = chains.iter().position(|chain| chain.names != first.names) {
         let (first, odd) = (paths[0].display(), paths[odd].display());
