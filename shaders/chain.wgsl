@@ -7,7 +7,7 @@
 //   evaluate() -> real     call the model there,
 //   absorb(log_density)    use the result, and call `finish_transition` if that was the last of a transition.
 // Every member of a team holds the same private variables. The host generates their declarations, the layout
-// constants, `load_variables`, `save_variables`, `meet_walls` and `sweep_discrete`.
+// constants, `load_variables`, `save_variables`, `meet_walls`, `sweep_discrete` and `notice_fault`.
 //
 // Loops run to `extent`, which equals DIMENSION but is a constant only where unrolling them is wanted.
 
@@ -173,6 +173,7 @@ fn run() {
                 break;
             }
             if busy {
+                notice_fault();
                 after_model(log_density);
             }
         }

@@ -78,12 +78,16 @@ fn kick_and_drift(kick_size: real, drift_size: real) {
     meet_walls();
 }
 
+fn has_ordinary_speed() -> bool {
+    let kinetic = kinetic_energy();
+    return is_finite(kinetic) && kinetic < 2.0 * start_kinetic + 30.0;
+}
+
 // Call before the gradient at a new point is used. A trajectory that the model rejects while its momentum is still
 // ordinary has met the edge of the support; one that diverges gathers speed first.
 fn notice_support(log_density: real) {
     if !is_finite(log_density) {
-        let kinetic = kinetic_energy();
-        walls_crossed += u32(is_finite(kinetic) && kinetic < 2.0 * start_kinetic + 30.0);
+        walls_crossed += u32(has_ordinary_speed());
     }
 }
 

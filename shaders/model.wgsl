@@ -3,6 +3,8 @@
 // Each member of a team keeps its own share of these.
 var<private> log_density_sum: real;
 var<private> is_valid: bool;
+// Negative if the first check to fail is worse than a rejection.
+var<private> failure_code: real;
 
 // Makes the draws of `keyed_uniform` differ from one evaluation to the next.
 var<private> draw_key_low: u32;
@@ -20,10 +22,17 @@ fn may_repeat() -> bool {
     return allowed;
 }
 
+// A loop that was cut short fails checks that the program does not.
+fn report(code: real) -> bool {
+    failure_code = select(real(0), code, (loop_passes <= most_passes) & !halted());
+    return true;
+}
+
 fn start_evaluation() {
     loop_passes = real(0);
     log_density_sum = real(0);
     is_valid = true;
+    failure_code = real(0);
     team_sync();
 }
 

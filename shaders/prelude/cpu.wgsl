@@ -46,7 +46,10 @@ fn is_finite(x: real) -> bool { return abs(x) < infinity(); }
 fn is_nan(x: real) -> bool { return x != x; }
 
 // x, hidden from a driver that would rearrange the arithmetic around it.
-fn as_computed(x: real) -> real { return x; }
+fn as_computed(x: real) -> real { return real(); }
+
+// The host's own function with this number, in f64. In f32, and on a GPU, it is `formula`.
+fn on_host(number: u32, x: real, y: real, formula: real) -> real { return real(); }
 
 // Whether x is negative or -0.
 fn sign_bit(x: real) -> bool { return (x < 0.0) | (1.0 / x < 0.0); }

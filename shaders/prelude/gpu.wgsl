@@ -149,6 +149,7 @@ fn team_carry(slope: real, offset: real) -> real {
     return carry;
 }
 
+fn on_host(number: u32, x: real, y: real, formula: real) -> real { return as_computed(formula); }
 fn clamp_keeping_nan(x: real, low: real, high: real) -> real { return select(clamp(x, low, high), x, is_nan(x)); }
 
 // Each half of the power is a normal number.

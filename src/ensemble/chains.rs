@@ -1,6 +1,9 @@
 //! Chains on a device: their positions, step sizes and metric.
 
 mod dispatch;
+mod faults;
+
+pub use faults::Suspect;
 
 use super::layout::{DUAL_COUNT, DUAL_MEAN, KEPT_LOG_DENSITY, KEY, STEP_STATE};
 use super::slices::Slicer;

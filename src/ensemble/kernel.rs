@@ -35,6 +35,8 @@ pub struct ModelKernel {
     pub cost: usize,
     /// The interval of each continuous coordinate.
     pub walls: Vec<(f64, f64)>,
+    /// Whether a check can be worse than a rejection.
+    pub can_fault: bool,
 }
 
 /// A model and a sampler as one kernel, ready to load.
@@ -57,7 +59,7 @@ impl SamplerKernel {
         check(&config, sizes, model.kernel.team)?;
         let capabilities = config.sampler.capabilities();
         let mut kernel = model.kernel;
-        let layout = Layout::new(&config, sizes, kernel.work_slots, device.kind());
+        let layout = Layout::new(&config, sizes, kernel.work_slots, model.can_fault, device.kind());
         let register_slots =
             if device.kind() == DeviceKind::Software { EMULATED_REGISTER_SLOTS } else { REGISTER_SLOTS };
         kernel.work_in_registers &=
@@ -84,6 +86,10 @@ impl SamplerKernel {
         kernel.source += match sizes.discrete {
             0 => "fn sweep_discrete() {}\n",
             _ => "fn sweep_discrete() { gibbs_sweep(random_bits(GIBBS_DRAWS), random_bits(GIBBS_DRAWS + 1u)); }\n",
+        };
+        kernel.source += match model.can_fault {
+            false => "fn notice_fault() {}\n",
+            true => concat!("fn notice_fault() { keep_fault(); }\n", include_str!("../../shaders/faults.wgsl")),
         };
         kernel.source.extend(SHARED);
         kernel.source += config.sampler.definition().source;

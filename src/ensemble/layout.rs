@@ -138,6 +138,8 @@ pub(super) struct Layout {
     pub own_scales: Range<usize>,
     /// The means of the position and of the gradient, then their sums of squares.
     pub moments: Range<usize>,
+    /// The records of an ordinary fault and of a wild one, if the model can have any.
+    pub faults: Option<[Range<usize>; 2]>,
     /// Recorded rows, which end the state.
     pub rows: Range<usize>,
     pub work_slots: usize,
@@ -149,7 +151,7 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub fn new(config: &Config, sizes: Sizes, model_work: usize, device: DeviceKind) -> Self {
+    pub fn new(config: &Config, sizes: Sizes, model_work: usize, can_fault: bool, device: DeviceKind) -> Self {
         let needs = (config.sampler.definition().needs)(sizes, config.max_depth as usize);
         let vector = sizes.dimension;
         let reals = [REALS, needs.reals].concat();
@@ -170,6 +172,8 @@ impl Layout {
         let moments = state.take("MEAN", 2 * vector).start..state.take("SQUARES", 2 * vector).end;
         state.take_all(&[("PARKED_POINT", sizes.point()), ("PARKED_WORK", parked)]);
         state.take_all(&needs.state);
+        let faults =
+            can_fault.then(|| ["ORDINARY_FAULT", "WILD_FAULT"].map(|name| state.take(name, 1 + sizes.coordinates())));
         let widest = sizes.row_slots(Recording { positions: true, gradients: true, proposals: true, moments: false });
         let budget = if device == DeviceKind::Cpu && config.is_in_step() { CACHED_ROW_BUDGET } else { ROW_BUDGET };
         let room = (budget / config.chains).min(MOST_ROWS * sizes.row_slots(Recording::POSITIONS)).max(widest);
@@ -180,6 +184,7 @@ impl Layout {
             kept,
             own_scales,
             moments,
+            faults,
             rows,
             work_slots,
             parked,

@@ -18,7 +18,7 @@ mod slices;
 
 pub use advance::{Advance, Integrator, Recording, StepRule};
 pub use block::{Block, Draw, Ending, Moments, Totals};
-pub use chains::{Ensemble, Points};
+pub use chains::{Ensemble, Points, Suspect};
 pub use kernel::{ModelKernel, SamplerKernel};
 pub use metric::Metric;
 pub use samplers::{Capabilities, Sampler, Trajectory};

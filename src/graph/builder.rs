@@ -7,18 +7,23 @@ use std::sync::Arc;
 
 use rand::{RngExt, SeedableRng, distr::Open01};
 use rand_pcg::Pcg64;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::simplify::{Range, is_implied};
-use super::{Binary, Graph, Op, Real, Unary};
+use super::atoms::{Atoms, UNBOUNDED};
+use super::range::Range;
+use super::{Graph, Op, Real, Unary, with_exactness};
 
 const NO_NODE: u32 = u32::MAX;
 
 /// What is known of a node while recording.
 #[derive(Clone, Copy)]
-struct Note {
+pub(super) struct Note {
     range: Range,
-    required: bool,
+    pub atoms: Atoms,
+    /// The length of the chain of exact additions that ends in it.
+    pub additions: u8,
+    /// Whether it is among the graph's checks.
+    pub required: bool,
     /// The unary operations on a node form a list, which finds a repeated one without hashing.
     first_unary: u32,
     next_unary: u32,
@@ -27,12 +32,15 @@ struct Note {
 #[derive(Default)]
 pub(super) struct Builder {
     pub graph: Graph,
-    notes: Vec<Note>,
-    recording: bool,
+    pub notes: Vec<Note>,
+    /// The bounds of the discrete nodes that have any.
+    pub bounds: FxHashMap<u32, [f64; 2]>,
+    pub recording: bool,
     /// Present when every repeated operation is shared, and constants are simplified whatever their value.
     shared: Option<FxHashMap<(Op, Vec<u64>), Real>>,
     body_indices: FxHashMap<Vec<u64>, u32>,
     packs: FxHashMap<Vec<u64>, Real>,
+    facts: FxHashSet<(&'static str, Vec<u64>)>,
     streams: u32,
     /// How many functions are being traced.
     pub depth: u32,
@@ -43,6 +51,8 @@ pub(super) struct Builder {
 thread_local! {
     static BUILDER: RefCell<Builder> = RefCell::default();
     static CONTEXT: Cell<u32> = const { Cell::new(0) };
+    /// How many checks have been made since the context was set.
+    static CHECKS: Cell<u32> = const { Cell::new(0) };
     static GENERATOR: RefCell<Pcg64> = RefCell::new(Pcg64::seed_from_u64(0));
 }
 
@@ -54,7 +64,7 @@ pub(super) fn with<T>(use_builder: impl FnOnce(&mut Builder) -> T) -> T {
 #[track_caller]
 pub(super) fn push(op: Op, operands: &[Real]) -> Real {
     let place = Location::caller();
-    let kind = if matches!(op, Op::Unary(_) | Op::Binary(_)) { op } else { Op::Select };
+    let kind = if matches!(op, Op::Unary(_) | Op::Binary(_) | Op::Exact(_)) { op } else { Op::Select };
     let key = (context(), place.line(), place.column(), place.file().len(), std::mem::discriminant(&op), kind);
     let site = FxBuildHasher.hash_one(key) as u32;
     with(|builder| builder.push(op, site, operands))
@@ -88,7 +98,18 @@ impl Builder {
     }
 
     pub fn range(&self, real: Real) -> Range {
-        real.known().map_or_else(|| self.notes[real.index() as usize].range, Range::of)
+        real.known().map_or_else(|| self.notes[real.index() as usize].range, |value| Range::between([value; 2]))
+    }
+
+    pub fn additions(&self, real: Real) -> u8 {
+        real.node().map_or(0, |node| self.notes[node].additions)
+    }
+
+    pub fn set_bounds(&mut self, node: usize, bounds: [f64; 2]) {
+        if bounds != UNBOUNDED {
+            self.bounds.insert(node as u32, bounds);
+            self.notes[node].range = Range::between(bounds);
+        }
     }
 
     fn push(&mut self, op: Op, site: u32, operands: &[Real]) -> Real {
@@ -104,7 +125,7 @@ impl Builder {
             self.shared.get_or_insert_default().insert(key, made);
             return made;
         }
-        let (Op::Unary(_), Some(source)) = (op, operands.first().and_then(|real| real.node())) else {
+        let (Op::Unary(_), Some(source)) = (op.relaxed(), operands.first().and_then(|real| real.node())) else {
             return self.append(op, site, operands);
         };
         let mut user = self.notes[source].first_unary;
@@ -122,7 +143,16 @@ impl Builder {
 
     fn append(&mut self, op: Op, site: u32, operands: &[Real]) -> Real {
         let range = Range::infer(op, operands, |real| self.range(real));
-        self.notes.push(Note { range, required: false, first_unary: NO_NODE, next_unary: NO_NODE });
+        let (atoms, bounds) = self.infer_atoms(op, operands);
+        self.notes.push(Note {
+            range,
+            atoms,
+            additions: 0,
+            required: false,
+            first_unary: NO_NODE,
+            next_unary: NO_NODE,
+        });
+        self.set_bounds(self.notes.len() - 1, bounds);
         self.graph.push(op, site, operands)
     }
 
@@ -136,13 +166,6 @@ impl Builder {
             bodies.push(Arc::new(body));
             bodies.len() as u32 - 1
         })
-    }
-
-    /// Removes and returns the checks made since there were `count`.
-    pub fn take_checks(&mut self, count: usize) -> Vec<Real> {
-        let taken: Vec<_> = self.graph.checks.split_off(count).into_iter().map(|c| self.graph.real(c)).collect();
-        taken.iter().filter_map(|real| real.node()).for_each(|node| self.notes[node].required = false);
-        taken
     }
 }
 
@@ -172,7 +195,7 @@ impl Graph {
     pub(super) fn build<T>(optimise: bool, trace: impl FnOnce() -> T) -> (Self, T) {
         let fresh = Builder { recording: true, shared: optimise.then(FxHashMap::default), ..Builder::default() };
         let _enclosing = Enclosing(BUILDER.replace(fresh), context());
-        let result = trace();
+        let result = with_exactness(false, trace);
         (with(|builder| std::mem::take(&mut builder.graph)), result)
     }
 
@@ -190,6 +213,12 @@ pub fn input(index: usize) -> Real {
 /// Sets the part of a site that the tracer owns: a hash of the expression and its call stack.
 pub fn set_context(context: u32) {
     CONTEXT.set(context);
+    CHECKS.set(0);
+}
+
+/// Counts a check, and returns how many came before it in this context.
+pub(super) fn count_check() -> u32 {
+    CHECKS.replace(CHECKS.get().saturating_add(1))
 }
 
 /// Records with sites of their own for each `part`, as if the code had been written out once for each.
@@ -220,27 +249,10 @@ pub fn size() -> usize {
     with(|builder| builder.graph.nodes.len() + builder.graph.operands.len())
 }
 
-/// Marks the results invalid wherever the condition fails.
-///
-/// A comparison of a node with a constant is cheapest, and free when the node's range already implies it.
-pub fn require(condition: Real) {
-    if let Some((Op::Binary(Binary::And), [left, right])) = condition.definition() {
-        require(left);
-        return require(right);
-    }
-    if is_implied(condition) {
-        return;
-    }
-    with(|builder| {
-        let settled = match condition.node() {
-            Some(node) => std::mem::replace(&mut builder.notes[node].required, true),
-            None => condition.known() != Some(0.0) || !builder.recording,
-        };
-        if !settled {
-            let check = builder.graph.operand(condition);
-            builder.graph.checks.push(check);
-        }
-    });
+/// Whether the recording has yet to learn that these numbers are what `fact` names. With `learn`, it then does.
+pub fn is_new_fact(fact: &'static str, numbers: &[Real], learn: bool) -> bool {
+    let key = (fact, numbers.iter().map(|real| real.bits()).collect());
+    with(|builder| if learn { builder.facts.insert(key) } else { !builder.facts.contains(&key) })
 }
 
 /// Seeds the generator that [`uniform`] uses outside a recording.

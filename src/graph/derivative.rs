@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::builder::{self, push};
 use super::function::repeat;
-use super::{Binary, Graph, Op, Real, Unary, select};
+use super::{Binary, Function, Graph, Op, Real, Unary, select};
 
 /// How a node's adjoint reaches an operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,7 +22,8 @@ pub enum Flow {
 impl Op {
     /// How the adjoint reaches the operand at this position.
     pub fn flow(self, at: usize) -> Flow {
-        match (self, at) {
+        match (self.relaxed(), at) {
+            (Self::Exact(Function::Libm(_)), 0 | 1) => Flow::None,
             (Self::Unary(op), _) if !op.is_differentiable() => Flow::None,
             (Self::Binary(op), _) if op.is_condition() => Flow::None,
             (Self::Random, _) | (Self::Select, 0) | (Self::Partial, 2) | (Self::Gather, 1) => Flow::None,
@@ -147,10 +148,10 @@ impl Entry {
 
     /// The part of the adjoint that goes to one operand.
     fn share(self, op: Op, at: usize, operands: &[Real], value: Real) -> Real {
-        match (op, at) {
+        match (op.relaxed(), at) {
             (Op::Select, 1) => select(operands[0], self.adjoint, 0.0),
             (Op::Select, _) => select(operands[0], 0.0, self.adjoint),
-            (Op::Partial, 0) => self.adjoint,
+            (Op::Partial, 0) | (Op::Exact(_), _) => self.adjoint,
             (Op::Partial, _) => self.times(operands[2]),
             (Op::Sum, _) => self.times(operands[at ^ 1]),
             (Op::Unary(op), _) => self.times(op.derivative(operands[0], value)),

@@ -4,7 +4,8 @@ use std::convert::Infallible;
 
 use rustc_hash::FxHashMap;
 
-use super::builder::{self, input, is_recording, push, require};
+use super::builder::{self, input, is_recording, push};
+use super::checks::{holding_checks, require_no_failure};
 use super::reduce::weighted_sum;
 use super::{Graph, Op, Operand, Real, Seed, Unary, gather, pullback, routine, select};
 
@@ -79,14 +80,6 @@ impl Function {
     }
 }
 
-/// Runs a closure, and returns with its result whether the checks that it made hold. They are not kept.
-fn holding_checks<T>(closure: impl FnOnce() -> T) -> (T, Real) {
-    let count = builder::with(|builder| builder.graph.checks.len());
-    let result = closure();
-    let checks = builder::with(|builder| builder.take_checks(count));
-    (result, checks.into_iter().fold(Real::ONE, |all, check| all.and(check)))
-}
-
 /// Repeats `step` on a state until it says to stop or `limit` passes are done, and returns the last state.
 ///
 /// `step` returns the next state and whether to go again, and runs at least once. On known values the loop simply runs.
@@ -107,40 +100,40 @@ pub fn try_iterate<E>(
     let is_known = |reals: &[Real]| reals.iter().all(|real| real.known().is_some());
     let (mut state, mut passes) = (state.to_vec(), 0);
     while is_known(&state) {
-        let (outcome, valid) = holding_checks(|| step(&state));
+        let (outcome, failure) = holding_checks(|| step(&state));
         let (next, again) = outcome?;
-        if !is_known(&next) || !is_known(&[again, valid]) {
+        if !is_known(&next) || !is_known(&[again, failure]) {
             break;
         }
-        require(valid);
+        require_no_failure(failure);
         (state, passes) = (next, passes + 1);
         if again.is(0.0) || passes >= limit {
             return Ok(state);
         }
     }
 
-    // The pass count and the validity so far travel with the state.
+    // The pass count and the code of any failed check travel with the state.
     let width = state.len();
-    state.extend([f64::from(passes).into(), Real::ONE]);
+    state.extend([f64::from(passes).into(), Real::ZERO]);
     let mut has_checks = false;
     let mut last = repeat(&state, |carried| {
-        let (passes, was_valid) = (carried[width], carried[width + 1]);
+        let passes = carried[width];
         let enclosing = builder::with(|builder| builder.attempt);
         let attempt = match enclosing.known() {
             Some(_) => passes,
             None => (push(Op::Random, &[-passes - 1.0, enclosing]) * f64::from(1 << 23)).floor(),
         };
         builder::with(|builder| builder.attempt = attempt);
-        let (outcome, valid) = holding_checks(|| step(&carried[..width]));
+        let (outcome, failure) = holding_checks(|| step(&carried[..width]));
         builder::with(|builder| builder.attempt = enclosing);
         let (mut next, again) = outcome?;
-        has_checks = !valid.is(1.0);
+        has_checks = !failure.is(0.0);
         let passes = passes.detach() + 1.0;
-        next.extend([passes, was_valid.detach().and(valid), again.and(valid).and(passes.lt(f64::from(limit)))]);
+        next.extend([passes, failure.detach(), again.and(failure.equals(0.0)).and(passes.lt(f64::from(limit)))]);
         Ok(next)
     })?;
     if has_checks {
-        require(last[width + 1]);
+        require_no_failure(last[width + 1]);
     }
     last.truncate(width);
     Ok(last)
@@ -161,8 +154,8 @@ pub fn jacobian<E>(
 ) -> Result<(Vec<Real>, Vec<Real>), E> {
     let trace = || {
         Function::trace(point.len(), |arguments| {
-            let (values, valid) = holding_checks(|| function(arguments));
-            Ok([values?, vec![valid]].concat())
+            let (values, failure) = holding_checks(|| function(arguments));
+            Ok([values?, vec![failure]].concat())
         })
     };
     let Function { graph, captured } = if is_recording() { trace() } else { Graph::build(false, trace).1 }?;
@@ -178,7 +171,7 @@ pub fn jacobian<E>(
     })?;
     let mut values = derived.replay(&arguments);
     let matrix = values.split_off(count + 1);
-    require(values.remove(count));
+    require_no_failure(values.remove(count));
     Ok((values, matrix))
 }
 
@@ -256,8 +249,14 @@ impl Graph {
 pub fn perform(op: Op, operands: &[Real]) -> Real {
     match (op, operands) {
         (Op::Unary(Unary::Copy), &[x]) => x,
+        // Its effect is wanted even where its argument is known.
+        (Op::Unary(Unary::Report), _) => push(op, operands),
         (Op::Unary(op), &[x]) => x.unary(op),
         (Op::Binary(op), &[x, y]) => x.binary(op, y),
+        (Op::Exact(function), _) if operands.iter().all(|operand| operand.known().is_some()) => {
+            let argument = |at: usize| operands.get(at).and_then(|operand| operand.known()).unwrap_or_default();
+            function.evaluate(argument(0), argument(1)).into()
+        }
         (Op::Select, &[condition, yes, no]) => select(condition, yes, no),
         (Op::Partial, &[value, argument, _]) if argument.known().is_some() => value,
         (Op::Sum, _) => weighted_sum(operands.chunks(2).map(|pair| match pair[0].known() {

@@ -7,22 +7,32 @@
 //! Every node has a *site*: the tracer's context, the line of Rust that made it, and its operation. The planner folds
 //! nodes of one site into loops, so a recording avoids simplifying on the value of a datum, which would multiply shapes.
 
+mod atoms;
 mod builder;
+mod checks;
 mod derivative;
+mod exact;
 mod function;
+mod identity;
 mod primitive;
+mod range;
 mod real;
 mod reduce;
 mod simplify;
 
 use std::sync::Arc;
 
+pub use atoms::{Arithmetic, bounds, declare_int, is_discrete, rely_on_int};
 pub use builder::{
-    as_part, context, has_drawn_since, in_loop, input, is_recording, require, seed, set_context, size, uniform,
+    as_part, context, has_drawn_since, in_loop, input, is_new_fact, is_recording, seed, set_context, size, uniform,
 };
+pub use checks::{Check, Reason, Severity, first_failure, forget_checks, require};
 pub use derivative::{Flow, Seed, pullback};
+pub use exact::{Function, Libm, is_exact, on_host, set_exact, with_exactness};
 pub use function::{iterate, jacobian, perform, try_iterate};
+pub use identity::{are_equal, constant_value};
 pub use primitive::{Binary, Unary};
+pub use range::{is_below, is_surely_finite};
 pub use real::{Real, select};
 pub use reduce::{Routine, dot, gather, matrix_vector, routine, sum};
 
@@ -57,6 +67,8 @@ pub enum Op {
     Unary(Unary),
     /// A function of two operands.
     Binary(Binary),
+    /// A function that is computed just as the interpreter computes it.
+    Exact(Function),
     /// Operands: condition, value if it holds, value otherwise.
     Select,
     /// Operands: value, argument, partial. Equals the value, whose derivative in the argument gains the partial.
@@ -75,6 +87,26 @@ pub enum Op {
     Routine(u32),
     /// One result of a loop or routine.
     Result(u32),
+}
+
+impl Op {
+    /// The same function, without the promise to be exact.
+    pub fn relaxed(self) -> Self {
+        match self {
+            Self::Exact(Function::Unary(op)) => Self::Unary(op),
+            Self::Exact(Function::Binary(op)) => Self::Binary(op),
+            _ => self,
+        }
+    }
+
+    /// Whether the result is true or false.
+    pub fn is_condition(self) -> bool {
+        match self {
+            Self::Unary(op) => op.is_condition(),
+            Self::Binary(op) => op.is_condition(),
+            _ => false,
+        }
+    }
 }
 
 /// One operation. Its operands are held by the graph.
@@ -97,18 +129,34 @@ pub struct Graph {
     pub outputs: Vec<Operand>,
     /// Conditions that must all hold for the results to be valid.
     pub checks: Vec<Operand>,
+    /// The worst that can follow when one of them fails.
+    pub gravest: Severity,
+    /// What a kernel must compute it in.
+    pub needs: Arithmetic,
     /// Loop bodies. One maps its inputs to the next state, then a last output that says whether to go again.
     pub bodies: Vec<Arc<Graph>>,
     /// The routines that nodes call.
     pub routines: Vec<Routine>,
+    /// The code of each check's [`Reason`].
+    codes: Vec<Real>,
     operands: Vec<Operand>,
     constants: Vec<f64>,
 }
 
 impl Default for Graph {
     fn default() -> Self {
-        let (nodes, outputs, checks, bodies, routines, operands) = Default::default();
-        Self { nodes, outputs, checks, bodies, routines, operands, constants: vec![1.0] }
+        Self {
+            nodes: Vec::new(),
+            outputs: Vec::new(),
+            checks: Vec::new(),
+            gravest: Severity::Rejection,
+            needs: Arithmetic::Any,
+            bodies: Vec::new(),
+            routines: Vec::new(),
+            codes: Vec::new(),
+            operands: Vec::new(),
+            constants: vec![1.0],
+        }
     }
 }
 

@@ -38,6 +38,8 @@ pub enum Unary {
     Not,
     IsNan,
     IsFinite,
+    /// True. It hands the kernel the code of a failed check.
+    Report,
 }
 
 /// A primitive of two arguments.
@@ -96,6 +98,7 @@ impl Unary {
             Self::Not => f64::from(x == 0.0),
             Self::IsNan => f64::from(x.is_nan()),
             Self::IsFinite => f64::from(x.is_finite()),
+            Self::Report => 1.0,
         }
     }
 
@@ -129,12 +132,13 @@ impl Unary {
             Self::Not => "!$0",
             Self::IsNan => "is_nan($0)",
             Self::IsFinite => "is_finite($0)",
+            Self::Report => "report($0)",
         }
     }
 
     /// Whether the result is true or false.
     pub fn is_condition(self) -> bool {
-        matches!(self, Self::Not | Self::IsNan | Self::IsFinite)
+        matches!(self, Self::Not | Self::IsNan | Self::IsFinite | Self::Report)
     }
 
     /// Whether any derivative passes through.
@@ -145,7 +149,8 @@ impl Unary {
     /// The derivative at `x`, where the result is `value`.
     pub(super) fn derivative(self, x: Real, value: Real) -> Real {
         match self {
-            Self::Detach | Self::Floor | Self::Roundoff | Self::Not | Self::IsNan | Self::IsFinite => Real::ZERO,
+            Self::Detach | Self::Floor | Self::Roundoff => Real::ZERO,
+            Self::Not | Self::IsNan | Self::IsFinite | Self::Report => Real::ZERO,
             Self::Copy => Real::ONE,
             Self::Neg => -Real::ONE,
             Self::Recip => -value.square(),
@@ -183,12 +188,15 @@ impl Binary {
             Self::Sub => x - y,
             Self::Mul => x * y,
             Self::Div => x / y,
+            Self::Pow if y == 2.0 => x * x,
             Self::Pow => x.powf(y),
             Self::LogSumExp if x == y => x + LN_2,
             Self::LogSumExp => x.max(y) + (-(x - y).abs()).exp().ln_1p(),
             Self::Polygamma => polygamma(x, y as i32),
-            Self::Min => x.min(y),
-            Self::Max => x.max(y),
+            // With a NaN, these are the CPU executor's.
+            Self::Min if x < y => x,
+            Self::Max if x > y => x,
+            Self::Min | Self::Max => y,
             Self::Less => f64::from(x < y),
             Self::LessEqual => f64::from(x <= y),
             Self::Equal => f64::from(x == y),

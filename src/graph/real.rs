@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Not, Sub, SubAssign};
 
-use super::{Binary, Op, Unary, builder, simplify};
+use super::{Binary, Op, Unary, builder, exact, simplify};
 
 /// A known `f64`, or a node of the graph being recorded. A condition is a `Real` that is 0 or 1.
 ///
@@ -91,6 +91,7 @@ impl Real {
     pub fn unary(self, op: Unary) -> Self {
         match self.known() {
             Some(x) => Self(op.evaluate(x)),
+            None if exact::is_exact() => exact::unary(op, self),
             None => simplify::unary(op, self),
         }
     }
@@ -101,6 +102,7 @@ impl Real {
     pub fn binary(self, op: Binary, other: Self) -> Self {
         match (self.known(), other.known()) {
             (Some(x), Some(y)) => Self(op.evaluate(x, y)),
+            _ if exact::is_exact() => exact::binary(op, self, other),
             _ => simplify::binary(op, self, other),
         }
     }

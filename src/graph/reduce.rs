@@ -1,14 +1,36 @@
 //! Operations on many numbers at once.
 
 use super::builder::{self, in_loop, push};
-use super::{Op, Real, select};
+use super::{Op, Real, is_discrete, is_exact, select, set_exact};
 
 /// Up to this many choices, a chain of selects beats a read from memory.
 const LONGEST_SELECT_CHAIN: usize = 6;
 
-/// The sum of weighted terms, as one node.
+/// The sum of weighted terms.
+///
+/// Even an exact sum may be taken in any order if its terms are whole, where the order changes nothing, or continuous,
+/// where Stan's own depends on the processor.
 #[track_caller]
 pub(super) fn weighted_sum(terms: impl Iterator<Item = (f64, Real)>) -> Real {
+    if !is_exact() {
+        return unordered_sum(terms);
+    }
+    let terms: Vec<_> = terms.collect();
+    let is_whole = |x: Real| builder::with(|builder| builder.atoms(x).whole);
+    if terms.iter().any(|term| !is_discrete(term.1))
+        || terms.iter().all(|term| is_whole(term.0.into()) && is_whole(term.1))
+    {
+        set_exact(false);
+        let total = unordered_sum(terms.into_iter());
+        set_exact(true);
+        return total;
+    }
+    terms.into_iter().fold(Real::ZERO, |total, (weight, term)| total + term * weight)
+}
+
+/// The sum as one node.
+#[track_caller]
+fn unordered_sum(terms: impl Iterator<Item = (f64, Real)>) -> Real {
     let mut constant = 0.0;
     let mut operands = Vec::new();
     for (weight, term) in terms {

@@ -1,68 +1,7 @@
-//! Rewrites applied as a node is made, and the ranges that let domain checks be dropped.
+//! Rewrites applied as a node is made, where it need not be exact.
 
 use super::builder::{self, push};
 use super::{Binary, Op, Real, Unary};
-
-/// What holds for a node in exact arithmetic. Where rounding breaks it, the density is not finite and is rejected anyway.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Range {
-    positive: bool,
-    non_negative: bool,
-    at_most_one: bool,
-}
-
-impl Range {
-    const POSITIVE: Self = Self { positive: true, non_negative: true, at_most_one: false };
-    const NON_NEGATIVE: Self = Self { positive: false, ..Self::POSITIVE };
-
-    pub fn of(value: f64) -> Self {
-        Self { positive: value > 0.0, non_negative: value >= 0.0, at_most_one: value <= 1.0 }
-    }
-
-    /// The range of a node with these operands.
-    pub fn infer(op: Op, operands: &[Real], range: impl Fn(Real) -> Self) -> Self {
-        match (op, operands) {
-            (Op::Unary(Unary::Exp | Unary::Log1pExp), _) => Self::POSITIVE,
-            (Op::Unary(Unary::InvLogit) | Op::Random, _) => Self { at_most_one: true, ..Self::POSITIVE },
-            (Op::Unary(Unary::Square | Unary::Abs), &[x]) => Self { positive: range(x).positive, ..Self::NON_NEGATIVE },
-            (Op::Unary(Unary::Sqrt), &[x]) if range(x).non_negative => range(x),
-            (Op::Unary(Unary::Recip), &[x]) if range(x).positive => Self::POSITIVE,
-            (Op::Sum, _) if operands.iter().all(|&operand| range(operand).non_negative) => Self {
-                positive: operands.chunks(2).any(|pair| pair.iter().all(|&x| range(x).positive)),
-                ..Self::NON_NEGATIVE
-            },
-            (Op::Binary(Binary::Sub), &[x, y]) if x.is(1.0) && range(y).at_most_one => {
-                Self { at_most_one: range(y).non_negative, ..Self::NON_NEGATIVE }
-            }
-            (Op::Binary(op), &[x, y]) if range(x).non_negative && range(y).non_negative => {
-                let (x, y) = (range(x), range(y));
-                match op {
-                    Binary::Add => Self { positive: x.positive || y.positive, ..Self::NON_NEGATIVE },
-                    Binary::Mul => Self {
-                        positive: x.positive && y.positive,
-                        non_negative: true,
-                        at_most_one: x.at_most_one && y.at_most_one,
-                    },
-                    Binary::Div | Binary::Pow if x.positive && y.positive => Self::POSITIVE,
-                    _ => Self::default(),
-                }
-            }
-            _ => Self::default(),
-        }
-    }
-}
-
-/// Whether a comparison follows from its operands' ranges.
-pub(super) fn is_implied(condition: Real) -> bool {
-    let Some((Op::Binary(op), [x, y])) = condition.definition() else { return false };
-    let (low, high) = builder::with(|builder| (builder.range(x), builder.range(y)));
-    let starts_by_zero = x.known().is_some_and(|x| x <= 0.0);
-    match op {
-        Binary::Less => starts_by_zero && high.positive || y.is(f64::INFINITY) || x.is(f64::NEG_INFINITY),
-        Binary::LessEqual => starts_by_zero && high.non_negative || low.at_most_one && y.known() >= Some(1.0),
-        _ => false,
-    }
-}
 
 #[track_caller]
 pub(super) fn unary(op: Unary, x: Real) -> Real {

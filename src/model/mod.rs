@@ -1,8 +1,9 @@
 //! A Stan program compiled with its data.
 
+mod audit;
 pub mod batch;
 mod outputs;
-mod probe;
+mod rejections;
 mod source;
 
 use std::collections::hash_map::Entry;
@@ -18,13 +19,16 @@ use crate::draws::{Column, Role};
 use crate::ensemble::{Config, ModelKernel};
 use crate::error::{Error, Result};
 use crate::exec::{Device, DeviceKind, ExecError, Precision};
+use crate::graph::Arithmetic;
 use crate::plan::{self, Code, Density};
 use crate::stan::Program;
 use crate::threads::lock;
 use crate::trace::Instance;
 pub use crate::trace::Options;
+pub use audit::{Audit, Discrepancy};
 use batch::Batch;
-use outputs::Outputs;
+use outputs::{Outputs, Points};
+pub use rejections::Rejections;
 
 /// A Stan program compiled with its data, ready to be sampled any number of times.
 pub struct Model {
@@ -39,6 +43,8 @@ pub struct Model {
     variants: Mutex<FxHashMap<(usize, bool), Arc<Code>>>,
     /// The density in f64 on the CPU, which every run consults.
     reference: Mutex<Option<Batch>>,
+    /// The code of the density's first failed check, for a point where a kernel reported a fault.
+    first_failure: Mutex<Option<Batch>>,
     outputs: Outputs,
     compile_seconds: f64,
 }
@@ -101,10 +107,20 @@ impl Model {
             Ok((Arc::new(density.code(1, false)?), density))
         };
         let (density, outputs) = rayon::join(compile_density, || instance.outputs());
-        let ((solo, density), outputs) = (density?, Outputs::new(outputs?));
-        let (name, variants, reference) = (name.into(), Mutex::default(), Mutex::default());
-        let compile_seconds = start.elapsed().as_secs_f64();
-        Ok(Self { name, data, options, instance, density, solo, variants, reference, outputs, compile_seconds })
+        let (solo, density) = density?;
+        Ok(Self {
+            name: name.into(),
+            data,
+            options,
+            instance,
+            density,
+            solo,
+            variants: Mutex::default(),
+            reference: Mutex::default(),
+            first_failure: Mutex::default(),
+            outputs: Outputs::new(outputs?),
+            compile_seconds: start.elapsed().as_secs_f64(),
+        })
     }
 
     /// The same program and data, compiled with other options.
@@ -172,6 +188,21 @@ impl Model {
         self.density.offset
     }
 
+    /// What a kernel must compute in, for the program's ints, comparisons and roundings to be Stan's.
+    pub fn arithmetic(&self) -> Arithmetic {
+        self.density.graph().needs
+    }
+
+    /// The nearest to this device and precision that has the model's [arithmetic](Self::arithmetic).
+    pub fn exact_enough(&self, device: &Device, precision: Precision) -> (Device, Precision) {
+        match self.arithmetic() {
+            Arithmetic::Any => (device.clone(), precision),
+            Arithmetic::Double if device.has_f64() => (device.clone(), Precision::F64),
+            _ if device.kind() == DeviceKind::Cpu => (device.clone(), Precision::F64),
+            _ => (Device::cpu(), Precision::F64),
+        }
+    }
+
     /// How many invocations should share each chain. On an adapter, the variable `GPU_HMC_TEAM` overrides the choice.
     pub fn team(&self, device: &Device, chains: usize) -> usize {
         let asked = std::env::var("GPU_HMC_TEAM").ok().and_then(|team| team.parse::<usize>().ok());
@@ -205,7 +236,7 @@ impl Model {
         let curvature = sampler.uses_curvature && dimension <= sampler.most_dimensions;
         let kernel = batch::kernel(&*self.code(team, curvature)?, config.precision);
         let walls = self.instance.coordinates()[..dimension].iter().map(|at| (at.lower, at.upper)).collect();
-        Ok(ModelKernel { kernel, dimension, discrete, cost: self.cost(), walls })
+        Ok(ModelKernel { kernel, dimension, discrete, cost: self.cost(), walls, can_fault: self.can_fault() })
     }
 
     /// The log density and its gradient at `count` unconstrained points, laid out `[coordinate][point]`.
@@ -216,6 +247,8 @@ impl Model {
             return Err(Error::Data(format!("a point has {inputs} unconstrained values in this model, not {given}")));
         }
         let keys = vec![0; count];
+        let (device, precision) = &self.exact_enough(device, precision);
+        let precision = *precision;
         let mut results = if device.kind() == DeviceKind::Cpu && precision == Precision::F64 {
             self.with_reference(|reference| reference.map(points, &keys))?
         } else {
@@ -246,12 +279,18 @@ impl Model {
     /// `keys` holds a seed for each point's generated quantities.
     pub fn outputs(&self, positions: &[f64], keys: &[u64], up_to: Role) -> Result<Vec<Vec<f64>>> {
         let mut columns = vec![Vec::new(); self.columns_up_to(up_to)];
-        self.append_outputs(positions, keys, &mut columns).map(|()| columns)
+        self.append_outputs(positions, keys, &mut columns, &mut Rejections::default()).map(|()| columns)
     }
 
-    /// Like [`Model::outputs`], but adds to the first so many columns.
-    pub fn append_outputs(&self, positions: &[f64], keys: &[u64], columns: &mut [Vec<f64>]) -> Result<()> {
-        self.outputs.append(&self.instance, positions, keys, columns)
+    /// Like [`Model::outputs`], but adds to the first so many columns, and counts what is rejected.
+    pub fn append_outputs(
+        &self,
+        positions: &[f64],
+        keys: &[u64],
+        columns: &mut [Vec<f64>],
+        rejections: &mut Rejections,
+    ) -> Result<()> {
+        self.outputs.append(&self.instance, Points { positions, keys }, columns, rejections)
     }
 }
 

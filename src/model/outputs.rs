@@ -6,68 +6,192 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::batch::Batch;
+use super::rejections::{Cause, Rejections};
 use crate::draws::Role;
 use crate::error::Result;
-use crate::graph::Graph;
+use crate::graph::{Graph, Real, Reason};
 use crate::plan;
 use crate::threads::lock;
-use crate::trace::Instance;
+use crate::trace::{Instance, Objection, OutputGraph, Randomness};
 
 /// How many draws a thread interprets at a time.
 const INTERPRETED_CHUNK: usize = 256;
 
-/// The second kernel, made on first use for each number of columns that is asked for.
+/// What a kernel made from the graph of the outputs computes.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Wanted {
+    /// This many of the first columns.
+    Columns(usize),
+    /// The code of the first check that fails.
+    FirstFailure,
+    /// For each number that an `_rng` function gives, whether it is reached, and then the number.
+    Draws,
+}
+
+/// The second kernel, and two that explain it. Each is made on first use.
 pub struct Outputs {
     /// Absent if the generated quantities cannot be traced, and the interpreter must run them.
-    graph: Option<Graph>,
-    batches: Mutex<FxHashMap<usize, Batch>>,
+    traced: Option<OutputGraph>,
+    batches: Mutex<FxHashMap<Wanted, Batch>>,
+}
+
+/// Some draws: their positions, laid out `[coordinate][draw]`, and the seeds of their generated quantities.
+#[derive(Clone, Copy)]
+pub struct Points<'a> {
+    pub positions: &'a [f64],
+    pub keys: &'a [u64],
+}
+
+impl Points<'_> {
+    fn position(&self, draw: usize) -> impl Iterator<Item = f64> {
+        self.positions.iter().skip(draw).step_by(self.keys.len()).copied()
+    }
 }
 
 impl Outputs {
-    pub fn new(graph: Option<Graph>) -> Self {
-        Self { graph, batches: Mutex::default() }
+    pub fn new(traced: Option<OutputGraph>) -> Self {
+        Self { traced, batches: Mutex::default() }
     }
 
-    pub fn append(&self, instance: &Instance, positions: &[f64], keys: &[u64], columns: &mut [Vec<f64>]) -> Result<()> {
-        let Some(graph) = &self.graph else {
-            let interpret = |(chunk, chunk_keys): (usize, &[u64])| {
-                let point = |at| positions.iter().skip(chunk * INTERPRETED_CHUNK + at).step_by(keys.len()).copied();
-                instance.evaluate_outputs(&(0..chunk_keys.len()).flat_map(point).collect::<Vec<_>>(), chunk_keys)
-            };
-            let rows =
-                keys.par_chunks(INTERPRETED_CHUNK).enumerate().map(interpret).collect::<Result<Vec<_>>>()?.concat();
-            for (at, column) in columns.iter_mut().enumerate() {
-                column.extend(rows.iter().skip(at).step_by(instance.columns().len()));
-            }
-            return Ok(());
-        };
-
+    /// Adds the draws to the first so many columns.
+    pub fn append(
+        &self,
+        instance: &Instance,
+        points: Points,
+        columns: &mut [Vec<f64>],
+        rejections: &mut Rejections,
+    ) -> Result<()> {
+        let generated = end_of(instance, Role::Transformed)..columns.len();
+        if runs_generated(instance, columns.len()) {
+            rejections.draws += points.keys.len();
+        }
+        let Some(traced) = &self.traced else { return interpret(instance, points, columns, rejections) };
         let held = columns.first().map_or(0, Vec::len);
-        let valid = self.with_batch(instance, graph, columns.len(), |batch| batch.append(positions, keys, columns))?;
+        let valid = self.with_batch(instance, traced, Wanted::Columns(columns.len()), |batch| {
+            batch.append(points.positions, points.keys, columns)
+        })?;
+        let failed: Vec<usize> = (0..valid.len()).filter(|&draw| valid[draw] == 0.0).collect();
+        if failed.is_empty() {
+            return Ok(());
+        }
         // As in Stan, a draw whose generated quantities are rejected has NaN for all of them.
-        for (point, _) in (held..).zip(valid).filter(|&(_, valid)| valid == 0.0) {
-            columns.iter_mut().skip(end_of(instance, Role::Transformed)).for_each(|column| column[point] = f64::NAN);
+        for column in &mut columns[generated] {
+            failed.iter().for_each(|draw| column[held + draw] = f64::NAN);
+        }
+        let codes = self.map(instance, traced, Wanted::FirstFailure, points)?.remove(0);
+        for (draw, reason) in failed.into_iter().filter_map(|draw| Some((draw, Reason::of_code(codes[draw])?))) {
+            let position: Vec<f64> = points.position(draw).collect();
+            let explain = || self.explain(instance, &position, points.keys[draw], reason);
+            rejections.count(Cause::Check(reason.site, reason.severity), explain)?;
         }
         Ok(())
     }
 
-    pub fn preload(&self, instance: &Instance) -> Result<()> {
-        let Some(graph) = &self.graph else { return Ok(()) };
-        Ok(self.with_batch(instance, graph, graph.outputs.len(), |batch| batch.load(512).map(drop))?)
+    /// Words a failed check, with the values that the interpreter finds if it can repeat the draw.
+    fn explain(&self, instance: &Instance, position: &[f64], key: u64, reason: Reason) -> Result<Objection> {
+        let repeated = match self.randomness(instance, position, key)? {
+            Some(randomness) => instance.generate(position, vec![randomness])?.remove(0).objection,
+            None => None,
+        };
+        let agrees = |objection: &Objection| objection.severity == reason.severity;
+        Ok(repeated.filter(agrees).unwrap_or_else(|| instance.explain_outputs(reason)))
     }
 
-    /// Works with the function that gives the first `count` columns.
-    fn with_batch<T>(&self, instance: &Instance, graph: &Graph, count: usize, work: impl FnOnce(&mut Batch) -> T) -> T {
-        let make = || {
-            let (mut graph, inputs) = (graph.clone(), instance.coordinates().len());
-            graph.outputs.truncate(count);
-            if count <= end_of(instance, Role::Transformed) {
-                graph.checks.clear();
-            }
-            Batch::results(&plan::results(graph, inputs), inputs, count)
-        };
-        work(lock(&self.batches).entry(count).or_insert_with(make))
+    /// What makes the interpreter repeat the generated quantities of one draw, if anything can.
+    pub fn randomness(&self, instance: &Instance, position: &[f64], key: u64) -> Result<Option<Randomness>> {
+        let Some(traced) = &self.traced else { return Ok(Some(Randomness::Seed(key))) };
+        let Some(draws) = &traced.draws else { return Ok(None) };
+        if draws.is_empty() {
+            return Ok(Some(Randomness::Given(Vec::new())));
+        }
+        let results = self.map(instance, traced, Wanted::Draws, Points { positions: position, keys: &[key] })?.concat();
+        let reached = results.chunks(2).filter(|pair| pair[0] != 0.0);
+        Ok(Some(Randomness::Given(reached.map(|pair| pair[1]).collect())))
     }
+
+    /// The same from a draw's own columns, where every random number is one of them. That compiles nothing.
+    pub fn randomness_in(&self, columns: &[f64]) -> Option<Randomness> {
+        let OutputGraph { graph, draws } = self.traced.as_ref()?;
+        let nodes = graph.outputs.iter().zip(columns).filter_map(|(output, &value)| Some((output.node()?, value)));
+        let values: FxHashMap<usize, f64> = nodes.filter(|(_, value)| !value.is_nan()).collect();
+        let given = draws.as_ref()?.iter().map(|drawn| match drawn.value.node() {
+            _ if !drawn.reached.is(1.0) => None,
+            Some(node) => values.get(&node).copied(),
+            None => drawn.value.known(),
+        });
+        given.collect::<Option<_>>().map(Randomness::Given)
+    }
+
+    pub fn preload(&self, instance: &Instance) -> Result<()> {
+        let Some(traced) = &self.traced else { return Ok(()) };
+        let wanted = Wanted::Columns(traced.graph.outputs.len());
+        Ok(self.with_batch(instance, traced, wanted, |batch| batch.load(512).map(drop))?)
+    }
+
+    fn map(&self, instance: &Instance, traced: &OutputGraph, wanted: Wanted, points: Points) -> Result<Vec<Vec<f64>>> {
+        let mut results =
+            self.with_batch(instance, traced, wanted, |batch| batch.map(points.positions, points.keys))?;
+        Ok(results.split_off(1))
+    }
+
+    fn with_batch<T>(
+        &self,
+        instance: &Instance,
+        traced: &OutputGraph,
+        wanted: Wanted,
+        work: impl FnOnce(&mut Batch) -> T,
+    ) -> T {
+        let make = || batch_of(graph_of(instance, traced, wanted), instance);
+        work(lock(&self.batches).entry(wanted).or_insert_with(make))
+    }
+}
+
+fn graph_of(instance: &Instance, traced: &OutputGraph, wanted: Wanted) -> Graph {
+    let mut graph = traced.graph.clone();
+    match wanted {
+        Wanted::Columns(count) => {
+            graph.outputs.truncate(count);
+            if !runs_generated(instance, count) {
+                graph.drop_checks();
+            }
+        }
+        Wanted::FirstFailure => return graph.into_first_failure(),
+        Wanted::Draws => {
+            let pairs = traced.draws.iter().flatten().flat_map(|drawn| [drawn.reached, drawn.value]);
+            graph.outputs = pairs.map(|real: Real| graph.operand(real)).collect();
+            graph.drop_checks();
+        }
+    }
+    graph
+}
+
+/// The kernel for a graph's outputs, whose inputs are the instance's coordinates.
+pub fn batch_of(graph: Graph, instance: &Instance) -> Batch {
+    let inputs = instance.coordinates().len();
+    let count = graph.outputs.len();
+    Batch::results(&plan::results(graph, inputs), inputs, count)
+}
+
+fn interpret(instance: &Instance, points: Points, columns: &mut [Vec<f64>], rejections: &mut Rejections) -> Result<()> {
+    let generate = |(chunk, keys): (usize, &[u64])| {
+        let draws = (chunk * INTERPRETED_CHUNK..).take(keys.len());
+        let positions: Vec<f64> = draws.flat_map(|draw| points.position(draw)).collect();
+        instance.generate(&positions, keys.iter().copied().map(Randomness::Seed).collect())
+    };
+    let chunks = points.keys.par_chunks(INTERPRETED_CHUNK).enumerate().map(generate).collect::<Result<Vec<_>>>()?;
+    let has_generated = runs_generated(instance, columns.len());
+    for draw in chunks.into_iter().flatten() {
+        columns.iter_mut().zip(draw.columns).for_each(|(column, value)| column.push(value));
+        if let Some(objection) = draw.objection.filter(|_| has_generated) {
+            rejections.count(Cause::Statement(objection.span, objection.severity), || Ok(objection))?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether so many columns call for `generated quantities`. That block may have checks even if it has no columns.
+fn runs_generated(instance: &Instance, columns: usize) -> bool {
+    columns > end_of(instance, Role::Transformed) || columns == instance.columns().len()
 }
 
 /// How many columns this block and the earlier ones have.

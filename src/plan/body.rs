@@ -5,7 +5,7 @@
 
 use super::rows::{Sink, Template, Token};
 use super::schedule::Loop;
-use crate::graph::{self, Binary, Flow, Graph, Op, Real, Seed, Unary};
+use crate::graph::{self, Binary, Flow, Graph, Op, Real, Seed, Unary, select};
 
 /// What one pass over a template's rows does.
 #[derive(Clone, Copy)]
@@ -188,6 +188,7 @@ impl Tracer<'_> {
                         Op::Result(at) => vec![operands[at as usize]],
                         Op::Loop(body) => outer.bodies[body as usize].run(&operands),
                         Op::Sum => vec![self.sum(&operands)],
+                        Op::Binary(Binary::Mul) => vec![product_keeping_nan(operands[0], operands[1])],
                         _ => vec![graph::perform(op, &operands)],
                     }
                 }
@@ -205,7 +206,7 @@ impl Tracer<'_> {
         self.time_new_nodes();
         let mut pairs: Vec<_> = operands.chunks(2).collect();
         pairs.sort_by_key(|pair| self.time(pair[0]).max(self.time(pair[1])));
-        pairs.into_iter().fold(Real::ZERO, |total, pair| total + pair[0] * pair[1])
+        pairs.into_iter().fold(Real::ZERO, |total, pair| total + product_keeping_nan(pair[0], pair[1]))
     }
 
     fn deliver(&mut self, results: &[Real]) {
@@ -311,5 +312,13 @@ impl Tracer<'_> {
                 self.times.push(time);
             }
         });
+    }
+}
+
+/// The product. Simplifying one with a known zero would forget that `0 * NaN` is NaN, which rejects the point.
+fn product_keeping_nan(x: Real, y: Real) -> Real {
+    match (x, y) {
+        (zero, other) | (other, zero) if zero.is(0.0) => select(other.is_finite(), 0.0, f64::NAN),
+        _ => x * y,
     }
 }

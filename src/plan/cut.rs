@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::sites::Sites;
 use super::sums::{self, Spans, Summing};
-use crate::graph::{Graph, Op, Operand};
+use crate::graph::{Graph, Op, Operand, Unary};
 
 /// A row past this size with a repeated site is a recurrence or an unrolled loop.
 const LARGE_ROW: u32 = 200;
@@ -122,12 +122,7 @@ impl<'g> Cuts<'g> {
         let graph = self.graph;
         let computed = graph.reach(graph.outputs.iter().copied());
         for &check in &graph.checks {
-            let tested = check.node().filter(|&node| !computed[node]).and_then(|node| {
-                let mut sources = graph.sources(node);
-                let tested = sources.next().filter(|_| sources.next().is_none() && self.producer(node) == node)?;
-                let has_row = !matches!(graph.nodes[tested].op, Op::Input(_) | Op::Result(_)) && !self.is_wide(tested);
-                (computed[tested] && has_row && !self.is_wide(node)).then_some(tested)
-            });
+            let tested = check.node().filter(|&node| !computed[node]).and_then(|node| self.tested(node, &computed));
             match tested {
                 Some(tested) => self.attached.entry(tested).or_default().push(check),
                 None => self.loose_checks.push(check),
@@ -140,6 +135,18 @@ impl<'g> Cuts<'g> {
             loose.extend(checks.extract_if(.., |check| check.node().is_some_and(|node| live[node])));
         }
         loose.sort();
+    }
+
+    /// The one computed node that a check tests, perhaps negated, if that node has a row.
+    fn tested(&self, check: usize, computed: &[bool]) -> Option<usize> {
+        let graph = self.graph;
+        let mut sources = graph.sources(check);
+        let tested = sources.next().filter(|_| sources.next().is_none() && graph.nodes[check].op.is_condition())?;
+        if !computed[tested] && graph.nodes[check].op == Op::Unary(Unary::Not) {
+            return self.tested(tested, computed);
+        }
+        let has_row = !matches!(graph.nodes[tested].op, Op::Input(_) | Op::Result(_)) && !self.is_wide(tested);
+        (computed[tested] && has_row).then_some(tested)
     }
 
     /// Spans and gathers read memory by address.

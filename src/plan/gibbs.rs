@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::writer::Writer;
 use super::{Density, LARGEST_DERIVED_GRAPH, Refusal, packed};
-use crate::graph::{self, Graph, Op, Operand, Real, select};
+use crate::graph::{self, Check, Graph, Op, Operand, Real, Severity, select};
 
 /// A sum with more terms than this is updated by the change in those that moved.
 const LONGEST_REDONE_SUM: usize = 8;
@@ -33,7 +33,8 @@ struct Sweep<'a> {
     density: &'a Density,
     /// Each use of each node, as the user and the operand's position.
     uses: Vec<Vec<(usize, usize)>>,
-    is_check: Vec<bool>,
+    /// The position of each node that is a check.
+    checks: FxHashMap<usize, usize>,
     /// Each node's value, given the ints drawn so far.
     values: Vec<Real>,
 }
@@ -44,15 +45,15 @@ type Cone = std::collections::BTreeMap<usize, Vec<usize>>;
 impl<'a> Sweep<'a> {
     fn new(density: &'a Density) -> Self {
         let graph = &density.graph;
-        let (mut uses, mut is_check) = (vec![Vec::new(); graph.nodes.len()], vec![false; graph.nodes.len()]);
+        let mut uses = vec![Vec::new(); graph.nodes.len()];
         for (user, _) in graph.live().into_iter().enumerate().filter(|&(_, live)| live) {
             for (at, operand) in graph.operands(user).iter().enumerate() {
                 operand.node().into_iter().for_each(|source| uses[source].push((user, at)));
             }
         }
-        graph.checks.iter().filter_map(|check| check.node()).for_each(|check| is_check[check] = true);
+        let checks = graph.checks.iter().enumerate().filter_map(|(at, check)| Some((check.node()?, at))).collect();
         let values = graph.replay_nodes(&(0..density.inputs()).map(graph::input).collect::<Vec<_>>());
-        Self { density, uses, is_check, values }
+        Self { density, uses, checks, values }
     }
 
     fn run(mut self) -> Result<Vec<Real>, Refusal> {
@@ -126,8 +127,19 @@ impl<'a> Sweep<'a> {
         let term =
             |&at: &usize| changed[&operands[at].node().expect("terms are nodes")].scale(graph.real(operands[at - 1]));
         let total = graph::sum(terms.iter().map(term));
-        let failures = graph::sum(cone.keys().filter(|&&node| self.is_check[node]).map(|check| !changed[check]));
-        select(total.is_finite().and(failures.equals(0.0)), total, IMPOSSIBLE)
+        let mut checks: Vec<usize> = cone.keys().filter_map(|node| self.checks.get(node).copied()).collect();
+        checks.sort_unstable();
+        let redone =
+            |real: Real| real.node().map_or(real, |node| changed.get(&node).copied().unwrap_or(self.values[node]));
+        let redo = |check: Check| Check { holds: redone(check.holds), code: redone(check.code) };
+        let checks: Vec<Check> = checks.into_iter().map(|at| redo(graph.check(at))).collect();
+        let failures = graph::sum(checks.iter().map(|check| !check.holds));
+        let log_weight = select(total.is_finite().and(failures.equals(0.0)), total, IMPOSSIBLE);
+        if graph.gravest == Severity::Rejection {
+            return log_weight;
+        }
+        // A value at which the program is at fault is made certain, so that the next evaluation reports the point.
+        select(graph::first_failure(&checks).lt(0.0), -IMPOSSIBLE, log_weight)
     }
 }
 

@@ -32,7 +32,9 @@ mod writer;
 
 pub use cost::Cost;
 
-use crate::graph::{Graph, Op, Real};
+use std::borrow::Cow;
+
+use crate::graph::{Graph, Op, Real, Severity};
 use linear::Linear;
 use writer::Writer;
 
@@ -100,8 +102,7 @@ impl Density {
         let (mut terms, mut offset) = linear::target_terms(&graph, &linear);
         offset += squares::collapse(&mut graph, &linear, &mut terms);
         if !offset.is_finite() {
-            let impossible = graph.operand(Real::ZERO);
-            graph.checks.push(impossible);
+            graph.reject_all();
             offset = 0.0;
         }
         let terms = siblings::join(&mut graph, terms);
@@ -114,7 +115,11 @@ impl Density {
     /// With int parameters there is `gibbs_sweep` too, and with `curvature` there are `hessian` and `hessian_gradient`.
     pub fn code(&self, team: usize, curvature: bool) -> Result<Code, Refusal> {
         let mut writer = Writer::new(team);
-        writer.density(&self.graph, self.inputs());
+        let mut graph = Cow::Borrowed(&self.graph);
+        if graph.gravest != Severity::Rejection {
+            graph.to_mut().report_faults();
+        }
+        writer.density(&graph, self.inputs());
         if !self.discrete.is_empty() {
             gibbs::write(self, &mut writer)?;
         }
@@ -127,6 +132,11 @@ impl Density {
         writer.constant("LOOP_BODIES", self.graph.bodies.len());
         writer.constant("MODEL_WORK", writer.end);
         Ok(writer.finish())
+    }
+
+    /// The graph, whose output is the log density less the [offset](Self::offset).
+    pub fn graph(&self) -> &Graph {
+        &self.graph
     }
 
     fn inputs(&self) -> usize {

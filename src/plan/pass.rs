@@ -12,7 +12,7 @@ use super::scatter::Scatter;
 use super::schedule::Loop;
 use super::tables::Tables;
 use super::tiles::Tiles;
-use crate::graph::{self, Graph, Op, Real, Routine};
+use crate::graph::{self, Graph, Op, Real, Routine, Unary};
 
 /// What all the passes of one plan share.
 pub struct PassWriter<'a> {
@@ -272,7 +272,8 @@ fn depends_on_data_alone(body: &Body) -> Vec<bool> {
     let mut from_data = Vec::new();
     for node in 0..body.graph.nodes.len() {
         from_data.push(match body.graph.nodes[node].op {
-            Op::Unary(_) | Op::Binary(_) | Op::Select => {
+            Op::Unary(Unary::Report) => false,
+            Op::Unary(_) | Op::Binary(_) | Op::Exact(_) | Op::Select => {
                 body.leaf(node).is_none() && body.graph.sources(node).all(|source| from_data[source])
             }
             _ => matches!(body.leaf(node), Some(Leaf::Cell(_))),
@@ -310,7 +311,7 @@ fn cost(body: &Body, node: usize) -> u64 {
 
 fn operation_cost(graph: &Graph, node: usize) -> u64 {
     const TYPICAL_PASSES: u64 = 10;
-    match graph.nodes[node].op {
+    match graph.nodes[node].op.relaxed() {
         Op::Loop(body) => {
             let body = &graph.bodies[body as usize];
             TYPICAL_PASSES * (0..body.nodes.len()).map(|node| operation_cost(body, node)).sum::<u64>()

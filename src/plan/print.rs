@@ -126,6 +126,7 @@ impl<'a> Printer<'a> {
             Op::Binary(op @ (Binary::And | Binary::Or)) => (op.wgsl().replace('$', "?"), true),
             Op::Unary(op) => (op.wgsl().into(), op.is_condition()),
             Op::Binary(op) => (op.wgsl().into(), op.is_condition()),
+            Op::Exact(function) => (function.wgsl(), false),
             Op::Select => ("select($2, $1, ?0)".into(), false),
             Op::Random => ("keyed_uniform($0, $1)".into(), false),
             op => unreachable!("{op:?} does not survive into a body"),

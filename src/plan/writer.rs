@@ -14,7 +14,7 @@ use super::slots::{Frame, Slots};
 use super::tables::Tables;
 use super::tiles::Tiles;
 use super::{Code, Cost, SUPPORT};
-use crate::graph::{Flow, Graph, Op};
+use crate::graph::{Flow, Graph, Op, Severity};
 
 /// A density of up to this many operands is one row: straight-line code, with its state in registers.
 const LARGEST_STRAIGHT_LINE: usize = 400;
@@ -97,7 +97,12 @@ impl Writer {
         let (start, end) = ("start_evaluation();\n", "return finish_log_density();\n");
         self.constant("GRADIENT", adjoints);
         self.function("log_density_gradient() -> real", &[start, &zero, &checked, &both, &backward, end].concat());
-        self.function("gradient_only()", &[start, &zero, &forward, &gradient, &backward].concat());
+        // The inner steps of a trajectory need no checks to be valid, but they are where a rare error is likeliest met.
+        let inner = match graph.gravest {
+            Severity::Error => "_ = log_density_gradient();\n".into(),
+            _ => [start, &zero, &forward, &gradient, &backward].concat(),
+        };
+        self.function("gradient_only()", &inner);
         self.function("log_density_only() -> real", &[start, &zero_sums, &checked, &value, end].concat());
     }
 

@@ -156,7 +156,14 @@ impl<'a> Chains<'a> {
         })?;
         self.mirror(|good| *good = saved.unwrap_or_default());
         self.watch.advanced(block.iterations, block.gradients);
+        self.rule_on_faults()?;
         Ok(block)
+    }
+
+    /// Fails if the kernel has met a real fault since the last call.
+    pub fn rule_on_faults(&mut self) -> Result<()> {
+        let suspects = self.guarded(|ensemble, _| ensemble.take_suspects())?;
+        super::audit::rule_on(self.model, &suspects, self.watch.progress.phase)
     }
 
     pub fn switch_sampler(&mut self, sampler: Sampler) -> Result<()> {

@@ -26,6 +26,7 @@ pub(super) fn initialize(chains: &mut Chains) -> Result<()> {
             failed.iter().for_each(|&chain| row[chain] = starts.draw(chain, index));
         }
         let mut points = chains.set_positions(&positions)?;
+        chains.rule_on_faults()?;
         failed.retain(|&chain| !is_usable(&points, chain));
         if attempt == 0 && 2 * failed.len() > count && precision::rescue_starts(chains, &positions, &failed)? {
             points = chains.set_positions(&positions)?;

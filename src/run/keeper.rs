@@ -11,11 +11,12 @@ use crate::draws::Draws;
 use crate::ensemble::Block;
 use crate::error::Result;
 use crate::fit::{Held, Record, Seconds};
-use crate::model::Model;
+use crate::model::{Model, Rejections};
 
 pub(super) struct Keeper {
     pub held: Held,
     pub storage: Option<Storage>,
+    pub rejections: Rejections,
 }
 
 impl Keeper {
@@ -31,12 +32,12 @@ impl Keeper {
         let (started, rows) = (Instant::now(), Vec::from_iter(block.draws()));
         let raw = Raw { first: state.tally.draws - rows.len(), rows, chains: state.chains, seed: state.seed };
         let Some((storage, record)) = self.storage.as_mut().zip(record) else {
-            raw.add_to(&mut self.held, model)?;
+            raw.add_to(&mut self.held, model, &mut self.rejections)?;
             seconds.generated += started.elapsed().as_secs_f64();
             return Ok(());
         };
         let mut whole = Draws::new(state.chains, model.columns().len());
-        raw.append_to(&mut whole, model, 1)?;
+        raw.append_to(&mut whole, model, 1, &mut self.rejections)?;
         self.held.copy(&whole, raw.first);
         seconds.generated += started.elapsed().as_secs_f64();
         if storage.hold(whole) {

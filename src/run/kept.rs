@@ -4,7 +4,7 @@ use crate::draws::{Draws, Share};
 use crate::ensemble::{Draw, Ending};
 use crate::error::Result;
 use crate::fit::{Held, Sample};
-use crate::model::Model;
+use crate::model::{Model, Rejections};
 
 /// Consecutive draws of all chains, as the kernel made them.
 pub(super) struct Raw<'a> {
@@ -17,15 +17,15 @@ pub(super) struct Raw<'a> {
 
 impl Raw<'_> {
     /// Computes and holds those that the memory plan keeps.
-    pub fn add_to(&self, held: &mut Held, model: &Model) -> Result<()> {
+    pub fn add_to(&self, held: &mut Held, model: &Model, rejections: &mut Rejections) -> Result<()> {
         for Sample { share: Share { columns, every, .. }, draws } in held.samples() {
             if columns.start == 0 {
-                self.append_to(draws, model, *every)?;
+                self.append_to(draws, model, *every, rejections)?;
                 continue;
             }
             // The kernel computes a column only with all that come before it.
             let mut block = Draws::new(draws.chains, columns.end);
-            self.append_to(&mut block, model, *every)?;
+            self.append_to(&mut block, model, *every, rejections)?;
             block.columns.drain(..columns.start);
             draws.vectors_mut().zip(block.vectors()).for_each(|(vector, more)| vector.extend(more));
         }
@@ -33,7 +33,7 @@ impl Raw<'_> {
     }
 
     /// Adds those whose index is a multiple of `every` to `draws`, for as many chains and columns as it has.
-    pub fn append_to(&self, draws: &mut Draws, model: &Model, every: usize) -> Result<()> {
+    pub fn append_to(&self, draws: &mut Draws, model: &Model, every: usize, rejections: &mut Rejections) -> Result<()> {
         let chosen = self.rows.iter().zip(self.first..).filter(|(_, index)| index.is_multiple_of(every));
         let (rows, indices): (Vec<Draw>, Vec<usize>) = chosen.unzip();
         let (chains, offset) = (draws.chains, model.density_offset());
@@ -54,7 +54,7 @@ impl Raw<'_> {
         }
         let points = indices.iter().flat_map(|index| (index * self.chains..).take(chains));
         let keys: Vec<u64> = points.map(|point| key(self.seed, point)).collect();
-        if keys.is_empty() { Ok(()) } else { model.append_outputs(&positions, &keys, &mut draws.columns) }
+        if keys.is_empty() { Ok(()) } else { model.append_outputs(&positions, &keys, &mut draws.columns, rejections) }
     }
 }
 

@@ -4,6 +4,7 @@
 //! clock: the same seed, chain count, build and device give the same draws. [`Settings::max_seconds`] is the one
 //! exception. `docs/diagnostics.md` describes the warm-up and the verdict.
 
+mod audit;
 mod chains;
 mod checkpoint;
 mod given;
@@ -60,6 +61,7 @@ fn run(
     observer: &mut dyn Observer,
     started: Instant,
 ) -> Result<Fit> {
+    let (device, _) = model.exact_enough(&device, Precision::F32);
     let recompiled = with_bounds(model, settings)?;
     let model = recompiled.as_ref().unwrap_or(model);
     let source = model.source();

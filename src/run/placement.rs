@@ -4,6 +4,7 @@
 use super::{DeviceChoice, Settings};
 use crate::error::Result;
 use crate::exec::{Device, DeviceKind, Precision};
+use crate::graph::Arithmetic;
 use crate::model::Model;
 
 /// Below this many chains, statistics pooled over chains are too weak to steer the warm-up.
@@ -33,6 +34,7 @@ fn cores() -> usize {
 /// The device that the settings name, or under `auto` the one that should finish first.
 pub(super) fn device(model: &Model, settings: &Settings) -> Result<Device> {
     let named = settings.device.open()?;
+    let (named, _) = model.exact_enough(&named, Precision::F32);
     // A GPU's single thread is slow, so it wins only with many chains.
     if settings.device != DeviceChoice::Auto || settings.chains.is_some_and(|chains| chains < 256) {
         return Ok(named);
@@ -40,7 +42,10 @@ pub(super) fn device(model: &Model, settings: &Settings) -> Result<Device> {
     if core_seconds(model, settings, chains(model, settings, &named)) < GPU_START_SECONDS * cores() as f64 {
         return Ok(named);
     }
-    let suits = |gpu: &Device| gpu.has_f64() || settings.precision != Some(Precision::F64);
+    let suits = |gpu: &Device| {
+        let (nearest, _) = model.exact_enough(gpu, Precision::F32);
+        nearest.kind() == DeviceKind::Gpu && (gpu.has_f64() || settings.precision != Some(Precision::F64))
+    };
     Ok(Device::gpu().ok().filter(|gpu| gpu.kind() == DeviceKind::Gpu && suits(gpu)).unwrap_or(named))
 }
 
@@ -68,5 +73,20 @@ pub(super) fn chains(model: &Model, settings: &Settings, device: &Device) -> usi
 /// The precision to start in.
 pub(super) fn precision(model: &Model, settings: &Settings, device: &Device, chains: usize) -> Precision {
     let brief = device.kind() == DeviceKind::Cpu && core_seconds(model, settings, chains) < CHECK_SECONDS;
-    settings.precision.unwrap_or(if brief { Precision::F64 } else { Precision::F32 })
+    let wanted = settings.precision.unwrap_or(if brief { Precision::F64 } else { Precision::F32 });
+    model.exact_enough(device, wanted).1
+}
+
+/// Says why the run is not on the device or in the precision that the settings name, if it is not.
+pub(super) fn note(model: &Model, settings: &Settings, device: &Device) -> Option<String> {
+    let is_moved =
+        device.kind() == DeviceKind::Cpu && !matches!(settings.device, DeviceChoice::Auto | DeviceChoice::Cpu);
+    let place = if is_moved { " on the CPU" } else { "" };
+    let is_overruled =
+        model.arithmetic() != Arithmetic::Any && (is_moved || settings.precision == Some(Precision::F32));
+    is_overruled.then(|| {
+        format!(
+            "the model has large ints, or compares or rounds numbers whose last digits matter, so it runs in f64{place}"
+        )
+    })
 }

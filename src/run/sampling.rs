@@ -8,7 +8,7 @@ use super::keeper::Keeper;
 use super::stopping::{self, Next};
 use super::storage::Storage;
 use super::warmup::{self, Retune, Tuning};
-use super::{Phase, init, precision};
+use super::{Phase, audit, init, precision};
 use crate::diagnostics::{Summary, mean};
 use crate::draws::Role;
 use crate::ensemble::{Advance, Block};
@@ -37,7 +37,12 @@ pub(super) struct Run<'a> {
 impl<'a> Run<'a> {
     pub fn new(chains: Chains<'a>, state: Checkpoint, storage: Option<Storage>) -> Self {
         let held = Held::new(chains.model.columns(), chains.count(), chains.settings.memory);
-        Self { chains, state, keeper: Keeper { held, storage }, seconds: Seconds::default() }
+        Self {
+            chains,
+            state,
+            keeper: Keeper { held, storage, rejections: Default::default() },
+            seconds: Seconds::default(),
+        }
     }
 
     /// Starts the chains and warms them up.
@@ -45,13 +50,15 @@ impl<'a> Run<'a> {
         if let Some(note) = self.chains.model.instance().program().note() {
             self.chains.watch.note(note);
         }
+        let Chains { model, settings, device, watch, .. } = &mut self.chains;
+        super::placement::note(model, settings, device).into_iter().for_each(|note| watch.note(note));
         init::initialize(&mut self.chains)?;
         self.warm_up(None)
     }
 
     /// Goes on from the checkpoint, with the stored draws.
     pub fn resume(&mut self, notes: Vec<String>) -> Result<()> {
-        let Self { chains, state, keeper: Keeper { held, storage }, .. } = self;
+        let Self { chains, state, keeper: Keeper { held, storage, .. }, .. } = self;
         chains.restore(&state.saved)?;
         chains.watch.notes = notes;
         chains.watch.progress.gradients = state.warmup_gradients + state.tally.gradients;
@@ -64,15 +71,9 @@ impl<'a> Run<'a> {
         loop {
             self.draw()?;
             let (summary, verdict, next) = self.look();
-            let Self { chains, state, .. } = &mut self;
             match next {
-                Next::Stop => {
-                    if state.tally.outside > 0 && !chains.watch.cancelled() {
-                        chains.model.look_for_errors(&chains.points()?.positions, chains.count())?;
-                    }
-                    return self.into_fit(source, summary, verdict);
-                }
-                Next::Extend(goal) => state.goal = goal,
+                Next::Stop => return self.into_fit(source, summary, verdict),
+                Next::Extend(goal) => self.state.goal = goal,
                 Next::Retune(retune) => self.start_over(retune)?,
             }
         }
@@ -111,6 +112,7 @@ impl<'a> Run<'a> {
     fn start_over(&mut self, retune: Retune) -> Result<()> {
         self.keeper.storage.as_mut().map(Storage::discard).transpose()?;
         self.keeper.held = Held::new(self.chains.model.columns(), self.chains.count(), self.chains.settings.memory);
+        self.keeper.rejections = Default::default();
         self.state.tuning.iterations += std::mem::take(&mut self.state.tally).draws * self.thin();
         self.warm_up(Some(retune))
     }
@@ -253,6 +255,10 @@ impl<'a> Run<'a> {
         self.closing_notes(&verdict).for_each(|note| self.chains.watch.note(note));
         let mut findings = verdict.findings;
         findings.extend(precision::problem(&mut self.chains)?);
+        let (points, config) = (self.chains.points()?, self.chains.config());
+        let report = audit::last_draws(self.chains.model, &points, config.precision, config.seed)?;
+        findings.extend(report.finding);
+        self.keeper.rejections.notes().chain(report.note).for_each(|note| self.chains.watch.note(note));
         let record = Record { limit, ..self.record() };
         let problems = verdict::word(findings, &source, &record);
         let (draws, thinned) = self.keeper.held.into_parts();

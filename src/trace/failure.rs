@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::graph::Severity;
 use crate::stan::Span;
 
 /// The result of running part of a program.
@@ -14,12 +15,26 @@ pub enum FailureKind {
     Rejected,
     /// The program or its data is wrong: sizes that do not match, an index out of range, `fatal_error`.
     Invalid,
+    /// Stan could compute it at this point, but our library cannot.
+    Uncomputable,
     /// It runs on known values, but not on values that depend on parameters or random numbers.
     Untraceable,
     /// It is valid Stan that we cannot run.
     Unsupported,
     /// It goes past a limit on time, size or depth.
     Limit,
+}
+
+impl FailureKind {
+    /// What follows when it happens at only some points. Other kinds are failures of the whole program.
+    pub(super) fn severity(self) -> Option<Severity> {
+        match self {
+            Self::Rejected => Some(Severity::Rejection),
+            Self::Uncomputable => Some(Severity::Limit),
+            Self::Invalid => Some(Severity::Error),
+            Self::Untraceable | Self::Unsupported | Self::Limit => None,
+        }
+    }
 }
 
 /// A failure and its place in the program. It is boxed to keep the interpreter's results small.
@@ -78,12 +93,6 @@ impl Failure {
     /// Where it happened, then the calls of user functions that led there, innermost first.
     pub fn spans(&self) -> &[Span] {
         &self.0.spans
-    }
-
-    /// The same failure with another consequence.
-    pub(super) fn into_kind(mut self, kind: FailureKind) -> Self {
-        self.0.kind = kind;
-        self
     }
 
     /// Places it at `span`, unless it has a place already.

@@ -6,8 +6,8 @@
 //! known.
 
 use super::library::check;
-use super::{Failure, FailureKind, Result, Value};
-use crate::graph::{self, Op, Real, Unary, select};
+use super::{Failure, Result, Value};
+use crate::graph::{Op, Real, Unary, select};
 
 #[derive(Clone, Copy)]
 struct Level {
@@ -66,8 +66,8 @@ impl Guards {
 
     /// Closes the last level, given what came of running under it.
     ///
-    /// If the level has a condition of its own, a failure there is no failure of the program: the point is rejected
-    /// wherever the condition holds, and the failure is returned as the inner result.
+    /// If the level has a condition of its own, a failure there is no failure of the whole program: it becomes a check
+    /// that fails wherever the condition holds, and the failure is returned as the inner result.
     #[inline]
     pub fn close<T>(&mut self, outcome: Result<T>) -> Result<Result<T>> {
         let outcome = self.contain(self.depth() - 1, outcome);
@@ -81,13 +81,9 @@ impl Guards {
     pub fn contain<T>(&self, level: usize, outcome: Result<T>) -> Result<Result<T>> {
         let Err(failure) = outcome else { return Ok(outcome) };
         let Level { own, all } = self.levels[level];
-        if own.known().is_some() || !matches!(failure.kind(), FailureKind::Rejected | FailureKind::Invalid) {
+        if own.known().is_some() || !check::record(!all, failure.kind()) {
             return Err(failure);
         }
-        if failure.kind() == FailureKind::Invalid {
-            check::defer();
-        }
-        graph::require(!all);
         Ok(Err(failure))
     }
 
@@ -109,11 +105,7 @@ impl Guards {
 /// Whether an int is not zero, as a condition.
 #[inline]
 pub fn truth(x: Real) -> Real {
-    match x.definition() {
-        Some((Op::Unary(op), _)) if op.is_condition() => x,
-        Some((Op::Binary(op), _)) if op.is_condition() => x,
-        _ => !x.equals(0.0),
-    }
+    if x.definition().is_some_and(|(op, _)| op.is_condition()) { x } else { !x.equals(0.0) }
 }
 
 /// `new` where the mask holds and `old` elsewhere.

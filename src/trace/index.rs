@@ -5,10 +5,10 @@
 use std::sync::Arc;
 
 use super::guard::{merge, overwrite};
-use super::library::check;
+use super::library::{check, ints};
 use super::limits::allow_container;
 use super::{Failure, Matrix, Result, Value};
-use crate::graph::{Real, gather};
+use crate::graph::{self, Real, gather};
 
 /// An evaluated index, counted from one, or a step into a tuple.
 pub enum Selector {
@@ -41,13 +41,31 @@ fn position(index: Real, size: usize) -> Result<Real> {
         Some(index) => Err(out_of_range(index, size)),
         None if size == 0 => Err(Failure::invalid("an index is out of range: the container is empty")),
         None => {
-            check::defer();
-            check::require(index.ge(1.0).and(index.le(size as f64)), String::new).map(|()| index - 1.0)
+            let message = || format!("an index is out of range: it must be between 1 and {size}");
+            check::ensure(check::is_within(index, 1.0, size as f64), message)?;
+            Ok(ints::offset(index, -1.0))
         }
     }
 }
 
 impl Selector {
+    /// The `count` positions from `first`.
+    pub fn run(first: Real, count: i64) -> Self {
+        match first.known() {
+            Some(first) => Self::Range(first as i64, Some(first as i64 + count - 1)),
+            None => Self::Many(Value::array((0..count).map(|step| Value::Int(ints::offset(first, step as f64))))),
+        }
+    }
+
+    /// The positions from `first` to `last`. They may depend on parameters, as long as their number does not.
+    pub fn between(first: Real, last: Real) -> Result<Self> {
+        let count = Value::Int(graph::with_exactness(false, || last - first + 1.0)).int()?;
+        if first.node().is_some() {
+            allow_container(&[count.max(0) as usize])?;
+        }
+        Ok(Self::run(first, count))
+    }
+
     /// The positions chosen in a dimension of this size, counted from zero and checked.
     fn positions(&self, size: usize) -> Result<Vec<Real>> {
         match *self {

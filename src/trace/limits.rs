@@ -14,8 +14,9 @@ const MOST_STEPS: u64 = 1_000_000_000;
 const SCALARS_PER_STEP: usize = 4;
 /// Steps in one `while` loop, which is likelier to be endless.
 pub const MOST_WHILE_STEPS: u64 = 50_000_000;
-/// Passes of a loop that runs in the shader. A point that needs more is rejected.
+/// Passes of a loop that runs in the shader, for each gradient, and for each draw's generated quantities.
 pub const MOST_PASSES: u32 = 100_000;
+pub const MOST_OUTPUT_PASSES: u32 = 10_000_000;
 /// Calls of user functions inside one another.
 const DEEPEST_RECURSION: usize = 10_000;
 /// Bytes of `print` output that are kept.

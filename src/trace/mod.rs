@@ -5,6 +5,7 @@
 
 mod columns;
 mod constraint;
+mod exactness;
 mod failure;
 mod guard;
 mod index;
@@ -14,13 +15,13 @@ pub mod library;
 mod limits;
 mod matrix;
 mod parameters;
-mod range;
 mod support;
 mod value;
 mod walk;
 
 pub use failure::{Failure, FailureKind, Result};
-pub use instance::{Evaluation, Instance, Options};
+pub use instance::{Evaluation, Generated, Instance, Objection, Options, OutputGraph, Randomness};
+pub use interpreter::Drawn;
 pub use matrix::Matrix;
 pub use parameters::Coordinate;
 pub use value::Value;

@@ -80,9 +80,18 @@ impl Value {
 
     /// Whether no scalar in it is a node.
     pub fn is_known(&self) -> bool {
+        self.all(|x| x.known().is_some())
+    }
+
+    /// Whether every scalar in it is known, or a function of ints and conditions alone.
+    pub fn is_discrete(&self) -> bool {
+        self.all(crate::graph::is_discrete)
+    }
+
+    fn all(&self, holds: impl Fn(Real) -> bool + Copy) -> bool {
         match self {
-            Self::Array(elements) | Self::Tuple(elements) => elements.iter().all(Self::is_known),
-            other => other.reals().iter().all(|x| x.known().is_some()),
+            Self::Array(elements) | Self::Tuple(elements) => elements.iter().all(|element| element.all(holds)),
+            other => other.reals().iter().all(|&x| holds(x)),
         }
     }
 
@@ -98,7 +107,7 @@ impl Value {
     /// The value of an int that must not depend on parameters, such as a size.
     #[inline]
     pub fn int(&self) -> Result<i64> {
-        match self.real()?.known() {
+        match crate::graph::constant_value(self.real()?) {
             Some(x) => Ok(x as i64),
             None => Err(Failure::untraceable("a size or range depends on a parameter or a random number")),
         }

@@ -150,6 +150,18 @@ impl<'a, F: FnMut(Part<'a>)> Walk<F> {
     }
 }
 
+/// Whether `test` holds for an expression that this one's value is made from. Conditions and indices only choose.
+pub fn any_operand<'a>(expr: &'a Expr, mut test: impl FnMut(&'a Expr) -> bool) -> bool {
+    use ExprKind::*;
+    match &expr.kind {
+        Int(_) | Real(_) | Imaginary(_) | Variable(_) | Target | Function(_) => false,
+        Promote(operand) | Unary(_, operand) | Field(operand, _) | Index(operand, _) => test(operand),
+        Binary(_, left, right) | Conditional(_, left, right) => test(left) || test(right),
+        Call(call) => call.arguments.iter().any(test),
+        Array(elements) | Row(elements) | Tuple(elements) => elements.iter().any(test),
+    }
+}
+
 /// Whether an expression reads a variable for which `test`, given its slot and type, holds.
 pub fn reads(expr: &Expr, test: impl Fn(Slot, &Type) -> bool) -> bool {
     let mut found = false;

@@ -69,6 +69,8 @@ pub enum Fault {
     Failed { error: String },
     /// A stored run has no verdict of its own.
     Unfinished,
+    /// At one draw, a kernel and the interpreter disagree on a column, or else on the log density.
+    Miscompiled { column: Option<String>, compiled: f64, interpreted: f64 },
 }
 
 /// The classes of fault that scripts and the stopping rule tell apart.
@@ -90,6 +92,7 @@ pub enum Kind {
     Failed,
     Unfinished,
     Limit,
+    Audit,
 }
 
 impl Kind {
@@ -119,6 +122,7 @@ impl Fault {
             Self::Precision { .. } => Kind::Precision,
             Self::Failed { .. } => Kind::Failed,
             Self::Unfinished => Kind::Unfinished,
+            Self::Miscompiled { .. } => Kind::Audit,
         }
     }
 
@@ -131,7 +135,7 @@ impl Fault {
             | Self::Drift { column, .. }
             | Self::Ess { column, .. } => Some(column),
             Self::Modes(minority) | Self::Stranded(minority) => Some(&minority.column),
-            Self::Stuck { column, .. } => column.as_deref(),
+            Self::Stuck { column, .. } | Self::Miscompiled { column, .. } => column.as_deref(),
             Self::Funnel { tail, .. } => Some(&tail.column),
             Self::Divergences { tail, .. } | Self::Energy { tail, .. } => tail.as_ref().map(|tail| &tail.column[..]),
             _ => None,

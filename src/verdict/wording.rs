@@ -84,6 +84,12 @@ fn observation(Finding { fault, fatal }: &Finding) -> String {
             let culprit = culprit.unwrap_or_default();
             format!("E-BFMI is {e_bfmi:.2}, under {LEAST_E_BFMI}: the energy is explored slowly.{culprit}")
         }
+        Fault::Miscompiled { column, compiled, interpreted } => {
+            let what = column.as_deref().unwrap_or("the log density");
+            format!(
+                "At one draw, the compiled program gives {compiled} for {what}, but the interpreter gives {interpreted}."
+            )
+        }
         Fault::Precision { measure, error } => {
             format!("f32 is too coarse for this posterior (an error of {error:.2} sd in {measure}).")
         }
@@ -126,6 +132,9 @@ fn advice(Finding { fault, fatal }: &Finding) -> String {
         Fault::TreeDepth { .. } => "Raise --max-depth, or try --metric dense.",
         Fault::Unfinished => "Finish it with --resume.",
         Fault::Energy { .. } | Fault::Failed { .. } => "",
+        Fault::Miscompiled { .. } => {
+            "This is a fault of gpu-hmc or of a driver: try --device cpu, and please report it."
+        }
         Fault::Precision { .. } => "Use --precision auto or f64.",
     };
     text.into()

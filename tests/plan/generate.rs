@@ -61,8 +61,9 @@ fn vector(random: &mut Pcg64, x: &[Real], y: &[Real], length: usize) -> Vec<Real
         }
         10 => {
             let value = picks[at] + other(at);
-            graph::require(value.lt(1.9));
-            graph::require((other(at) - 1.9).lt(picks[at]));
+            let reason = graph::Reason::next(graph::Severity::Rejection);
+            graph::require(value.lt(1.9), reason);
+            graph::require((other(at) - 1.9).lt(picks[at]), reason);
             value.sin()
         }
         11 => {

@@ -4,6 +4,7 @@ mod calibration;
 mod cases;
 mod course;
 mod faults;
+mod meaning;
 mod precision;
 mod resume;
 mod support;

@@ -1,6 +1,8 @@
 //! The interpreter: Stan's own values for functions and whole programs, then refusals and limits.
 
 mod behaviour;
+mod generated;
+mod meaning;
 mod older;
 mod refusals;
 mod stan;

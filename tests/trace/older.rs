@@ -96,7 +96,7 @@ fn todays_programs_keep_their_meaning() {
         ("real normal_log(real y, real m, real s) { return y; }", "a ~ normal(0, s);", "a ~ normal(0, s);"),
         ("real if_else(int c, real x, real y) { return y; }", "target += if_else(1, a, s);", "target += s;"),
         ("void increment_log_prob(real x) {}", "increment_log_prob(a);", ""),
-        ("", "2 ~ poisson_log(a);", "target += poisson_log_lpmf(2 | a);"),
+        ("", "2 ~ poisson_log(a);", "target += poisson_log_lupmf(2 | a);"),
     ] {
         assert_eq!(run(&program(functions, model)), run(&program("", plain)), "{model}");
     }

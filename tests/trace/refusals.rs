@@ -57,8 +57,6 @@ fn mistakes_that_need_the_data_are_found_before_sampling() {
         ("parameters { vector[2] v; } model { target += v + [1, 2, 3]'; }", "must match"),
         ("parameters { matrix[2, 3] m; } model { target += m * m; }", "must match"),
         ("parameters { vector[2] v; } generated quantities { real x = v[3]; }", "index 3"),
-        ("parameters { vector[9] v; } model { for (x in v) if (x > 0) target += v[10]; }", "index 10"),
-        ("parameters { vector[9] v; } model { for (x in v) target += v[x > 0]; }", "index 0"),
         ("parameters { real<lower=1, upper=0> x; }", "lower bound"),
         ("parameters { simplex[0] x; }", "size 0"),
         ("parameters { vector[-1] x; }", "must not be negative"),
@@ -66,8 +64,6 @@ fn mistakes_that_need_the_data_are_found_before_sampling() {
         ("transformed data { int x = 100000 * 100000; }", "overflowed"),
         ("transformed data { real<lower=0> x = -1; }", "at least 0"),
         ("transformed data { print(\"hint\"); fatal_error(\"stop\"); }", "hint"),
-        ("parameters { vector[2] v; } transformed parameters { simplex[2] s = exp(v); }", "must sum to 1"),
-        ("parameters { matrix[2, 2] m; } model { target += cholesky_decompose(add_diag(m, 9)); }", "not symmetric"),
     ]);
 }
 

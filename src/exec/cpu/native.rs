@@ -14,6 +14,29 @@ type Function<L> = extern "sysv64" fn(*const L, *mut L, *mut L);
 #[cfg(not(target_arch = "x86_64"))]
 type Function<L> = extern "C" fn(*const L, *mut L, *mut L);
 
+/// The room for each argument of [`on_each_lane`]: the widest vector.
+pub(super) const ARGUMENT_BYTES: usize = 64;
+
+macro_rules! on_each_lane {
+    ($abi:literal) => {
+        /// Machine code calls this for `Op::Host`. The results replace the first argument.
+        #[expect(unsafe_code, reason = "its arguments lie on the stack of generated code")]
+        pub(super) unsafe extern $abi fn on_each_lane(arguments: *mut f64, number: u32, lanes: u32) {
+            for lane in 0..lanes as usize {
+                // SAFETY: the caller has stored `lanes` reals there, and as many `ARGUMENT_BYTES` further on.
+                unsafe {
+                    let x = arguments.add(lane);
+                    *x = crate::graph::on_host(number, *x, *x.byte_add(ARGUMENT_BYTES));
+                }
+            }
+        }
+    };
+}
+#[cfg(target_arch = "x86_64")]
+on_each_lane!("sysv64");
+#[cfg(not(target_arch = "x86_64"))]
+on_each_lane!("C");
+
 /// What a translator makes of bytecode.
 pub(super) struct Translation {
     /// A [`Function`], which may lie at any page.

@@ -119,6 +119,8 @@ macro_rules! with_ops {
             Scale,
             /// `floor(log2(|a|))`.
             Exponent,
+            /// The function of `a` and `b` that the host numbers `c`, a constant; f64 only.
+            Host,
             Equal, NotEqual, Less, LessEqual,
             And, Or, Xor,
             /// `!a & b`.
@@ -183,6 +185,7 @@ impl Op {
             Op::SquareRoot | Op::Round | Op::Floor | Op::Ceiling | Op::Truncate => a.unary(self),
             Op::Scale => L::from_f64(libm::scalbn(x.into(), y.into() as i32)),
             Op::Exponent => L::from_f64(libm::ilogb(x.into()).into()),
+            Op::Host => L::from_f64(crate::graph::on_host(c.int(), x.into(), y.into())),
             Op::Equal => truth(x == y),
             Op::NotEqual => truth(x != y),
             Op::Less => truth(x < y),

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 
 use super::library::check;
 use super::{Failure, Result, Value};
-use crate::graph::Real;
+use crate::graph::{self, Real};
 use crate::stan::ast::Structure;
 
 /// A constraint whose expressions have been evaluated. It applies to a basic type, or to each element of an array.
@@ -26,7 +26,7 @@ fn basics<'a>(name: &str, value: &'a Value) -> Vec<(String, &'a Value)> {
 }
 
 /// The name of the scalar at this position of [`Value::reals`].
-fn element_name(name: &str, mut value: &Value, mut at: usize) -> String {
+pub fn element_name(name: &str, mut value: &Value, mut at: usize) -> String {
     let mut indices = Vec::new();
     while let Value::Array(elements) = value {
         let each = elements[0].reals().len().max(1);
@@ -131,7 +131,10 @@ impl Rule {
                 for (_, basic) in basics(name, shape) {
                     let own;
                     (own, rest) = rest.split_at(structured::free_size(*structure, basic)?);
-                    scalars.extend(structured::constrain(*structure, basic, own, jacobian)?);
+                    // These transforms are sums and products of matrices, which have no exact form.
+                    scalars.extend(graph::with_exactness(false, || {
+                        structured::constrain(*structure, basic, own, jacobian)
+                    })?);
                 }
             }
         }

@@ -177,7 +177,9 @@ fn simplex(free: &[Real], jacobian: &mut Vec<Real>) -> Vec<Real> {
     let logits = sum_to_zero(free);
     let (total, size) = (log_sum_exp(&logits), logits.len() as f64);
     jacobian.push(total * -size + 0.5 * size.ln());
-    logits.into_iter().map(|logit| (logit - total).exp()).collect()
+    let simplex: Vec<_> = logits.into_iter().map(|logit| (logit - total).exp()).collect();
+    check::note_unit_sum(&simplex);
+    simplex
 }
 
 /// The positions on and below the diagonal, row by row.

@@ -3,9 +3,9 @@
 use super::expression::promote;
 use super::{Frame, Interpreter, Purpose, UNDECLARED, Variable};
 use crate::graph::{self, Real};
-use crate::stan::ast::{self, Callee, Expr, declarations};
+use crate::stan::ast::{self, Callee, Expr, ExprKind};
 use crate::stan::{Span, Type};
-use crate::trace::library::{Call, Host, Library};
+use crate::trace::library::{Call, Host, Library, Nature};
 use crate::trace::{Failure, Result, Value, walk};
 
 impl Interpreter<'_> {
@@ -39,70 +39,68 @@ impl Interpreter<'_> {
         id: u32,
         span: Span,
     ) -> Result<Value> {
-        let kept = (call.unnormalized && self.frame.unnormalized).then(|| self.kept(call, arguments)).flatten();
+        let adds_to_target =
+            matches!(call.callee, Callee::User(index) if adds_to_target(&self.program.functions[index]));
+        let drops_constants = self.frame.unnormalized && (call.unnormalized || adds_to_target);
+        let kept = drops_constants.then(|| self.varying(&call.arguments));
         self.enter(id);
         self.apply(call.callee, arguments, kept).map_err(|failure| failure.called_from(span))
     }
 
-    /// The arguments whose terms a density must keep, as bits, or `None` if it must keep every term.
-    ///
-    /// Where the statement is always reached, any term of known value may go. Elsewhere dropping a term changes the
-    /// posterior, so we drop just what Stan does: it goes by the types of the arguments.
-    fn kept(&self, call: &ast::Call, arguments: &[Value]) -> Option<u64> {
-        let conditional = self.guards.all().node().is_some() || graph::in_loop();
-        let discrete = self.purpose == Purpose::Density { discrete: true };
-        if conditional && discrete {
-            return None;
-        }
-        let keeps = |(expr, value): (&Expr, &Value)| {
-            (discrete || !value.is_int()) && (!value.is_known() || conditional && self.may_vary(expr))
-        };
-        Some(
-            call.arguments.iter().zip(arguments).take(64).map(keeps).rfold(0, |bits, keep| bits << 1 | u64::from(keep)),
-        )
+    /// The arguments that vary, as bits. A density keeps the terms that involve one.
+    fn varying(&self, arguments: &[Expr]) -> u64 {
+        arguments.iter().take(64).rfold(0, |bits, argument| bits << 1 | u64::from(self.varies(argument)))
     }
 
-    /// Whether an expression reads a real variable other than data or a function's argument.
-    fn may_vary(&self, expr: &Expr) -> bool {
-        let program = self.program;
-        let is_given = |slot| match self.frame.function {
-            Some((index, _)) => slot < program.functions[index].arguments.len(),
-            None => declarations(&program.data).chain(declarations(&program.transformed_data)).any(|d| d.slot == slot),
-        };
-        walk::reads(expr, |slot, ty| !ty.is_discrete() && !is_given(slot))
+    /// Whether Stan would differentiate an expression. Data stay data, whatever chooses among them.
+    pub(super) fn varies(&self, expr: &Expr) -> bool {
+        match &expr.kind {
+            _ if expr.ty.is_discrete() => false,
+            ExprKind::Variable(slot) => self.variables[self.frame.base + slot].varies,
+            ExprKind::Target => true,
+            _ => walk::any_operand(expr, |operand| self.varies(operand)),
+        }
     }
 
     /// Calls a function at the current site. See [`Call::keeps`] for `kept`.
     pub(super) fn apply(&mut self, callee: Callee, arguments: &[Value], kept: Option<u64>) -> Result<Value> {
         let index = match callee {
-            Callee::User(index) => return self.apply_user(index, arguments, kept.is_some()),
+            Callee::User(index) => return self.apply_user(index, arguments, kept),
             Callee::Library(index) => index,
         };
         let name = &self.program.library[index].name;
-        let function = match self.functions[index] {
-            Some((arity, function)) if arity == arguments.len() => function,
+        let (function, nature) = match self.functions[index] {
+            Some((arity, function, nature)) if arity == arguments.len() => (function, nature),
             _ => {
                 let missing = || Failure::unsupported(format!("the function `{name}` is not supported"));
                 let function = Library::find(name, arguments.len()).ok_or_else(missing)?;
-                self.functions[index] = Some((arguments.len(), function));
-                function
+                let nature = Library::nature(name);
+                self.functions[index] = Some((arguments.len(), function, nature));
+                (function, nature)
             }
         };
-        // `reduce_sum` hands the right to drop constants on to its function.
-        let enclosing = std::mem::replace(&mut self.frame.unnormalized, kept.is_some());
-        let outcome = function(&mut Call { arguments, kept, host: self });
-        self.frame.unnormalized = enclosing;
-        outcome.map_err(|failure| failure.within(name))
+        let is_exact = self.purpose != Purpose::Evaluate && is_exact_call(nature, arguments);
+        let enclosing = std::mem::replace(&mut self.handed_on, kept);
+        let outcome = graph::with_exactness(is_exact, || function(&mut Call { arguments, kept, host: self }));
+        self.handed_on = enclosing;
+        let value = outcome.map_err(|failure| failure.within(name))?;
+        Ok(if nature == Nature::Random { self.draws.settle(value, self.guards.all()) } else { value })
     }
 
-    fn apply_user(&mut self, index: usize, arguments: &[Value], unnormalized: bool) -> Result<Value> {
+    fn apply_user(&mut self, index: usize, arguments: &[Value], kept: Option<u64>) -> Result<Value> {
         let function = &self.program.functions[index];
         self.budget.allow_call(self.frame.depth).map_err(|failure| match self.guards.all().node() {
             Some(_) => Failure::untraceable("the depth of this recursion depends on a parameter"),
             None => failure,
         })?;
-        let (base, level) = (self.variables.len(), self.guards.open(Real::ONE));
-        self.variables.extend(arguments.iter().map(|value| Variable { value: value.clone(), depth: level + 1 }));
+        let base = self.variables.len();
+        let level = self.guards.open(Real::ONE);
+        let varying = kept.unwrap_or_default();
+        self.variables.extend(arguments.iter().enumerate().map(|(at, value)| Variable {
+            value: value.clone(),
+            depth: level + 1,
+            varies: at >= 64 || varying >> at & 1 == 1,
+        }));
         self.variables.resize(base + function.slots.len(), UNDECLARED);
         let frame = Frame {
             base,
@@ -111,21 +109,40 @@ impl Interpreter<'_> {
             innermost_loop: 0,
             site: graph::context(),
             depth: self.frame.depth + 1,
-            unnormalized: unnormalized || self.frame.unnormalized && function.name.ends_with("_lp"),
+            unnormalized: kept.is_some(),
+            locals_vary: varying != 0 || adds_to_target(function),
+            is_exact: graph::is_exact(),
         };
         let caller = std::mem::replace(&mut self.frame, frame);
         let outcome = self.statements(&function.body);
-        let Frame { result, site, .. } = std::mem::replace(&mut self.frame, caller);
+        let Frame { result, site, is_exact, .. } = std::mem::replace(&mut self.frame, caller);
         self.variables.truncate(base);
         graph::set_context(site);
+        graph::set_exact(is_exact);
         self.guards.close(outcome).map(|_| result)
+    }
+}
+
+fn adds_to_target(function: &ast::Function) -> bool {
+    function.name.ends_with("_lp")
+}
+
+/// Whether a call of the library is recorded exactly.
+#[inline]
+fn is_exact_call(nature: Nature, arguments: &[Value]) -> bool {
+    match nature {
+        Nature::Elementary if graph::is_exact() => true,
+        // The outcome comes first, and is the likeliest to be long and known.
+        Nature::Elementary | Nature::Numerical => arguments.iter().rev().all(Value::is_discrete),
+        Nature::Structural | Nature::Random => false,
     }
 }
 
 impl Host for Interpreter<'_> {
     fn invoke(&mut self, function: &Value, arguments: Vec<Value>) -> Result<Value> {
         let &Value::Function(index) = function else { return Err(function.unexpected("a function")) };
-        let kept = self.frame.unnormalized.then_some(u64::MAX);
+        // `reduce_sum(f, x, grain, ...)` calls `f(slice, start, end, ...)`.
+        let kept = self.handed_on.map(|varying| varying & !0b111 | varying >> 1 & 1);
         let Some(function) = self.program.functions.get(index) else {
             return self.apply(Callee::Library(index - self.program.functions.len()), &arguments, kept);
         };
@@ -134,7 +151,7 @@ impl Host for Interpreter<'_> {
     }
 
     fn differentiates(&self) -> bool {
-        matches!(self.purpose, Purpose::Density { .. })
+        self.purpose == Purpose::Density
     }
 
     fn add_jacobian(&mut self, term: Real) -> Result<()> {

@@ -161,6 +161,7 @@ impl Interpreter<'_> {
             let selector = match index {
                 Index::Single(index) => Selector::One(self.scalar(index)?),
                 Index::Multiple(indices) => Selector::Many(self.evaluate(indices)?),
+                Index::Range(Some(first), Some(last)) => Selector::between(self.scalar(first)?, self.scalar(last)?)?,
                 Index::Range(first, last) => {
                     let mut end = |end: &Option<Expr>| end.as_ref().map(|end| self.known_int(end)).transpose();
                     Selector::Range(end(first)?.unwrap_or(1), end(last)?)

@@ -2,15 +2,63 @@
 
 use super::shader_loop::{Loop, Test};
 use super::{Flow, Interpreter};
-use crate::graph::Real;
-use crate::stan::ast::{Expr, ExprKind, Slot, Statement};
+use crate::graph::{self, Real};
+use crate::stan::Program;
+use crate::stan::ast::{Callee, Expr, ExprKind, Slot, Statement, StatementKind};
 use crate::trace::limits::MOST_WHILE_STEPS;
+use crate::trace::walk::{Part, Walk};
 use crate::trace::{Failure, Result, Value};
 
 /// A `for` loop whose ends are nodes is unrolled if it can have no more passes than this.
 const MOST_MASKED_PASSES: f64 = 10_000.0;
 /// A longer loop with an early exit, such as an iteration to convergence, would waste most of its unrolled passes.
 const MOST_PASSES_AFTER_EXIT: f64 = 16.0;
+
+/// For each statement's `id`, whether it is a loop whose end can change while it runs.
+///
+/// Stan evaluates the upper bound of a `for` before every pass, and reads a variable's elements as it comes to them.
+pub fn find_moving_ends(program: &Program) -> Vec<bool> {
+    let mut has_moving_end = vec![false; program.node_count as usize];
+    let mut walk = Walk(|part| {
+        let Part::Statement(Statement { id, kind, .. }) = part else { return };
+        has_moving_end[*id as usize] = match kind {
+            StatementKind::For(_, _, last, body) => can_change(program, last, body),
+            StatementKind::ForEach(_, container @ Expr { kind: ExprKind::Variable(_), .. }, body) => {
+                can_change(program, container, body)
+            }
+            _ => false,
+        };
+    });
+    let blocks =
+        [&program.transformed_data, &program.transformed_parameters, &program.model, &program.generated_quantities];
+    blocks
+        .into_iter()
+        .chain(program.functions.iter().map(|function| &function.body))
+        .for_each(|body| walk.statements(body));
+    has_moving_end
+}
+
+/// Whether an expression may have another value, or another effect, after each pass through `body`.
+fn can_change(program: &Program, expr: &Expr, body: &[Statement]) -> bool {
+    let mut assigned = Vec::new();
+    Walk(|part| assigned.extend(if let Part::Place(place) = part { Some(place.slot) } else { None })).statements(body);
+    let mut changes = false;
+    let mut walk = Walk(|part| {
+        changes |= match part {
+            Part::Expr(Expr { kind: ExprKind::Variable(slot), .. }) => assigned.contains(slot),
+            Part::Expr(Expr { kind: ExprKind::Target, .. }) => true,
+            Part::Use(Callee::User(index), ..) => has_effect(&program.functions[index].name),
+            Part::Use(Callee::Library(index), ..) => has_effect(&program.library[index].name),
+            _ => false,
+        }
+    });
+    walk.expression(expr);
+    changes
+}
+
+fn has_effect(function: &str) -> bool {
+    ["_rng", "_lp", "_jacobian"].iter().any(|suffix| function.ends_with(suffix))
+}
 
 impl Interpreter<'_> {
     /// Runs the passes of a loop inside the level that `break` leaves.
@@ -36,24 +84,45 @@ impl Interpreter<'_> {
         Ok(self.guards.close(outcome)?.ok().filter(|&flow| flow >= Flow::Break && none_continued))
     }
 
-    pub(super) fn for_each(&mut self, slot: Slot, container: &Expr, body: &[Statement]) -> Result<Flow> {
-        let elements = match self.evaluate(container)? {
+    pub(super) fn for_each(&mut self, id: u32, slot: Slot, container: &Expr, body: &[Statement]) -> Result<Flow> {
+        let mut elements = self.elements(container)?;
+        let varies = self.varies(container) || self.frame.function.is_some() && self.frame.locals_vary;
+        self.in_loop(|this| {
+            let mut next = 0;
+            while let Some(element) = elements.elements().get(next) {
+                this.define(slot, element.clone());
+                this.variables[this.frame.base + slot].varies = varies;
+                if let Some(flow) = this.pass(Real::ONE, body)? {
+                    return Ok(flow);
+                }
+                if this.marks.has_moving_end[id as usize] {
+                    elements = this.elements(container)?;
+                }
+                next += 1;
+            }
+            Ok(Flow::Normal)
+        })
+    }
+
+    /// The elements of a container as an array, in the order in which a loop visits them.
+    fn elements(&mut self, container: &Expr) -> Result<Value> {
+        Ok(match self.evaluate(container)? {
             array @ Value::Array(_) => array,
             // Stan's manual says column by column, but its compiler goes row by row, and programs were run with that.
             other => Value::array(other.matrix()?.transpose().into_values().into_iter().map(Value::Real)),
-        };
-        self.in_loop(|this| {
-            let ending = elements.elements().iter().find_map(|element| {
-                this.define(slot, element.clone());
-                this.pass(Real::ONE, body).transpose()
-            });
-            ending.unwrap_or(Ok(Flow::Normal))
         })
     }
 
     pub(super) fn for_loop(&mut self, id: u32, slot: Slot, ends: [&Expr; 2], body: &[Statement]) -> Result<Flow> {
-        let (first, last) = (self.scalar(ends[0])?, self.scalar(ends[1])?);
-        let ([least, latest_start], [earliest_end, most]) = (self.ranges.of(first), self.ranges.of(last));
+        let first = self.scalar(ends[0])?;
+        if self.marks.has_moving_end[id as usize] {
+            self.define(slot, Value::Int(first));
+            return self.open_ended_loop(id, Test::UpToMoving(slot, ends[1]), body);
+        }
+        let last = self.scalar(ends[1])?;
+        let [least, latest_start] = graph::bounds(first);
+        let [earliest_end, most] = graph::bounds(last);
+        self.enter(id);
         let (ends_are_known, reached) = (first.known().and(last.known()).is_some(), self.guards.all());
         let this_loop = || Loop::new(id, Test::UpTo(slot, last), body);
         self.in_loop(|this| {
@@ -80,17 +149,20 @@ impl Interpreter<'_> {
         })
     }
 
-    pub(super) fn while_loop(&mut self, id: u32, condition: &Expr, body: &[Statement]) -> Result<Flow> {
+    /// Runs a loop that is tested before each pass.
+    pub(super) fn open_ended_loop(&mut self, id: u32, test: Test, body: &[Statement]) -> Result<Flow> {
         let (start, reached, mut may_try) = (self.budget.steps, self.guards.all(), true);
-        let this_loop = || Loop::new(id, Test::While(condition), body);
+        let this_loop = || Loop::new(id, test, body);
         self.in_loop(|this| {
             while this.budget.steps - start <= MOST_WHILE_STEPS {
-                let (holds, may_have_left) = (this.condition(condition)?, this.guards.all() != reached);
+                let (holds, may_have_left) = (this.goes_on(id, test)?, this.guards.all() != reached);
                 if holds.is(0.0) {
                     return Ok(Flow::Normal);
                 }
                 // `while (1)` with an exit that depends on a node would never finish unrolling.
-                if holds.node().is_some() || may_have_left && matches!(condition.kind, ExprKind::Int(_)) {
+                if holds.node().is_some()
+                    || may_have_left && matches!(test, Test::While(Expr { kind: ExprKind::Int(_), .. }))
+                {
                     return this.shader_loop(&this_loop(), holds);
                 }
                 if may_have_left && std::mem::take(&mut may_try) && this.try_shader_loop(&this_loop())? {
@@ -99,6 +171,7 @@ impl Interpreter<'_> {
                 if let Some(flow) = this.pass(Real::ONE, body)? {
                     return Ok(flow);
                 }
+                this.count(test)?;
             }
             Err(Failure::limit(format!(
                 "this loop seems endless: it was stopped at the limit of {MOST_WHILE_STEPS} steps"

@@ -3,18 +3,20 @@
 mod call;
 pub mod complex;
 mod declare;
+mod draws;
 mod expression;
 mod loops;
 mod shader_loop;
 mod statement;
 mod truncation;
 
+pub use draws::{Drawn, Draws};
+
 use super::guard::Guards;
 use super::index::Selector;
-use super::library::{Function, check};
+use super::library::{Function, Nature, check};
 use super::limits::Budget;
-use super::range::Ranges;
-use super::{Result, Value};
+use super::{FailureKind, Result, Value, exactness};
 use crate::graph::{self, Real, select};
 use crate::stan::Program;
 use crate::stan::ast::{Slot, Statement};
@@ -22,15 +24,26 @@ use crate::stan::ast::{Slot, Statement};
 /// What a run is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
-    /// Known values throughout: `print` is collected, and densities keep their constants.
+    /// Known values throughout. `print` is collected.
     Evaluate,
     /// The graph of the log density.
-    Density {
-        /// Whether there are int parameters. Stan's rule for dropping constants would be wrong under a branch on one.
-        discrete: bool,
-    },
-    /// The graph of the outputs, which may decline what is cheaper to evaluate draw by draw.
+    Density,
+    /// The graph of the outputs, which is exact, and may decline what is cheaper to evaluate draw by draw.
     Outputs,
+}
+
+/// What is worked out about a program before it runs, for the `id` of each expression and statement.
+pub struct Marks {
+    /// Whether its value is compared or rounded.
+    is_exact: Vec<bool>,
+    /// Whether it is a loop whose end must be evaluated anew for each pass.
+    has_moving_end: Vec<bool>,
+}
+
+impl Marks {
+    pub fn new(program: &Program) -> Self {
+        Self { is_exact: exactness::find(program), has_moving_end: loops::find_moving_ends(program) }
+    }
 }
 
 /// How a statement ends for every point that reaches it. Each leaves more behind than the one before.
@@ -47,9 +60,11 @@ enum Flow {
 struct Variable {
     value: Value,
     depth: usize,
+    /// Whether Stan would differentiate it, which goes by where it is declared and not by its value.
+    varies: bool,
 }
 
-const UNDECLARED: Variable = Variable { value: Value::Void, depth: 0 };
+const UNDECLARED: Variable = Variable { value: Value::Void, depth: 0, varies: false };
 
 /// The running function, or the blocks.
 struct Frame {
@@ -67,25 +82,32 @@ struct Frame {
     depth: usize,
     /// Whether `~` and `_lupdf` drop constants.
     unnormalized: bool,
+    /// Whether the variables that it declares vary.
+    locals_vary: bool,
+    /// Whether all of it is recorded exactly.
+    is_exact: bool,
 }
 
 /// One run of a program.
 pub struct Interpreter<'a> {
     program: &'a Program,
+    marks: &'a Marks,
     purpose: Purpose,
     /// The variables of all frames.
     variables: Vec<Variable>,
     frame: Frame,
     guards: Guards,
     budget: Budget,
-    /// What is known of the values of ints that are nodes.
-    pub ranges: Ranges<'a>,
+    /// The results of `_rng` functions.
+    pub draws: Draws,
+    /// While `reduce_sum` may drop constants, which of its arguments vary.
+    handed_on: Option<u64>,
     /// The terms of the target.
     terms: Vec<Real>,
     /// The output of `print`.
     pub printed: String,
     /// The library function last found for each name, with its number of arguments.
-    functions: Vec<Option<(usize, &'static Function)>>,
+    functions: Vec<Option<(usize, &'static Function, Nature)>>,
     /// Indices being evaluated, and spare lists for arguments: with them a scalar operation allocates nothing.
     selectors: Vec<Selector>,
     spare_lists: Vec<Vec<Value>>,
@@ -93,13 +115,14 @@ pub struct Interpreter<'a> {
 
 impl<'a> Interpreter<'a> {
     /// Starts a run. `globals` holds the blocks' variables by slot, or as many of them as have values.
-    pub fn new(program: &'a Program, globals: &[Value], purpose: Purpose) -> Self {
-        let mut variables: Vec<_> = globals.iter().map(|value| Variable { value: value.clone(), depth: 0 }).collect();
+    pub fn new(program: &'a Program, marks: &'a Marks, globals: &[Value], purpose: Purpose) -> Self {
+        let mut variables: Vec<_> =
+            globals.iter().map(|value| Variable { value: value.clone(), ..UNDECLARED }).collect();
         variables.resize(program.slots.len(), UNDECLARED);
         check::set_guard(Real::ONE);
-        let unnormalized = matches!(purpose, Purpose::Density { .. });
         Self {
             program,
+            marks,
             purpose,
             variables,
             frame: Frame {
@@ -109,17 +132,25 @@ impl<'a> Interpreter<'a> {
                 innermost_loop: 0,
                 site: 0,
                 depth: 0,
-                unnormalized,
+                unnormalized: false,
+                locals_vary: true,
+                is_exact: purpose == Purpose::Outputs,
             },
             guards: Guards::default(),
             budget: Budget::new(),
-            ranges: Ranges::default(),
+            draws: Draws::Free,
+            handed_on: None,
             terms: Vec::new(),
             printed: String::new(),
             functions: vec![None; program.library.len()],
             selectors: Vec::new(),
             spare_lists: Vec::new(),
         }
+    }
+
+    /// Makes `~` and `_lupdf` leave out the terms that Stan does.
+    pub fn drop_constants(&mut self) {
+        self.frame.unnormalized = true;
     }
 
     /// Runs the statements of a block.
@@ -136,13 +167,15 @@ impl<'a> Interpreter<'a> {
     /// Declares a variable of the current frame.
     #[inline]
     pub fn define(&mut self, slot: Slot, value: Value) {
-        self.variables[self.frame.base + slot] = Variable { value, depth: self.guards.depth() };
+        self.variables[self.frame.base + slot] =
+            Variable { value, depth: self.guards.depth(), varies: self.frame.locals_vary };
     }
 
-    /// Gives the nodes made from now on the site of this expression or statement.
+    /// Gives the nodes made from now on the site and the exactness of this expression or statement.
     #[inline]
     pub fn enter(&self, id: u32) {
         graph::set_context(self.site_of(id));
+        graph::set_exact(self.frame.is_exact || self.marks.is_exact[id as usize]);
     }
 
     #[inline]
@@ -155,8 +188,7 @@ impl<'a> Interpreter<'a> {
         let reached = self.guards.all();
         // A term that can never be finite is a rejection, whose place is worth knowing.
         if let Some(term) = term.known().filter(|term| !term.is_finite()) {
-            if reached.known().is_none() {
-                graph::require(!reached);
+            if reached.known().is_none() && check::record(!reached, FailureKind::Rejected) {
                 return Ok(());
             }
             return check::require(Real::ZERO, || format!("the log density is {}", Value::Real(term.into())));
@@ -167,7 +199,7 @@ impl<'a> Interpreter<'a> {
 
     /// The target so far.
     pub fn target(&mut self) -> Real {
-        let total = graph::sum(self.terms.drain(..));
+        let total = graph::with_exactness(false, || graph::sum(self.terms.drain(..)));
         self.terms.push(total);
         total
     }

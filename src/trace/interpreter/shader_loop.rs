@@ -6,8 +6,8 @@ use super::{Flow, Interpreter, Purpose};
 use crate::graph::{self, Real};
 use crate::stan::Type;
 use crate::stan::ast::{Expr, Slot, Statement, StatementKind};
-use crate::trace::library::check;
-use crate::trace::limits::MOST_PASSES;
+use crate::trace::library::{check, ints};
+use crate::trace::limits::{MOST_OUTPUT_PASSES, MOST_PASSES};
 use crate::trace::walk::{self, Part, Walk};
 use crate::trace::{Failure, FailureKind, Result, Value};
 
@@ -22,6 +22,8 @@ pub enum Test<'a> {
     While(&'a Expr),
     /// A counter, and its last value.
     UpTo(Slot, Real),
+    /// A counter, and a last value that may change.
+    UpToMoving(Slot, &'a Expr),
 }
 
 /// A loop of the program, and what its body does.
@@ -40,7 +42,7 @@ impl<'a> Loop<'a> {
     pub fn new(id: u32, test: Test<'a>, body: &'a [Statement]) -> Self {
         let (mut assigned, mut declared, mut indices, mut returns) =
             (BTreeSet::new(), BTreeSet::new(), Vec::new(), false);
-        if let Test::UpTo(slot, _) = test {
+        if let Test::UpTo(slot, _) | Test::UpToMoving(slot, _) = test {
             assigned.insert(slot);
         }
         Walk(|part| match part {
@@ -89,8 +91,9 @@ impl Interpreter<'_> {
         self.enter(this_loop.id);
         self.guards.set(level, self.guards.own(level).and(enters));
         let first = self.save(this_loop);
+        let most_passes = if self.purpose == Purpose::Outputs { MOST_OUTPUT_PASSES } else { MOST_PASSES };
         let last = match first.reals() {
-            state if state.len() <= most_carried => graph::try_iterate(MOST_PASSES, &state, |state| {
+            state if state.len() <= most_carried => graph::try_iterate(most_passes, &state, |state| {
                 self.step(this_loop, &first.refill(&mut state.iter().copied()))
             }),
             _ => Err(Failure::untraceable(format!(
@@ -102,7 +105,8 @@ impl Interpreter<'_> {
         last?;
         let finished = !self.guards.own(level);
         self.guards.set(level, Real::ONE);
-        check::require(finished, || format!("the loop did not end in {MOST_PASSES} passes"))
+        self.enter(this_loop.id);
+        check::insist(finished, || format!("the loop did not end in {most_passes} passes, which is the limit"))
     }
 
     /// One pass from a state: the next state, and whether to go again.
@@ -125,14 +129,28 @@ impl Interpreter<'_> {
             return Ok(Real::ZERO);
         }
         self.enter(this_loop.id);
-        match this_loop.test {
-            Test::While(condition) => self.condition(condition),
-            Test::UpTo(slot, last) => {
-                let next = self.variable(slot).real()? + 1.0;
-                self.define(slot, Value::Int(next));
-                Ok(next.le(last))
-            }
+        self.count(this_loop.test)?;
+        self.goes_on(this_loop.id, this_loop.test)
+    }
+
+    /// Moves a loop's counter on, if it has one.
+    pub(super) fn count(&mut self, test: Test) -> Result<()> {
+        if let Test::UpTo(slot, _) | Test::UpToMoving(slot, _) = test {
+            let next = ints::offset(self.variable(slot).real()?, 1.0);
+            self.define(slot, Value::Int(next));
         }
+        Ok(())
+    }
+
+    /// Whether a loop makes another pass.
+    pub(super) fn goes_on(&mut self, id: u32, test: Test) -> Result<Real> {
+        let (slot, last) = match test {
+            Test::While(condition) => return self.condition(condition),
+            Test::UpTo(slot, last) => (slot, last),
+            Test::UpToMoving(slot, last) => (slot, self.scalar(last)?),
+        };
+        self.enter(id);
+        Ok(self.variable(slot).real()?.le(last))
     }
 
     /// The level of the function that the loop may return from.
@@ -152,6 +170,7 @@ impl Interpreter<'_> {
 
     fn restore(&mut self, this_loop: &Loop, state: &Value) {
         let [Value::Real(runs), Value::Real(target), rest @ ..] = state.elements() else { return };
+        rest.iter().for_each(declare_ints);
         self.guards.set(self.frame.innermost_loop, *runs);
         self.terms = vec![*target];
         for (&slot, value) in this_loop.carried.iter().zip(rest) {
@@ -161,5 +180,14 @@ impl Interpreter<'_> {
             self.guards.set(level, *remains);
             self.frame.result = result.clone();
         }
+    }
+}
+
+/// Tells the graph which parts of a loop's state are ints.
+fn declare_ints(value: &Value) {
+    match value {
+        Value::Int(int) => ints::declare(*int),
+        Value::Array(parts) | Value::Tuple(parts) => parts.iter().for_each(declare_ints),
+        _ => {}
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use super::expression::promote;
+use super::shader_loop::Test;
 use super::{Flow, Interpreter, Purpose, complex};
 use crate::graph::{self, Real};
 use crate::stan::ast::{Access, BinaryOperator, Expr, Pattern, Place, Printable, Statement, StatementKind};
@@ -10,7 +11,7 @@ use crate::trace::guard::merge;
 use crate::trace::index::{self, Selector};
 use crate::trace::library::operators;
 use crate::trace::limits::MOST_PRINTED;
-use crate::trace::{Failure, Result, Value};
+use crate::trace::{Failure, FailureKind, Result, Value};
 
 impl Interpreter<'_> {
     pub(super) fn statements(&mut self, statements: &[Statement]) -> Result<Flow> {
@@ -48,16 +49,16 @@ impl Interpreter<'_> {
             }
             StatementKind::Tilde(call, truncation) => self.tilde(statement, call, truncation.as_deref())?,
             StatementKind::If(condition, then, otherwise) => return self.branch(id, condition, then, otherwise),
-            StatementKind::While(condition, body) => return self.while_loop(id, condition, body),
+            StatementKind::While(condition, body) => return self.open_ended_loop(id, Test::While(condition), body),
             StatementKind::For(slot, from, to, body) => return self.for_loop(id, *slot, [from, to], body),
-            StatementKind::ForEach(slot, container, body) => return self.for_each(*slot, container, body),
+            StatementKind::ForEach(slot, container, body) => return self.for_each(id, *slot, container, body),
             StatementKind::Block(body) => return self.statements(body),
             StatementKind::Break => return Ok(self.leave(id, self.frame.innermost_loop, Flow::Break)),
             StatementKind::Continue => return Ok(self.leave(id, self.frame.innermost_loop + 1, Flow::Continue)),
             StatementKind::Return(value) => return self.give_back(id, value.as_ref()),
             StatementKind::Print(parts) => self.print(parts)?,
-            StatementKind::Reject(parts) => return Err(Failure::rejected(self.format(parts)?)),
-            StatementKind::FatalError(parts) => return Err(Failure::invalid(self.format(parts)?)),
+            StatementKind::Reject(parts) => return self.fail(id, FailureKind::Rejected, parts),
+            StatementKind::FatalError(parts) => return self.fail(id, FailureKind::Invalid, parts),
         }
         Ok(Flow::Normal)
     }
@@ -147,9 +148,26 @@ impl Interpreter<'_> {
         Ok(self.leave(id, level, Flow::Return))
     }
 
+    fn fail(&mut self, id: u32, kind: FailureKind, parts: &[Printable]) -> Result<Flow> {
+        let message = self.format(parts)?;
+        self.enter(id);
+        Err(Failure::new(kind, message))
+    }
+
     fn print(&mut self, parts: &[Printable]) -> Result<()> {
-        if self.purpose == Purpose::Evaluate && self.printed.len() < MOST_PRINTED {
-            let line = self.format(parts)?;
+        if self.purpose != Purpose::Evaluate {
+            // Its arguments may fail a check, or make draws.
+            let evaluate = |part: &Printable| match part {
+                Printable::Value(value) => self.evaluate(value).map(drop),
+                Printable::Text(_) => Ok(()),
+            };
+            return match parts.iter().try_for_each(evaluate) {
+                Err(failure) if failure.kind() == FailureKind::Untraceable => Ok(()),
+                outcome => outcome,
+            };
+        }
+        let line = self.format(parts)?;
+        if self.printed.len() < MOST_PRINTED {
             self.printed.extend([&line, "\n"]);
             if self.printed.len() >= MOST_PRINTED {
                 self.printed.push_str("(further output is left out)\n");

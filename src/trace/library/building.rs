@@ -68,7 +68,7 @@ pub(super) fn size(value: &Value) -> Result<usize> {
 }
 
 fn one_hot(count: usize, hot: Real) -> Result<Vec<Real>> {
-    check::each("the position", &[hot], &format!("between 1 and {count}"), |k| k.ge(1.0).and(k.le(count as f64)))?;
+    check::each("the position", &[hot], format_args!("between 1 and {count}"), |k| k.ge(1.0).and(k.le(count as f64)))?;
     Ok((1..=count).map(|k| select(hot.equals(k as f64), 1.0, 0.0)).collect())
 }
 

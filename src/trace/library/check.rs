@@ -1,29 +1,34 @@
-//! Domain checks. On known values they fail with a message, and on nodes they join the graph's validity flag.
+//! Checks. On known values they fail with a message, and on nodes they join the graph with a [`Reason`].
 //!
-//! Equalities (a symmetric matrix, a simplex's sum) are checked on known values only. Their tolerance means nothing in
-//! f32, and one that fails does so almost everywhere, so a few evaluations at compile time find it for free.
+//! A kernel gives back only the reason. To word it, the program is traced again with that check made to fail.
 
 use std::cell::Cell;
+use std::fmt::Display;
 
 use super::linalg;
-use crate::graph::{self, Real};
-use crate::trace::{Failure, Matrix, Result, Value};
+use crate::graph::{self, Real, Reason, Unary};
+use crate::trace::{Failure, FailureKind, Matrix, Result, Value};
 
 /// Stan's tolerance for equality constraints.
 const TOLERANCE: f64 = 1e-8;
+/// What rounding may add to that, in units of the last place. It matters in f32 alone, where the exponential of a logit
+/// near 100 is already 100 units out.
+const ROUNDING_ALLOWANCE: f64 = 1024.0;
 
-/// What the runs on this thread have left for evaluations on known values to find, and what those found.
-#[derive(Clone, Copy, Default)]
-pub(in crate::trace) struct Deferred {
-    /// An equality on nodes went unchecked, or an error in the program became a mere rejection.
-    pub needs_probing: bool,
-    /// An equality failed.
-    pub unequal: bool,
+const UNIT_SUM: &str = "unit sum";
+
+/// The check that a trace is looking for.
+#[derive(Clone, Copy, PartialEq)]
+enum Trap {
+    Unset,
+    Set(Reason),
+    /// Its failure is on the way out, and nothing may contain it.
+    Sprung,
 }
 
 thread_local! {
     static GUARD: Cell<Real> = const { Cell::new(Real::ONE) };
-    static DEFERRED: Cell<Deferred> = Cell::default();
+    static TRAP: Cell<Trap> = const { Cell::new(Trap::Unset) };
 }
 
 /// The condition under which the program reaches the current statement. A costly loop may stop where it is false.
@@ -35,31 +40,68 @@ pub(in crate::trace) fn set_guard(guard: Real) {
     GUARD.set(guard);
 }
 
-/// What has been deferred or found since the last call.
-pub(in crate::trace) fn take_deferred() -> Deferred {
-    DEFERRED.take()
+/// Makes the check with this reason fail, when this thread traces it.
+pub(in crate::trace) fn set_trap(reason: Reason) {
+    TRAP.set(Trap::Set(reason));
 }
 
-/// Asks for the program to be tried on known values once it has been recorded.
-pub(in crate::trace) fn defer() {
-    DEFERRED.set(Deferred { needs_probing: true, ..DEFERRED.get() });
+/// Adds a check to the graph, for a failure that only some points meet. Says whether the trace may go on.
+pub(in crate::trace) fn record(holds: Real, kind: FailureKind) -> bool {
+    let Some(reason) = kind.severity().map(Reason::next) else { return false };
+    if TRAP.get() == Trap::Set(reason) {
+        TRAP.set(Trap::Sprung);
+    }
+    graph::require(holds, reason);
+    TRAP.get() != Trap::Sprung
 }
 
-/// Rejects the point wherever the current statement is reached and `holds` is false.
+/// Fails wherever the current statement is reached and `holds` is false.
+#[inline]
+#[track_caller]
+fn demand(holds: Real, kind: FailureKind, message: impl FnOnce() -> String) -> Result<()> {
+    let goes_on = match holds.known() {
+        Some(holds) => holds != 0.0,
+        None => record(holds.or(!guard()), kind),
+    };
+    if goes_on { Ok(()) } else { Err(Failure::new(kind, message())) }
+}
+
+/// Rejects the points that fail the condition, as Stan does for a value outside its domain.
 #[inline]
 #[track_caller]
 pub fn require(holds: Real, message: impl FnOnce() -> String) -> Result<()> {
-    match holds.known() {
-        Some(0.0) => return Err(Failure::rejected(message())),
-        Some(_) => {}
-        None => graph::require(holds.or(!guard())),
+    demand(holds, FailureKind::Rejected, message)
+}
+
+/// Ends the run at a point that fails the condition, because the program is wrong.
+#[inline]
+#[track_caller]
+pub fn ensure(holds: Real, message: impl FnOnce() -> String) -> Result<()> {
+    demand(holds, FailureKind::Invalid, message)
+}
+
+/// Ends the run if sampling meets a point that fails the condition, because we cannot compute there what Stan can.
+/// Warm-up, which visits wild points, only rejects it.
+#[inline]
+#[track_caller]
+pub fn insist(holds: Real, message: impl FnOnce() -> String) -> Result<()> {
+    demand(holds, FailureKind::Uncomputable, message)
+}
+
+/// Whether `x` is from `least` to `most`, with no node for a side that is sure to hold.
+#[inline]
+#[track_caller]
+pub fn is_within(x: Real, least: f64, most: f64) -> Real {
+    if let Some(x) = x.known() {
+        return (least <= x && x <= most).into();
     }
-    Ok(())
+    let above = if graph::is_below(least.into(), x, false) { Real::ONE } else { x.ge(least) };
+    if graph::is_below(x, most.into(), false) { above } else { above.and(x.le(most)) }
 }
 
 /// Requires `holds` of every element. `must` completes "but must be".
 #[track_caller]
-pub fn each(name: &str, values: &[Real], must: &str, holds: impl Fn(Real) -> Real) -> Result<()> {
+pub fn each(name: &str, values: &[Real], must: impl Display, holds: impl Fn(Real) -> Real) -> Result<()> {
     for (index, &x) in values.iter().enumerate() {
         require(holds(x), || {
             let index = if values.len() > 1 { format!("[{}]", index + 1) } else { String::new() };
@@ -75,22 +117,33 @@ pub fn positive(name: &str, values: &[Real]) -> Result<()> {
     each(name, values, "positive", |x| x.gt(0.0))
 }
 
-/// Requires `value(operands)` to equal `wanted`. It is not even computed unless the operands are known.
+/// Requires a value to equal `wanted`. `cancelled` is the size of any larger numbers that it was computed from.
+#[track_caller]
 fn equality(
-    operands: &[Real],
-    value: impl FnOnce() -> Real,
+    value: Real,
     wanted: f64,
+    cancelled: impl FnOnce() -> Real,
     message: impl FnOnce(Value) -> String,
 ) -> Result<()> {
-    if operands.iter().any(|x| x.node().is_some()) {
-        defer();
-        return Ok(());
+    let holds = graph::with_exactness(false, || {
+        let rounding =
+            if value.node().is_some() { (value.abs() + cancelled()).unary(Unary::Roundoff) } else { Real::ZERO };
+        (value - wanted).abs().le(rounding * ROUNDING_ALLOWANCE + TOLERANCE)
+    });
+    require(holds, || message(value.into()))
+}
+
+/// Whether these numbers have yet to be checked for, or proved to have, the property that `fact` names.
+fn is_in_doubt(fact: &'static str, values: &[Real]) -> bool {
+    let always_checked = guard().is(1.0) && !graph::in_loop();
+    values.iter().all(|x| x.known().is_some()) || graph::is_new_fact(fact, values, always_checked)
+}
+
+/// Notes that these numbers sum to one by their making, if they are numbers at all.
+pub fn note_unit_sum(values: &[Real]) {
+    if values.iter().any(|x| x.node().is_some()) {
+        graph::is_new_fact(UNIT_SUM, values, true);
     }
-    let value = value();
-    require((value - wanted).abs().le(TOLERANCE), || {
-        DEFERRED.set(Deferred { unequal: value.is_finite().is(1.0), ..DEFERRED.get() });
-        message(value.into())
-    })
 }
 
 /// Fails unless two sizes are equal.
@@ -120,14 +173,12 @@ pub fn symmetric(name: &str, matrix: &Matrix) -> Result<()> {
     for j in 0..matrix.rows() {
         for i in 0..j {
             let (above, below) = (matrix[(i, j)], matrix[(j, i)]);
-            if above != below {
-                let (i, j) = (i + 1, j + 1);
-                equality(
-                    &[above, below],
-                    || above - below,
-                    0.0,
-                    |_| format!("{name} is not symmetric: element [{i},{j}] is {above:?}, but [{j},{i}] is {below:?}"),
-                )?;
+            if !graph::are_equal(above, below) {
+                let scale = || matrix[(i, i)].abs() + matrix[(j, j)].abs() + above.abs();
+                equality(above - below, 0.0, scale, |_| {
+                    let (i, j) = (i + 1, j + 1);
+                    format!("{name} is not symmetric: element [{i},{j}] is {above:?}, but [{j},{i}] is {below:?}")
+                })?;
             }
         }
     }
@@ -136,21 +187,24 @@ pub fn symmetric(name: &str, matrix: &Matrix) -> Result<()> {
 
 /// Requires elements with the given sum.
 pub fn sums_to(name: &str, values: &[Real], total: f64) -> Result<()> {
-    let sum = || graph::sum(values.iter().copied());
-    equality(values, sum, total, |sum| format!("{name} sums to {sum}, but must sum to {total}"))
+    let sum = graph::sum(values.iter().copied());
+    let scale = || if total == 0.0 { graph::sum(values.iter().map(|x| x.abs())) } else { Real::ZERO };
+    equality(sum, total, scale, |sum| format!("{name} sums to {sum}, but must sum to {total}"))
 }
 
 /// Requires elements that are not negative and sum to one.
 pub fn simplex(name: &str, values: &[Real]) -> Result<()> {
     not_empty(name, values.len())?;
-    sums_to(&format!("the simplex {name}"), values, 1.0)?;
-    each(name, values, "at least 0 in a simplex", |x| x.ge(0.0))
+    if is_in_doubt(UNIT_SUM, values) {
+        sums_to(&format!("the simplex {name}"), values, 1.0)?;
+    }
+    each(name, values, "at least 0 in a simplex", |x| is_within(x, 0.0, f64::INFINITY))
 }
 
 /// Requires a vector of length one.
 pub fn unit_vector(name: &str, values: &[Real]) -> Result<()> {
-    let squares = || graph::dot(values, values);
-    equality(values, squares, 1.0, |sum| format!("{name} is not a unit vector: its squares sum to {sum}"))
+    let squares = graph::dot(values, values);
+    equality(squares, 1.0, || Real::ZERO, |sum| format!("{name} is not a unit vector: its squares sum to {sum}"))
 }
 
 /// Requires strictly increasing elements.
@@ -179,7 +233,7 @@ pub fn lower_triangular(name: &str, matrix: &Matrix) -> Result<()> {
     for j in 0..matrix.columns() {
         for (i, &x) in matrix.column(j).iter().take(j).enumerate() {
             let message = |x| format!("{name} is not lower triangular: element [{},{}] is {x}", i + 1, j + 1);
-            equality(&[x], || x, 0.0, message)?;
+            equality(x, 0.0, || Real::ZERO, message)?;
         }
     }
     Ok(())
@@ -207,7 +261,12 @@ pub fn covariance_matrix(name: &str, matrix: &Matrix) -> Result<()> {
 /// Requires ones on the diagonal.
 pub fn unit_diagonal(name: &str, matrix: &Matrix) -> Result<()> {
     for (i, x) in matrix.diagonal().into_iter().enumerate().filter(|(_, x)| !x.is(1.0)) {
-        equality(&[x], || x, 1.0, |x| format!("{name} is not a correlation matrix: element [{0},{0}] is {x}", i + 1))?;
+        equality(
+            x,
+            1.0,
+            || Real::ZERO,
+            |x| format!("{name} is not a correlation matrix: element [{0},{0}] is {x}", i + 1),
+        )?;
     }
     Ok(())
 }

@@ -1,12 +1,13 @@
 //! The sets that scalar arguments must lie in.
 
 use std::f64::consts::PI;
+use std::fmt;
 
 use super::check;
-use crate::graph::Real;
+use crate::graph::{self, Real};
 use crate::trace::Result;
 
-/// A set of numbers. A node is tested against finite bounds only: a density that is not finite is rejected anyway.
+/// A set of numbers.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Domain {
     /// Anything, NaN included.
@@ -39,28 +40,18 @@ impl Domain {
     /// Requires all the values to belong.
     #[track_caller]
     pub fn check(self, name: &str, values: &[Real]) -> Result<()> {
-        // Wording the message costs more than the test.
-        if values.iter().all(|x| self.trivially_holds(*x)) {
-            return Ok(());
-        }
-        let description = if values.iter().any(|x| x.known().is_some()) { self.description() } else { String::new() };
-        check::each(name, values, &description, |x| self.contains(x))
+        check::each(name, values, self, |x| self.contains(x))
     }
 
-    fn trivially_holds(self, x: Real) -> bool {
-        match x.known() {
-            Some(_) => self.contains(x).is(1.0),
-            None => matches!(self, Self::Any | Self::Number | Self::Finite),
-        }
-    }
-
+    #[inline]
     fn contains(self, x: Real) -> Real {
-        let when_known = |test: fn(f64) -> bool| Real::from(x.known().is_none_or(test));
+        let is_finite = || if graph::is_surely_finite(x) { Real::ONE } else { x.is_finite() };
         match self {
             Self::Any => Real::ONE,
-            Self::Number => when_known(|x| !x.is_nan()),
-            Self::Finite => when_known(f64::is_finite),
-            Self::Positive => x.gt(0.0).and(when_known(f64::is_finite)),
+            Self::Number if graph::is_surely_finite(x) => Real::ONE,
+            Self::Number => !x.is_nan(),
+            Self::Finite => is_finite(),
+            Self::Positive => x.gt(0.0).and(is_finite()),
             Self::PositiveOrInfinite => x.gt(0.0),
             Self::AtLeast(bound) => x.ge(bound),
             Self::Probability => x.ge(0.0).and(x.le(1.0)),
@@ -68,17 +59,19 @@ impl Domain {
             Self::Angle => x.ge(-PI).and(x.le(PI)),
         }
     }
+}
 
-    fn description(self) -> String {
-        match self {
-            Self::Any | Self::Number => "a number".into(),
-            Self::Finite => "finite".into(),
-            Self::Positive => "positive and finite".into(),
-            Self::PositiveOrInfinite => "positive".into(),
-            Self::AtLeast(bound) => format!("at least {bound}"),
-            Self::Probability => "between 0 and 1".into(),
-            Self::OpenProbability => "strictly between 0 and 1".into(),
-            Self::Angle => "between -pi and pi".into(),
-        }
+impl fmt::Display for Domain {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Any | Self::Number => "a number",
+            Self::Finite => "finite",
+            Self::Positive => "positive and finite",
+            Self::PositiveOrInfinite => "positive",
+            Self::AtLeast(bound) => return write!(formatter, "at least {bound}"),
+            Self::Probability => "between 0 and 1",
+            Self::OpenProbability => "strictly between 0 and 1",
+            Self::Angle => "between -pi and pi",
+        })
     }
 }

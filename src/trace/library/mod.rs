@@ -13,6 +13,7 @@ mod domain;
 mod gaussian_process;
 mod hidden_markov;
 mod higher_order;
+pub mod ints;
 pub mod linalg;
 mod matrices;
 mod ode;
@@ -43,6 +44,20 @@ pub type Function = dyn Fn(&mut Call) -> Result<Value> + Send + Sync;
 #[derive(Default)]
 pub struct Library {
     functions: FxHashMap<String, Vec<Overload>>,
+    natures: FxHashMap<String, Nature>,
+}
+
+/// How far a program may rely on the last digit of a function's result.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Nature {
+    /// An operator or a function of scalars: wherever it is compared, rounded or shown.
+    Elementary,
+    /// It measures or rearranges containers, and rounds nothing.
+    Structural,
+    /// A sum, a density or a solver, whose digits depend on the method: only where all its arguments are discrete.
+    Numerical,
+    /// It makes random draws: nowhere.
+    Random,
 }
 
 struct Overload {
@@ -52,6 +67,11 @@ struct Overload {
 
 static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
     let mut library = Library::default();
+    operators::register(&mut library);
+    scalar::register(&mut library);
+    library.classify(Nature::Elementary);
+    reshaping::register(&mut library);
+    library.classify(Nature::Structural);
     building::register(&mut library);
     complex::register(&mut library);
     decompose::register(&mut library);
@@ -60,12 +80,9 @@ static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
     higher_order::register(&mut library);
     matrices::register(&mut library);
     ode::register(&mut library);
-    operators::register(&mut library);
     reductions::register(&mut library);
-    scalar::register(&mut library);
     distributions::register(&mut library);
     quadrature::register(&mut library);
-    reshaping::register(&mut library);
     roots::register(&mut library);
     sorting::register(&mut library);
     sparse::register(&mut library);
@@ -103,6 +120,19 @@ impl Library {
     /// [`Self::find`], for the form that takes or returns complex numbers.
     pub(super) fn find_complex(name: &str, arity: usize) -> Option<&'static Function> {
         Self::find(&format!("{}{name}", complex::PREFIX), arity)
+    }
+
+    /// What sort of function `name` is.
+    pub fn nature(name: &str) -> Nature {
+        let otherwise = if name.ends_with("_rng") { Nature::Random } else { Nature::Numerical };
+        LIBRARY.natures.get(name).copied().unwrap_or(otherwise)
+    }
+
+    /// Gives a nature to the functions that have none yet.
+    fn classify(&mut self, nature: Nature) {
+        for name in self.functions.keys() {
+            self.natures.entry(name.clone()).or_insert(nature);
+        }
     }
 
     /// Whether we have `name` in any form.

@@ -1,11 +1,11 @@
 //! Stan's operators, and the functions that name them.
 
-use super::{Library, check, decompose, linalg, reductions};
-use crate::graph::{Real, select};
+use super::{Library, check, decompose, ints, linalg, reductions};
+use crate::graph::{self, Real};
 use crate::stan::ast::{BinaryOperator, UnaryOperator};
 use crate::trace::guard::truth;
 use crate::trace::limits::{allow_container, allow_operations};
-use crate::trace::{Failure, Matrix, Result, Value};
+use crate::trace::{Matrix, Result, Value};
 
 pub(super) fn register(library: &mut Library) {
     use BinaryOperator::*;
@@ -39,7 +39,7 @@ pub(super) fn register(library: &mut Library) {
 /// Applies an operator of one operand.
 pub fn unary(operator: UnaryOperator, operand: &Value) -> Result<Value> {
     Ok(match (operator, operand) {
-        (UnaryOperator::Negate, _) if operand.is_int() => operand.map(|x| 0.0 - x).into_ints(),
+        (UnaryOperator::Negate, _) if operand.is_int() => ints::negate(operand)?,
         (UnaryOperator::Negate, _) => operand.map(|x| -x),
         (UnaryOperator::Not, _) => Value::Int(!truth(operand.real()?)),
         (UnaryOperator::Transpose, Value::Vector(elements)) => Value::RowVector(elements.clone()),
@@ -67,14 +67,23 @@ pub fn binary(operator: BinaryOperator, left: &Value, right: &Value) -> Result<V
 #[inline]
 pub fn scalar(operator: BinaryOperator, gives_int: bool, x: Real, y: Real) -> Result<Real> {
     use BinaryOperator::*;
-    Ok(match operator {
-        Add if gives_int => fitting(x + y)?,
-        Subtract if gives_int => fitting(x - y)?,
-        // Adding zero turns -0 into 0.
-        Multiply | ElementMultiply if gives_int => fitting(x * y + 0.0)?,
-        Divide | ElementDivide if gives_int => quotient(x, y)?,
-        IntDivide => quotient(x, y)?,
-        Modulo => x - quotient(x, y)? * y,
+    let is_int = match operator {
+        Add | Subtract | Multiply | ElementMultiply | Divide | ElementDivide => gives_int,
+        IntDivide | Modulo => true,
+        _ => false,
+    };
+    if is_int {
+        return ints::arithmetic(operator, x, y);
+    }
+    let is_exact = graph::is_exact() || graph::is_discrete(x) && graph::is_discrete(y);
+    Ok(graph::with_exactness(is_exact, || real_arithmetic(operator, x, y)))
+}
+
+#[inline]
+fn real_arithmetic(operator: BinaryOperator, x: Real, y: Real) -> Real {
+    use BinaryOperator::*;
+    match operator {
+        IntDivide | Modulo => unreachable!("they take only ints"),
         Add => add(x, y),
         Subtract => subtract(x, y),
         Multiply | ElementMultiply => x * y,
@@ -89,42 +98,21 @@ pub fn scalar(operator: BinaryOperator, gives_int: bool, x: Real, y: Real) -> Re
         LessOrEqual => x.le(y),
         Greater => x.gt(y),
         GreaterOrEqual => x.ge(y),
-    })
-}
-
-#[inline]
-fn fitting(int: Real) -> Result<Real> {
-    match int.known() {
-        Some(x) if x > f64::from(i32::MAX) || x < f64::from(i32::MIN) => {
-            Err(Failure::invalid(format!("the int {x} is out of range: it overflowed, or an operand has no value yet")))
-        }
-        _ => Ok(int),
     }
-}
-
-/// The quotient of two ints, rounded toward zero.
-fn quotient(x: Real, y: Real) -> Result<Real> {
-    check::require(!y.equals(0.0), || "an int is divided by zero".into())?;
-    if let (Some(x), Some(y)) = (x.known(), y.known()) {
-        return Ok(((x as i64 / y as i64) as f64).into());
-    }
-    // The half keeps an exact multiple from being rounded down.
-    let size = ((x.abs() + 0.5) / y.abs()).floor();
-    Ok(select((x * y).lt(0.0), 0.0 - size, size))
 }
 
 /// The sum. A known infinity, such as the log of a structural zero, absorbs a node and so stays out of the graph.
 #[inline]
 fn add(x: Real, y: Real) -> Real {
     match (x.known(), y.known()) {
-        (Some(known), None) | (None, Some(known)) if known.is_infinite() => known.into(),
+        (Some(known), None) | (None, Some(known)) if known.is_infinite() && !graph::is_exact() => known.into(),
         _ => x + y,
     }
 }
 
 #[inline]
 fn subtract(x: Real, y: Real) -> Real {
-    if x.known().is_some_and(f64::is_infinite) && y.node().is_some() { x } else { x - y }
+    if x.known().is_some_and(f64::is_infinite) && y.node().is_some() && !graph::is_exact() { x } else { x - y }
 }
 
 /// The elementwise product. Zeros among nodes, or in a matrix that is scaled, are structural and stay known.
@@ -133,7 +121,8 @@ pub(super) fn elementwise_product(left: &Value, right: &Value) -> Result<Value> 
         !side.is_scalar() && !side.is_known() || matches!(side, Value::Matrix(_)) && other.is_scalar()
     };
     let (left_zeros, right_zeros) = (structured(left, right), structured(right, left));
-    let vanishes = |zeros: bool, x: Real, y: Real| zeros && x.is(0.0) && y.node().is_some();
+    let may_drop = |y: Real| !graph::is_exact() || graph::is_surely_finite(y);
+    let vanishes = |zeros: bool, x: Real, y: Real| zeros && x.is(0.0) && y.node().is_some() && may_drop(y);
     left.zip(right, |x, y| if vanishes(left_zeros, x, y) || vanishes(right_zeros, y, x) { Real::ZERO } else { x * y })
 }
 
@@ -142,6 +131,17 @@ fn containers(operator: BinaryOperator, left: &Value, right: &Value) -> Result<V
     if !left.is_known() || !right.is_known() {
         allow_operations(left.size().max(right.size()))?;
     }
+    let is_linear_algebra = match operator {
+        Multiply => !left.is_scalar() && !right.is_scalar(),
+        Divide => !left.is_scalar() && matches!(right, Value::Matrix(_)),
+        _ => operator == LeftDivide,
+    };
+    let is_exact = graph::is_exact() && !is_linear_algebra || left.is_discrete() && right.is_discrete();
+    graph::with_exactness(is_exact, || of_containers(operator, left, right))
+}
+
+fn of_containers(operator: BinaryOperator, left: &Value, right: &Value) -> Result<Value> {
+    use BinaryOperator::*;
     match (operator, right) {
         (Add, _) => left.zip(right, add),
         (Subtract, _) => left.zip(right, subtract),
@@ -150,7 +150,9 @@ fn containers(operator: BinaryOperator, left: &Value, right: &Value) -> Result<V
         (Divide, Value::Matrix(divisor)) if !left.is_scalar() => {
             divide_right(left, |left| decompose::solve(&divisor.transpose(), left))
         }
-        (Divide | ElementDivide, &Value::Real(y)) if y.node().is_some() => elementwise_product(left, &y.recip().into()),
+        (Divide | ElementDivide, &Value::Real(y)) if y.node().is_some() && !graph::is_exact() => {
+            elementwise_product(left, &y.recip().into())
+        }
         (Divide | ElementDivide, _) => left.zip(right, |x, y| x / y),
         (LeftDivide, _) => Ok(shaped_like(right, decompose::solve(&*left.matrix()?, &*right.matrix()?)?)),
         (Power | ElementPower, _) => left.zip(right, |x, y| x.pow(y)),

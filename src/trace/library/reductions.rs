@@ -1,12 +1,13 @@
 //! Functions that reduce a container to a number, and their relatives `softmax` and `cumulative_sum`.
 
+use super::ints::fitting;
 use super::{Library, check};
 use crate::graph::{self, Real, select};
 use crate::trace::{Result, Value};
 
 pub(super) fn register(library: &mut Library) {
-    library.pure("sum", |[x]| Ok(like(x, graph::sum(x.reals().iter().copied()))));
-    library.pure("prod", |[x]| Ok(like(x, product(&x.reals()))));
+    library.pure("sum", |[x]| fitting(like(x, graph::sum(x.reals().iter().copied()))));
+    library.pure("prod", |[x]| fitting(like(x, product(&x.reals()))));
     library.pure("min", |[x]| extreme(x, f64::INFINITY, Real::min));
     library.pure("max", |[x]| extreme(x, f64::NEG_INFINITY, Real::max));
     library.pure("min", |[x, y]| Ok(like(x, x.real()?.min(y.real()?))));
@@ -20,7 +21,7 @@ pub(super) fn register(library: &mut Library) {
     library.pure("log_softmax", |[x]| Ok(x.with_reals(log_softmax(&x.reals()))));
     library.pure("cumulative_sum", |[x]| {
         let sums = x.with_reals(cumulative_sum(&x.reals()));
-        Ok(if x.is_int() { sums.into_ints() } else { sums })
+        fitting(if x.is_int() { sums.into_ints() } else { sums })
     });
     library.pure("dot_product", |[x, y]| dot_product(&x.reals(), &y.reals()));
     library.pure("trace_dot", |[x, y]| {
@@ -102,7 +103,10 @@ pub fn log_sum_exp(terms: &[Real]) -> Real {
 pub fn softmax(values: &[Real]) -> Vec<Real> {
     let (weights, _) = shifted_exponentials(values);
     let scale = graph::sum(weights.iter().copied()).recip();
-    weights.into_iter().map(|weight| if weight.is(0.0) { weight } else { weight * scale }).collect()
+    let shares: Vec<_> =
+        weights.into_iter().map(|weight| if weight.is(0.0) { weight } else { weight * scale }).collect();
+    check::note_unit_sum(&shares);
+    shares
 }
 
 /// The logarithms of [`softmax`].

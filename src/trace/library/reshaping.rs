@@ -60,11 +60,7 @@ fn dimensions(x: &Value) -> Vec<usize> {
 
 /// `count` positions from `first` on. Only their number need be known.
 fn segment(first: &Value, count: &Value) -> Result<Selector> {
-    let (first, count) = (first.real()?, size(count)?);
-    Ok(match first.known() {
-        Some(first) => Selector::Range(first as i64, Some(first as i64 + count as i64 - 1)),
-        None => Selector::Many(Value::array((0..count).map(|step| Value::Int(first + step as f64)))),
-    })
+    Ok(Selector::run(first.real()?, size(count)? as i64))
 }
 
 fn array(scalars: &[Real]) -> Value {

@@ -3,13 +3,14 @@
 use std::f64::consts::{E, FRAC_1_SQRT_2, LN_2, LN_10, LOG2_E, LOG10_E, PI, SQRT_2};
 
 use super::domain::Domain::{self, Any, AtLeast, Number, Positive, Probability};
+use super::ints::{as_ints, fitting, without_negative_zero};
 use super::special::elementary::{self, log_inv_logit, log_sum_exp, multiply_log, trunc};
 use super::special::gamma::{self, factorial_power, lbeta, lchoose, lgamma, log_rising_factorial};
 use super::special::incomplete::{beta_quantile, beta_tails, gamma_tails};
 use super::special::numerics::fold;
 use super::special::{bessel, branch, hypergeometric, negate_if, normal};
 use super::{Library, check};
-use crate::graph::{Binary, Real, Unary, select};
+use crate::graph::{self, Binary, Libm, Real, Unary, select};
 use crate::trace::{Result, Value};
 
 type OfOne = fn(Real) -> Real;
@@ -37,7 +38,7 @@ const OF_ONE: &[(&str, OfOne)] = &[
     ("round", elementary::round),
     ("trunc", trunc),
     ("sqrt", |x| x.sqrt()),
-    ("cbrt", |x| exactly(f64::cbrt, x, || negate_if(x.lt(0.0), x.abs().pow(1.0 / 3.0)))),
+    ("cbrt", |x| Libm::Cbrt.of(x, |x| negate_if(x.lt(0.0), x.abs().pow(1.0 / 3.0)))),
     ("square", |x| x.square()),
     ("inv", |x| x.recip()),
     ("inv_sqrt", |x| x.sqrt().recip()),
@@ -46,20 +47,20 @@ const OF_ONE: &[(&str, OfOne)] = &[
     ("exp2", exp2),
     ("expm1", |x| x.expm1()),
     ("log", |x| x.ln()),
-    ("log2", |x| exactly(f64::log2, x, || x.ln() * LOG2_E)),
-    ("log10", |x| exactly(f64::log10, x, || x.ln() * LOG10_E)),
+    ("log2", |x| Libm::Log2.of(x, |x| x.ln() * LOG2_E)),
+    ("log10", |x| Libm::Log10.of(x, |x| x.ln() * LOG10_E)),
     ("log1p_exp", |x| x.log1p_exp()),
     ("log1m_exp", elementary::log1m_exp),
     ("sin", |x| x.sin()),
     ("cos", |x| x.cos()),
-    ("tan", |x| x.sin() / x.cos()),
-    ("asin", elementary::asin),
-    ("acos", elementary::acos),
+    ("tan", |x| Libm::Tan.of(x, |x| x.sin() / x.cos())),
+    ("asin", |x| Libm::Asin.of(x, elementary::asin)),
+    ("acos", |x| Libm::Acos.of(x, elementary::acos)),
     ("atan", |x| x.atan()),
-    ("sinh", elementary::sinh),
-    ("cosh", elementary::cosh),
+    ("sinh", |x| Libm::Sinh.of(x, elementary::sinh)),
+    ("cosh", |x| Libm::Cosh.of(x, elementary::cosh)),
     ("tanh", |x| x.tanh()),
-    ("asinh", |x| exactly(libm::asinh, x, || elementary::asinh(x))),
+    ("asinh", |x| Libm::Asinh.of(x, elementary::asinh)),
     ("logit", elementary::logit),
     ("inv_logit", |x| x.inv_logit()),
     ("log_inv_logit", log_inv_logit),
@@ -69,13 +70,13 @@ const OF_ONE: &[(&str, OfOne)] = &[
     ("erfc", |x| x.unary(Unary::Erfc)),
     ("Phi", normal::cdf),
     ("Phi_approx", |x| (x * (x.square() * 0.07056 + 1.5976)).inv_logit()),
-    ("tgamma", |x| exactly(libm::tgamma, x, || gamma::tgamma(x))),
+    ("tgamma", |x| Libm::Tgamma.of(x, gamma::tgamma)),
     ("lgamma", lgamma),
     ("digamma", |x| x.unary(Unary::Digamma)),
     ("trigamma", |x| x.binary(Binary::Polygamma, Real::ONE)),
 ];
 
-/// Functions that refuse a known argument outside these bounds. On a node their NaN does the same job for free.
+/// Functions that refuse an argument outside these bounds, though not NaN.
 const BOUNDED: &[(&str, f64, f64, OfOne)] = &[
     ("log1p", -1.0, f64::INFINITY, |x| x.log1p()),
     ("log1m", f64::NEG_INFINITY, 1.0, |x| x.log1m()),
@@ -94,9 +95,9 @@ const OF_TWO: &[(&str, [Domain; 2], OfTwo)] = &[
     ("fdim", [Any, Any], |x, y| select(x.le(y), 0.0, x - y)),
     ("fmin", [Any, Any], |x, y| select(x.le(y).or(y.is_nan()), x, y)),
     ("fmax", [Any, Any], |x, y| select(x.ge(y).or(y.is_nan()), x, y)),
-    ("fmod", [Any, Any], |x, y| both_exactly(libm::fmod, x, y, || x - trunc(x / y) * y)),
-    ("hypot", [Any, Any], |x, y| both_exactly(f64::hypot, x, y, || elementary::hypot(x, y))),
-    ("atan2", [Any, Any], |y, x| both_exactly(f64::atan2, y, x, || elementary::atan2(y, x))),
+    ("fmod", [Any, Any], |x, y| Libm::Fmod.of_two(x, y, |x, y| x - trunc(x / y) * y)),
+    ("hypot", [Any, Any], |x, y| Libm::Hypot.of_two(x, y, elementary::hypot)),
+    ("atan2", [Any, Any], |y, x| Libm::Atan2.of_two(y, x, elementary::atan2)),
     ("ldexp", [Any, Any], |x, n| x * exp2(n)),
     ("lmultiply", [Any, Any], lmultiply),
     ("log_sum_exp", [Any, Any], log_sum_exp),
@@ -131,9 +132,10 @@ pub fn register(library: &mut Library) {
     for &(name, low, high, function) in BOUNDED {
         let must = format!("between {low} and {high}");
         library.pure(name, move |[x]| {
-            check::each("the argument", &x.reals(), &must, |x| {
-                x.known().is_none_or(|x| !(x < low || x > high)).into()
-            })?;
+            let is_below = |x: Real, y: Real| if graph::is_below(y, x, false) { Real::ZERO } else { x.lt(y) };
+            let above = |x: Real| if low.is_finite() { !is_below(x, low.into()) } else { Real::ONE };
+            let below = |x: Real| if high.is_finite() { !is_below(high.into(), x) } else { Real::ONE };
+            check::each("the argument", &x.reals(), &must, |x| above(x).and(below(x)))?;
             Ok(x.map(function))
         });
     }
@@ -154,11 +156,11 @@ pub fn register(library: &mut Library) {
 }
 
 fn register_ints(library: &mut Library) {
-    library.pure("abs", |[x]| Ok(if x.is_int() { x.map(|x| x.abs()).into_ints() } else { x.map(|x| x.abs()) }));
+    library.pure("abs", |[x]| fitting(if x.is_int() { x.map(|x| x.abs()).into_ints() } else { x.map(|x| x.abs()) }));
     library.pure("is_nan", |[x]| Ok(Value::Int(x.real()?.is_nan())));
     library.pure("is_inf", |[x]| Ok(Value::Int(x.real().map(|x| !x.is_finite().or(x.is_nan()))?)));
     library.pure("int_step", |[x]| Ok(Value::Int(x.real()?.gt(0.0))));
-    library.pure("to_int", |[x]| as_ints(x.map(trunc)));
+    library.pure("to_int", |[x]| as_ints(x.map(|x| without_negative_zero(trunc(x)))));
     library.pure("choose", |arguments| {
         let choose = |n, k: Real| branch(k.gt(n), || Real::ZERO, || (lchoose(n, k).exp() + 0.5).floor());
         as_ints(elementwise(arguments, [NON_NEGATIVE; 2], choose)?)
@@ -186,30 +188,14 @@ fn register_hypergeometric(library: &mut Library) {
     library.pure("hypergeometric_pFq", move |[upper, lower, z]| converged(&upper.reals(), &lower.reals(), z));
 }
 
-/// Relabels whole numbers as ints, which they must fit.
-pub fn as_ints(whole: Value) -> Result<Value> {
-    let fits = |x: Real| x.ge(f64::from(i32::MIN)).and(x.le(f64::from(i32::MAX)));
-    check::each("the result", &whole.reals(), "within the range of an int", fits)?;
-    Ok(whole.into_ints())
-}
-
 fn elementwise([x, y]: &[Value; 2], [first, second]: [Domain; 2], function: OfTwo) -> Result<Value> {
     first.check("the first argument", &x.reals())?;
     second.check("the second argument", &y.reals())?;
     x.zip(y, function)
 }
 
-/// Uses the host's function on data, where programs count on results like log10(1000) being exact.
-fn exactly(host: fn(f64) -> f64, x: Real, traced: impl FnOnce() -> Real) -> Real {
-    x.known().map_or_else(traced, |x| host(x).into())
-}
-
-fn both_exactly(host: fn(f64, f64) -> f64, x: Real, y: Real, traced: impl FnOnce() -> Real) -> Real {
-    x.known().zip(y.known()).map_or_else(traced, |(x, y)| host(x, y).into())
-}
-
 fn exp2(x: Real) -> Real {
-    exactly(f64::exp2, x, || (x * LN_2).exp())
+    Libm::Exp2.of(x, |x| (x * LN_2).exp())
 }
 
 /// As in Stan, zero times the log of a negative number is NaN.

@@ -14,6 +14,7 @@
 //! *anchor* holds a space plus an index plus whole pages, for as long as neighbouring accesses can use it.
 
 mod encode;
+mod host;
 mod scalars;
 mod vectors;
 

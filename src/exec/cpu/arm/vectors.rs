@@ -90,6 +90,10 @@ impl Emitter<'_> {
                 let inputs = self.in_vectors([a, b, c]);
                 self.select(wanted, inputs)
             }
+            (Op::Host, _) => {
+                let arguments = self.in_vectors([a, b]);
+                self.call_host(wanted, arguments, c)
+            }
             (Op::SquareRoot, _) => self.unary(self.sized(0x6ea1_f800), wanted, a),
             (Op::Round, _) => self.unary(self.sized(0x4e21_8800), wanted, a),
             (Op::Floor, _) => self.unary(self.sized(0x4e21_9800), wanted, a),

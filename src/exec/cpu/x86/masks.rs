@@ -1,6 +1,7 @@
 //! Comparisons and masks, which AVX-512 keeps in registers of their own and AVX2 in vectors.
 
 use super::encode::{Extras, NOT_EQUAL, Opcode, Place};
+use super::host::Direction;
 use super::vectors::{integer, with_immediate};
 use super::{Emitter, RAX};
 use crate::exec::cpu::bytecode::{Class, Operand};
@@ -39,6 +40,10 @@ impl Emitter<'_> {
             place,
             Extras { short: second.is_none(), ..Extras::default() },
         );
+    }
+
+    pub(super) fn move_mask(&mut self, direction: Direction, register: u8, place: Place) {
+        self.on_masks(if direction == Direction::Save { STORE } else { LOAD }, register, None, place);
     }
 
     fn load_mask(&mut self, register: u8, operand: Operand) {

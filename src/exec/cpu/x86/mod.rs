@@ -12,6 +12,7 @@
 //! | the other vector and mask registers | vectors and masks; AVX2 keeps masks in vector registers |
 
 mod encode;
+mod host;
 mod masks;
 mod scalars;
 mod vectors;

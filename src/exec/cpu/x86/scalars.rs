@@ -22,7 +22,7 @@ const STORE: &[u8] = &[0x89];
 
 impl Emitter<'_> {
     /// Leaves the flags alone.
-    fn load_general(&mut self, register: u8, operand: Operand) {
+    pub(super) fn load_general(&mut self, register: u8, operand: Operand) {
         if let Operand::Constant(bits) = operand {
             self.assembler.legacy(&[0xc7], false, 0, Place::Register(register));
             self.assembler.bytes(&(bits as u32).to_le_bytes());

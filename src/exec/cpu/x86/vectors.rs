@@ -2,6 +2,7 @@
 
 use super::Emitter;
 use super::encode::{Extras, Opcode, Place};
+use super::host::Direction;
 use super::masks::predicate;
 use crate::exec::cpu::bytecode::Operand;
 use crate::exec::cpu::op::Op;
@@ -75,8 +76,13 @@ impl Emitter<'_> {
         register
     }
 
+    pub(super) fn move_vector(&mut self, direction: Direction, register: u8, place: Place) {
+        let byte = if direction == Direction::Save { STORE } else { LOAD };
+        self.assembler.vector(self.real(byte), register, 0, place, Extras::default());
+    }
+
     fn write(&mut self, place: Place, register: u8) {
-        self.assembler.vector(self.real(STORE), register, 0, place, Extras::default());
+        self.move_vector(Direction::Save, register, place);
     }
 
     pub(super) fn keep_vector(&mut self, output: Operand, register: u8) {
@@ -112,6 +118,7 @@ impl Emitter<'_> {
             (Op::MultiplySubtract, _) => self.fused(0x9a, result, [a, b, c]),
             (Op::SubtractProduct, _) => self.fused(0x9c, result, [a, b, c]),
             (Op::Select, _) => self.select(result, [a, b, c]),
+            (Op::Host, _) => self.call_host(result, [a, b, c]),
             (Op::SquareRoot, _) => self.with_operand(self.real(0x51), result, 0, a, plain),
             (Op::Exponent, _) => self.with_operand(self.sized(2, 0x42), result, 0, a, plain),
             (Op::ToReal, _) => self.with_operand(self.real(0x5b), result, 0, a, plain),
@@ -214,7 +221,7 @@ impl Emitter<'_> {
     }
 
     fn unstage(&mut self, result: u8) {
-        self.assembler.vector(self.real(LOAD), result, 0, self.below(1, None), Extras::default());
+        self.move_vector(Direction::Restore, result, self.below(1, None));
     }
 
     /// Moves the active lanes between the second staging slot and memory.

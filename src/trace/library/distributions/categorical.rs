@@ -69,7 +69,7 @@ fn check_categories(outcomes: &[Real], categories: usize) -> Result<()> {
     if outcomes.iter().all(|y| y.known().is_some_and(|y| (1.0..=categories as f64).contains(&y))) {
         return Ok(());
     }
-    check::each(OUTCOME, outcomes, &format!("from 1 to {categories}"), |y| y.ge(1.0).and(y.le(categories as f64)))
+    check::each(OUTCOME, outcomes, format_args!("from 1 to {categories}"), |y| y.ge(1.0).and(y.le(categories as f64)))
 }
 
 /// The value for an outcome's category, which counts from 0 here. The outcome has been checked.

@@ -8,7 +8,7 @@ use super::glm::linear_predictor;
 use super::terms::{Argument, Terms, element_count};
 use crate::graph::{Real, sum};
 use crate::trace::library::domain::{Domain, Parameter};
-use crate::trace::library::scalar::as_ints;
+use crate::trace::library::ints::as_ints;
 use crate::trace::library::special::Tails;
 use crate::trace::library::{Call, Library, check};
 use crate::trace::{Result, Value};

@@ -54,7 +54,7 @@ pub fn register(library: &mut Library) {
 fn wishart_parameters(nu: &Value, scale: &Value, factor: Factor) -> Result<(Real, Matrix)> {
     let scale = factor("the scale matrix", scale)?;
     let least = scale.rows() as f64 - 1.0;
-    check::each(DEGREES.0, &nu.reals(), &format!("greater than {least}"), |nu| nu.gt(least))?;
+    check::each(DEGREES.0, &nu.reals(), format_args!("greater than {least}"), |nu| nu.gt(least))?;
     Ok((nu.real()?, scale))
 }
 

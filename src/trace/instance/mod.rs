@@ -1,0 +1,210 @@
+//! A program bound to its data.
+
+mod runs;
+mod wording;
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+pub use runs::{Evaluation, Generated, OutputGraph, Randomness};
+pub use wording::Objection;
+
+use super::columns::Columns;
+use super::interpreter::{Interpreter, Marks, Purpose};
+use super::library::check;
+use super::limits::on_own_thread;
+use super::parameters::{self, Coordinate, Cursor, Part};
+use super::{Failure, Result, Value, support};
+use crate::data::{self, Data};
+use crate::draws::{Column, Role};
+use crate::error::Error;
+use crate::graph::{self, Graph, Real};
+use crate::stan::Program;
+use crate::stan::ast::{Declaration, declarations};
+
+/// How a program is bound.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// Seeds the random numbers of `transformed data`.
+    pub seed: u64,
+    /// Leaves parameters with `lower` and `upper` untransformed; their [`Coordinate`]s then have bounds.
+    pub keep_bounds: bool,
+}
+
+/// A program whose data have been read and checked, and whose `transformed data` has run.
+pub struct Instance {
+    program: Arc<Program>,
+    marks: Arc<Marks>,
+    keep_bounds: bool,
+    /// The data and transformed data, by slot.
+    globals: Vec<Value>,
+    /// Whether `transformed data` drew random numbers.
+    pub(crate) has_random_data: bool,
+    printed: String,
+    columns: Columns,
+    coordinates: Vec<Coordinate>,
+    dimension: usize,
+}
+
+/// The value that a file gives for a variable.
+fn read_given(interpreter: &mut Interpreter, data: &Data, declaration: &Declaration) -> Result<Value> {
+    let declared = interpreter.declared(&declaration.sized)?;
+    let typed = data.get(&declaration.name, &declared).map_err(|error| match error {
+        data::Error::Mismatch { message, help: Some(help) } => Failure::invalid(format!("{message}; {help}")),
+        other => Failure::invalid(other.to_string()),
+    })?;
+    interpreter.given(&declaration.sized, &typed)
+}
+
+impl Instance {
+    /// Checks that the program can be run, reads and checks the data, and runs `transformed data`.
+    pub fn bind(program: Arc<Program>, data: &Data, options: Options) -> Result<Self, Error> {
+        let (globals, printed, columns, coordinates) = Default::default();
+        let keep_bounds = options.keep_bounds;
+        let marks = Arc::new(Marks::new(&program));
+        let mut instance = Self {
+            program,
+            marks,
+            keep_bounds,
+            globals,
+            has_random_data: false,
+            printed,
+            columns,
+            coordinates,
+            dimension: 0,
+        };
+        let mut blame: fn(String) -> Error = Error::Program;
+        let outcome = on_own_thread(|| {
+            let program = instance.program.clone();
+            support::check(&program)?;
+            graph::seed(options.seed);
+            let marks = instance.marks.clone();
+            let mut interpreter = Interpreter::new(&program, &marks, &[], Purpose::Evaluate);
+            instance.globals = vec![Value::Void; program.slots.len()];
+            blame = Error::Data;
+            for (at, declaration) in declarations(&program.data).enumerate() {
+                let value = read_given(&mut interpreter, data, declaration).map_err(|f| f.at(declaration.span))?;
+                instance.globals[declaration.slot] = value.clone();
+                interpreter.define(declaration.slot, value);
+                interpreter.check_constraints(&program.data[at..=at])?;
+            }
+            blame = Error::Program;
+            let block = &program.transformed_data;
+            let outcome = interpreter.run(block).and_then(|()| interpreter.check_constraints(block));
+            instance.printed = std::mem::take(&mut interpreter.printed);
+            outcome?;
+            instance.has_random_data = graph::has_drawn_since(options.seed);
+            for declaration in declarations(block) {
+                instance.globals[declaration.slot] = interpreter.variable(declaration.slot).clone();
+            }
+            Graph::record(|| instance.lay_out(&mut interpreter, &program).map(|()| Vec::new()))
+        });
+        match outcome {
+            Ok(_) => Ok(instance),
+            Err(failure) if instance.printed.is_empty() => Err(blame(instance.render(&failure))),
+            Err(failure) => {
+                // What was printed last is often meant to explain the failure.
+                let lines: Vec<_> = instance.printed.lines().collect();
+                let last = lines[lines.len().saturating_sub(10)..].join("\n    ");
+                Err(blame(format!("{}\n  the program last printed:\n    {last}", instance.render(&failure))))
+            }
+        }
+    }
+
+    /// Finds the columns and the coordinates.
+    fn lay_out(&mut self, interpreter: &mut Interpreter, program: &Program) -> Result<()> {
+        let mut add = |interpreter: &mut Interpreter, declaration: &Declaration, role| {
+            let shape = interpreter.blank(&declaration.sized)?;
+            self.columns.add(declaration, role, &shape).map(|()| shape)
+        };
+        let mut ints = Vec::new();
+        let mut positions = 0..;
+        let start = |interpreter: &mut Interpreter, declaration: &Declaration| {
+            let shape = add(interpreter, declaration, Role::Parameter)?;
+            Ok(shape.refill(&mut positions.by_ref().map(|position: u32| f64::from(position).into())))
+        };
+        parameters::define(interpreter, &program.parameters, self.keep_bounds, start, |part| {
+            if part.is_int() { &mut ints } else { &mut self.coordinates }.extend(part.coordinates()?);
+            // Later bounds need only know that they depend on a parameter.
+            Ok(part.value.refill(&mut std::iter::repeat(graph::input(0))))
+        })?;
+        for (block, role) in
+            [(&program.transformed_parameters, Role::Transformed), (&program.generated_quantities, Role::Generated)]
+        {
+            for declaration in declarations(block) {
+                add(interpreter, declaration, role).map_err(|failure| failure.at(declaration.span))?;
+            }
+        }
+        self.dimension = self.coordinates.len();
+        self.coordinates.extend(ints);
+        let mut column_at = vec![0; self.columns.positions.len()];
+        self.columns.positions.iter().enumerate().for_each(|(column, &position)| column_at[position] = column);
+        self.coordinates.iter_mut().for_each(|coordinate| coordinate.column = column_at[coordinate.column]);
+        Ok(())
+    }
+
+    /// The program.
+    pub fn program(&self) -> &Arc<Program> {
+        &self.program
+    }
+
+    /// What `transformed data` printed.
+    pub fn printed(&self) -> &str {
+        &self.printed
+    }
+
+    /// The parameters, transformed parameters and generated quantities, scalar by scalar.
+    pub fn columns(&self) -> &[Column] {
+        &self.columns.columns
+    }
+
+    /// The number of continuous coordinates.
+    pub fn dimension(&self) -> usize {
+        self.dimension
+    }
+
+    /// The number of int parameters.
+    pub fn discrete(&self) -> usize {
+        self.coordinates.len() - self.dimension
+    }
+
+    /// The numbers of a point: the continuous ones in Stan's order, then the ints.
+    pub fn coordinates(&self) -> &[Coordinate] {
+        &self.coordinates
+    }
+
+    fn interpreter(&self, purpose: Purpose) -> Interpreter<'_> {
+        Interpreter::new(&self.program, &self.marks, &self.globals, purpose)
+    }
+
+    /// The point with these initial values. A parameter that they leave out keeps its coordinates in `fallback`.
+    ///
+    /// Those may be NaN, to see what was left out, unless the bounds of a given parameter depend on them.
+    pub fn unconstrain(&self, inits: &Data, fallback: &[f64]) -> Result<Vec<f64>, Error> {
+        on_own_thread(|| {
+            check::same_size("the point", fallback.len(), "the parameters", self.coordinates.len())?;
+            let (mut point, mut cursor, is_given) = (fallback.to_vec(), Cursor::new(self.dimension), Cell::new(false));
+            let start = |interpreter: &mut Interpreter, declaration: &Declaration| {
+                is_given.set(inits.value(&declaration.name).is_some());
+                if is_given.get() {
+                    read_given(interpreter, inits, declaration)
+                } else {
+                    interpreter.blank(&declaration.sized)
+                }
+            };
+            let finish = |part: &Part| {
+                let own = &mut point[cursor.advance(part)?];
+                if is_given.get() {
+                    own.copy_from_slice(&part.unconstrain()?);
+                    return Ok(part.value.clone());
+                }
+                let own: Vec<_> = own.iter().map(|&x| Real::from(x)).collect();
+                Ok(part.constrain(&own, &mut Vec::new()).unwrap_or_else(|_| part.value.clone()))
+            };
+            let mut interpreter = self.interpreter(Purpose::Evaluate);
+            parameters::define(&mut interpreter, &self.program.parameters, self.keep_bounds, start, finish)?;
+            Ok(point)
+        })
+        .map_err(|failure| Error::Data(format!("in the initial values, {}", self.render(&failure))))
+    }
+}
