@@ -23,6 +23,20 @@ pub struct Source {
     /// The seed of `transformed data`, if that drew random numbers. The posterior then depends on it.
     #[serde(default)]
     pub data_seed: Option<u64>,
+    /// The parameters that set the scale of others. `None` if the program is not known.
+    #[serde(default)]
+    pub hierarchy: Option<Vec<Level>>,
+}
+
+/// One level of a hierarchical model.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Level {
+    /// The parameter that sets the scale.
+    pub scale: String,
+    /// The parameter whose scale it sets.
+    pub members: String,
+    /// Whether it does so in the members' prior; otherwise it multiplies them.
+    pub centred: bool,
 }
 
 /// Why two sources do not have the same posterior.

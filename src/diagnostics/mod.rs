@@ -8,10 +8,11 @@
 //!   quantiles stay exact.
 //! - With that many, the MCSE is no less than the spread of the chains' means implies.
 //! - Chains of under four draws cannot be split. With enough of them, nested R-hat and ESS come from the chains' means.
-//! - A constant column has no ESS, and superchains may differ in size.
+//! - A column that is constant but for rounding has no ESS, and superchains may differ in size.
 //!
 //! Every array holds draw `d` of chain `c` at `d * chains + c`.
 
+mod constant;
 mod ess;
 mod ranks;
 mod rhat;
@@ -19,6 +20,7 @@ mod series;
 mod slices;
 mod summary;
 
+pub(crate) use constant::ROUNDING;
 pub use ranks::normal_quantile;
 pub use rhat::nested_rhat;
 pub(crate) use slices::{greatest, mean, moments, quantile, sum_pairs};

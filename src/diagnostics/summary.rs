@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use fearless_simd::{Level, dispatch};
 use rustc_hash::FxHashMap;
 
+use super::constant::constant;
 use super::ess;
 use super::ranks::{Bins, score_table};
 use super::rhat::{nested_rhat, split_rhat};
@@ -24,7 +25,7 @@ pub const MANY_CHAINS: usize = 16;
 pub struct Summary {
     /// The mean of all draws.
     pub mean: f64,
-    /// Their standard deviation; exactly 0 for a constant column, which has no ESS or R-hat.
+    /// Their standard deviation; exactly 0 for a column that is constant but for rounding, which has no ESS or R-hat.
     pub sd: f64,
     /// The Monte Carlo standard error of the mean.
     pub mcse: f64,
@@ -146,9 +147,19 @@ impl Workspace<'_> {
         if min.is_nan() {
             return summary;
         }
-        if min == max {
+        if let Some(value) = constant(values, min, max) {
             let sd = if values.len() > 1 { 0.0 } else { f64::NAN };
-            return Summary { mean: min, sd, mcse: sd, q5: min, q50: min, q95: min, ..summary };
+            return Summary {
+                mean: value,
+                sd,
+                mcse: sd,
+                q5: value,
+                q50: value,
+                q95: value,
+                min: value,
+                max: value,
+                ..summary
+            };
         }
         self.bins.count(values, min, max);
         summary.q5 = self.bins.quantile(values, 0.05);

@@ -7,8 +7,8 @@ mod held;
 pub(crate) use held::{Held, Sample};
 
 use crate::diagnostics::{self, Summary};
-use crate::draws::{Draws, Statistic, Thinned, Variable};
-pub use crate::record::{DeviceUsed, Gradients, Limit, Problem, Record, Seconds, Source, Window};
+use crate::draws::{Draws, Thinned, Variable};
+pub use crate::record::{DeviceUsed, Gradients, Level, Limit, Problem, Record, Seconds, Source, Window};
 use crate::verdict::{self, Finding};
 
 /// Draws from a posterior, with all that is needed to judge them.
@@ -69,11 +69,9 @@ impl Fit {
         !self.problems.iter().any(|problem| problem.fatal)
     }
 
-    /// E-BFMI, pooled over chains. It needs consecutive transitions with momenta, so it is NaN for thinned draws and
-    /// for random-walk Metropolis.
+    /// E-BFMI, pooled over chains. It is NaN for random-walk Metropolis, which has no momenta.
     pub fn e_bfmi(&self) -> f64 {
-        let defined = self.draws.len() >= self.record.iterations && self.record.has_momentum();
-        if defined { diagnostics::e_bfmi(self.draws.statistic(Statistic::Energy), self.draws.chains) } else { f64::NAN }
+        verdict::e_bfmi(&self.source.columns, &self.draws, &self.record)
     }
 
     /// The parameters, transformed parameters and generated quantities, with their shapes.

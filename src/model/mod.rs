@@ -2,6 +2,7 @@
 
 mod audit;
 pub mod batch;
+mod hierarchy;
 mod outputs;
 mod rejections;
 mod source;

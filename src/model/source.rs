@@ -30,6 +30,7 @@ impl Model {
             fingerprint: format!("{:016x}", fingerprint.digest()),
             columns: self.columns().to_vec(),
             observed,
+            hierarchy: Some(super::hierarchy::levels(program)),
             data_seed: self.instance.has_random_data.then_some(self.options.seed),
         }
     }

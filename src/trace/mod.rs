@@ -17,7 +17,7 @@ mod matrix;
 mod parameters;
 mod support;
 mod value;
-mod walk;
+pub(crate) mod walk;
 
 pub use failure::{Failure, FailureKind, Result};
 pub use instance::{Evaluation, Generated, Instance, Objection, Options, OutputGraph, Randomness};

@@ -41,7 +41,7 @@ pub(super) struct Edge<'a> {
 
 /// Whether the energy is explored slowly. Then so are the tails, and a thinner edge can hide as much.
 fn is_strict(evidence: &Evidence) -> bool {
-    evidence.e_bfmi < LEAST_E_BFMI && evidence.record.has_momentum() && !evidence.record.is_riemannian()
+    evidence.e_bfmi < LEAST_E_BFMI && !evidence.record.is_riemannian()
 }
 
 /// The acceptance of each transition, with the usual one in the place of those that hit a wall, and that usual one.

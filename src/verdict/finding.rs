@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::record::Limit;
+
 /// A fault, and how much it matters.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
@@ -15,6 +17,12 @@ pub struct Finding {
 pub enum Side {
     Low,
     High,
+}
+
+impl Side {
+    pub(super) fn choose(self, low: &'static str, high: &'static str) -> &'static str {
+        if self == Self::Low { low } else { high }
+    }
 }
 
 /// The end of a parameter at which the sampler has trouble.
@@ -65,6 +73,8 @@ pub enum Fault {
     Energy { e_bfmi: f64, tail: Option<Tail> },
     /// f32 was asked for, and errs by so many standard deviations in what `measure` names.
     Precision { measure: &'static str, error: f64 },
+    /// A limit stopped a run that has other faults, at these counts for each chain.
+    Limit { limit: Limit, warmup: usize, draws: usize, gradients: u64 },
     /// The run ended in this error after it had stored draws.
     Failed { error: String },
     /// A stored run has no verdict of its own.
@@ -101,6 +111,11 @@ impl Kind {
         serde_json::json!(self).as_str().unwrap_or_default().into()
     }
 
+    /// Whether the draws are the evidence for it, and not something that only the run could see.
+    pub(super) fn shows_in_draws(self) -> bool {
+        !matches!(self, Self::Precision | Self::Audit | Self::Failed | Self::Unfinished)
+    }
+
     pub(super) fn named(name: &str) -> Option<Kind> {
         serde_json::from_value(name.into()).ok()
     }
@@ -120,6 +135,7 @@ impl Fault {
             Self::TreeDepth { .. } => Kind::TreeDepth,
             Self::Energy { .. } => Kind::Energy,
             Self::Precision { .. } => Kind::Precision,
+            Self::Limit { .. } => Kind::Limit,
             Self::Failed { .. } => Kind::Failed,
             Self::Unfinished => Kind::Unfinished,
             Self::Miscompiled { .. } => Kind::Audit,

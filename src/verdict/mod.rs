@@ -5,6 +5,7 @@
 //!
 //! A test returns a [`Finding`], which is data. [`word`] turns findings into the problems that users read.
 
+mod advice;
 mod agreement;
 mod edges;
 mod finding;
@@ -19,7 +20,7 @@ use finding::{Side, Tail};
 pub use pooling::inherit;
 pub use wording::word;
 
-use crate::diagnostics::{Summary, e_bfmi, greatest, mean, sum_pairs};
+use crate::diagnostics::{self, ROUNDING, Summary, greatest, mean, moments, sum_pairs};
 use crate::draws::{Column, Draws, Role, Statistic};
 use crate::record::Record;
 use crate::threads::SERIAL_VALUES;
@@ -33,8 +34,6 @@ const LEAST_E_BFMI: f64 = 0.3;
 const SLOW_THINNED: f64 = 0.2;
 /// The share of trees at the greatest depth that is worth a warning.
 const SATURATION_RATE: f64 = 0.01;
-/// A derived column that varies by less than this, relatively, is constant but for rounding.
-const ROUNDING: f64 = 1e-13;
 
 /// The findings, and what the stopping rule needs besides.
 pub struct Verdict {
@@ -96,6 +95,11 @@ struct Evidence<'a> {
 }
 
 impl Evidence<'_> {
+    /// The transitions of each chain that its draws span.
+    fn transitions(&self) -> usize {
+        self.record.iterations.max(self.draws.len())
+    }
+
     /// The continuous parameters, or in a file that does not tell them from other columns, all of those.
     fn parameters(&self) -> impl Iterator<Item = &Quantity<'_>> + Clone {
         let parameters = self.quantities.iter().take_while(|quantity| quantity.column.role == Role::Parameter);
@@ -123,7 +127,7 @@ pub fn examine(
     let mut all = all.map(|((column, values), summary)| Quantity { name: &column.name, column, values, summary });
     let varies = |quantity: &Quantity| !is_constant(quantity.column, quantity.summary);
     let quantities = all.by_ref().take(draws.columns.len()).filter(varies).collect();
-    let e_bfmi = e_bfmi(draws.statistic(Statistic::Energy), draws.chains);
+    let e_bfmi = e_bfmi(columns, draws, record);
     let evidence = Evidence { draws, record, e_bfmi, quantities, thinned: all.filter(varies).collect() };
     let rhat = agreement::rhat(&evidence);
     let rhat_is_low = rhat.is_none();
@@ -149,6 +153,24 @@ pub fn examine(
         remembers: agreement::remembers(&evidence),
         strained: edges::strained(&suspects),
         draws: draws.len() * draws.chains,
+    }
+}
+
+/// E-BFMI, pooled over chains; NaN for a sampler without momenta.
+///
+/// Between thinned draws the energy has changed many times, which would flatter it. But a transition changes it by
+/// drawing a fresh momentum, so the mean square of that change is known: it is the dimension (Betancourt, 2016).
+pub fn e_bfmi(columns: &[Column], draws: &Draws, record: &Record) -> f64 {
+    let energies = draws.statistic(Statistic::Energy);
+    let dimension = record.inverse_metric.len();
+    // Draws of ints change the energy too.
+    let has_ints = columns.iter().any(|column| column.role == Role::Parameter && column.integer);
+    if !record.has_momentum() {
+        f64::NAN
+    } else if draws.len() < record.iterations && dimension > 0 && !has_ints {
+        dimension as f64 / moments(energies).1
+    } else {
+        diagnostics::e_bfmi(energies, draws.chains)
     }
 }
 
@@ -205,7 +227,7 @@ fn tree_depth(evidence: &Evidence) -> Option<Finding> {
 }
 
 fn energy(evidence: &Evidence) -> Option<Finding> {
-    (evidence.e_bfmi < LEAST_E_BFMI && evidence.record.has_momentum()).then(|| {
+    (evidence.e_bfmi < LEAST_E_BFMI).then(|| {
         let energies = evidence.draws.statistic(Statistic::Energy);
         let centre = mean(energies.iter().copied());
         let covariance = |quantity: &Quantity| {

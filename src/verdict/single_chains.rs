@@ -5,12 +5,17 @@ use super::{Evidence, Fault, Finding, Quantity, Side};
 use crate::diagnostics::greatest;
 use crate::draws::Statistic;
 
-/// With fewer draws, a chain may stay put, or in a tail, by chance.
-const FEWEST_DRAWS: usize = 10;
+/// In fewer transitions a chain may stay put, or in a tail, by chance; and fewer draws do not show where it has been.
+const FEWEST_TRANSITIONS: usize = 10;
+const FEWEST_DRAWS: usize = 4;
 /// The share of chains that may be stuck among the others without distorting the draws.
 const STUCK_SHARE: f64 = 0.005;
 /// A gap, in standard deviations, that a tail does not leave by chance.
 const CLEAR_GAP: f64 = 3.0;
+
+fn is_too_short(evidence: &Evidence) -> bool {
+    evidence.transitions() < FEWEST_TRANSITIONS || evidence.draws.len() < FEWEST_DRAWS
+}
 
 /// The least and greatest draw of each chain.
 fn ranges(values: &[f64], chains: usize) -> (Vec<f64>, Vec<f64>) {
@@ -59,15 +64,15 @@ fn widest_gap(quantity: &Quantity, chains: usize) -> Option<Gap> {
 
 /// Finds a parameter that divides the chains into groups which never meet.
 pub(super) fn modes(evidence: &Evidence) -> Option<Finding> {
-    let (chains, draws) = (evidence.draws.chains, evidence.draws.len());
-    if draws < FEWEST_DRAWS {
+    let chains = evidence.draws.chains;
+    if is_too_short(evidence) {
         return None;
     }
     let gaps = evidence.measure(|quantity| widest_gap(quantity, chains)).into_iter().filter_map(|(quantity, gap)| {
         let gap = gap?;
         let relative = gap.width / quantity.spread();
         // One chain can linger alone in a long tail, the more easily the more chains there are.
-        let lingering = gap.frozen || (gap.above.min(chains - gap.above) == 1 && draws < chains);
+        let lingering = gap.frozen || (gap.above.min(chains - gap.above) == 1 && evidence.transitions() < chains);
         (!lingering || relative > CLEAR_GAP).then_some(((quantity, gap), relative))
     });
     let ((quantity, Gap { at, above, frozen, .. }), _) = greatest(gaps)?;
@@ -90,8 +95,9 @@ pub(super) fn stuck(evidence: &Evidence) -> Option<Finding> {
     };
     let stuck: Vec<usize> = (0..chains).filter(is_stuck).collect();
     let share = stuck.len() as f64 / chains as f64;
-    let by_chance = 3.0 * (1.0 - evidence.record.accept_rate).powi(draws.min(1000) as i32 - 1);
-    if draws < FEWEST_DRAWS || share <= STUCK_SHARE || (share < by_chance && share < 0.5) {
+    let between = evidence.transitions() - evidence.transitions() / draws.max(1);
+    let by_chance = 3.0 * (1.0 - evidence.record.accept_rate).powi(between.min(1000) as i32);
+    if is_too_short(evidence) || share <= STUCK_SHARE || (share < by_chance && share < 0.5) {
         return None;
     }
     let remoteness = |quantity: &Quantity| {

@@ -1,20 +1,32 @@
-//! The words for each finding: what was seen, then what to try.
+//! The words for each finding: what was seen, then [what to try](super::advice).
 
-use super::finding::{Fault, Finding, Minority, Side, Tail};
+use super::advice::Circumstances;
+use super::finding::{Fault, Finding, Minority, Tail};
 use super::{LEAST_E_BFMI, LEAST_ESS, RHAT_LIMIT};
-use crate::record::{Problem, Record, Source};
+use crate::record::{Limit, Problem, Record, Source};
 
-/// With an ESS under this share of its draws, a column needs more than a longer run.
-const SLOW_MIXING: f64 = 0.05;
+/// Gradients in each chain that are a fair chance for any model: half the default budget.
+const AMPLE_GRADIENTS: u64 = 500_000;
 
-/// The problems that users read, the fatal ones first. No advice is given twice.
-pub fn word(mut findings: Vec<Finding>, _source: &Source, _record: &Record) -> Vec<Problem> {
+/// The problems that users read: a limit that may have caused them, the fatal ones, then the rest. No advice is given
+/// twice.
+pub fn word(mut findings: Vec<Finding>, source: &Source, record: &Record) -> Vec<Problem> {
     findings.sort_by_key(|finding| !finding.fatal);
+    let is_spoilt = findings.iter().any(|finding| finding.fatal && finding.fault.kind().shows_in_draws());
+    let limit = record.limit.filter(|_| is_spoilt);
+    let gradients = (record.gradients.warmup + record.gradients.sampling) / record.chains.max(1) as u64;
+    if let Some(limit) = limit {
+        let fault = Fault::Limit { limit, warmup: record.warmup, draws: record.draws(), gradients };
+        findings.insert(0, Finding { fault, fatal: true });
+    }
+    let cut_short = limit.is_some() && gradients < AMPLE_GRADIENTS;
+    let circumstances = Circumstances { levels: source.hierarchy.as_deref(), cut_short };
+
     let mut given = Vec::new();
     let mut problems = Vec::new();
     for finding in &findings {
         let mut message = observation(finding);
-        let advice = advice(finding);
+        let advice = circumstances.advice(finding);
         if !advice.is_empty() && !given.contains(&advice) {
             message = format!("{message} {advice}");
             given.push(advice);
@@ -87,75 +99,20 @@ fn observation(Finding { fault, fatal }: &Finding) -> String {
         Fault::Miscompiled { column, compiled, interpreted } => {
             let what = column.as_deref().unwrap_or("the log density");
             format!(
-                "At one draw, the compiled program gives {compiled} for {what}, but the interpreter gives {interpreted}."
+                "at one draw, the compiled program gives {compiled} for {what}, but the interpreter gives {interpreted}."
             )
         }
         Fault::Precision { measure, error } => {
             format!("f32 is too coarse for this posterior (an error of {error:.2} sd in {measure}).")
         }
+        Fault::Limit { limit, warmup, draws, gradients } => format!(
+            "{} cut the run short, at {warmup} warm-up iterations, {draws} draws and {gradients} gradients in each chain.",
+            match limit {
+                Limit::Seconds => "--max-seconds",
+                Limit::Gradients => "--max-gradients",
+            }
+        ),
         Fault::Failed { error } => format!("the run ended in an error: {error}"),
         Fault::Unfinished => "the run never reached its final checks: it failed, was killed, or is still going.".into(),
-    }
-}
-
-/// What to try.
-fn advice(Finding { fault, fatal }: &Finding) -> String {
-    let text = match fault {
-        Fault::Funnel { tail, .. }
-        | Fault::Divergences { tail: Some(tail), .. }
-        | Fault::Energy { tail: Some(tail), .. } => return reparameterisation(tail),
-        Fault::NotFinite { .. } if *fatal => "The posterior may be improper: give it a proper prior.",
-        Fault::NotFinite { .. } => "Check the expression for overflow, and for arguments that a function rejects.",
-        Fault::Frozen { .. } => "Its spread may be too small beside its size for floating point: shift or rescale it.",
-        Fault::Modes(_) => {
-            "The posterior has several modes, and the share of chains in each says nothing of its mass. Identify the \
-             model (order a mixture's components, fix a sign), tighten the priors, or choose a mode with --init."
-        }
-        Fault::Stranded(_) => {
-            "They never moved, and distort every summary. Try a higher --target-accept, or other --init."
-        }
-        Fault::Stuck { .. } => {
-            "The step size is too large where they are: try a smaller one, a higher --target-accept, or a \
-             reparameterisation."
-        }
-        Fault::Divergences { .. } if *fatal => "Try a higher --target-accept, or tighter priors.",
-        Fault::Divergences { .. } => "A higher --target-accept would make them rarer.",
-        Fault::Rhat { .. } if *fatal => {
-            "The chains disagree: warm up for longer, and check that the parameter is identified."
-        }
-        Fault::Rhat { .. } => "Chance could explain that; more draws would tell.",
-        Fault::Drift { .. } => "Warm up for longer; if it keeps moving, the posterior may be improper.",
-        Fault::Ess { ess, total, .. } if *ess <= SLOW_MIXING * *total as f64 => {
-            "The chains mix slowly: draw more, or reparameterise to weaken its dependence on other parameters."
-        }
-        Fault::Ess { .. } | Fault::TooFewDraws { .. } => "Draw more.",
-        Fault::TreeDepth { .. } => "Raise --max-depth, or try --metric dense.",
-        Fault::Unfinished => "Finish it with --resume.",
-        Fault::Energy { .. } | Fault::Failed { .. } => "",
-        Fault::Miscompiled { .. } => {
-            "This is a fault of gpu-hmc or of a driver: try --device cpu, and please report it."
-        }
-        Fault::Precision { .. } => "Use --precision auto or f64.",
-    };
-    text.into()
-}
-
-/// What to try about trouble in one tail of a parameter.
-fn reparameterisation(Tail { column, side }: &Tail) -> String {
-    match side {
-        Side::Low => format!(
-            "If `{column}` sets the scale of other parameters, as in theta ~ normal(mu, tau), use the non-centred form: \
-             z ~ std_normal(), theta = mu + tau * z."
-        ),
-        Side::High => format!(
-            "Try a tighter prior on `{column}`. If it scales other parameters, try the other of the centred and \
-             non-centred forms."
-        ),
-    }
-}
-
-impl Side {
-    fn choose(self, low: &'static str, high: &'static str) -> &'static str {
-        if self == Self::Low { low } else { high }
     }
 }

@@ -138,3 +138,93 @@ fn an_error_in_a_tail_fails_the_run_and_a_rejection_there_does_not() {
     assert!(message("target += [0, 0][x > 2 ? 3 : 1];").contains("index"));
     assert!(run("if (x > 2) reject(\"too far\");").unwrap().converged());
 }
+
+/// The messages of the problems, one a line.
+fn messages(fit: &Fit) -> String {
+    fit.problems.iter().map(|problem| format!("{}\n", problem.message)).collect()
+}
+
+#[test]
+fn a_limit_that_led_to_problems_comes_first_and_the_model_is_not_blamed() {
+    let model =
+        compile("parameters { vector[20] x; } model { x ~ normal(1e4, exp(linspaced_vector(20, -3, 3))); }", "{}");
+    let limits = [
+        (Settings { max_seconds: Some(1e-9), ..settings() }, "--max-seconds"),
+        (Settings { max_gradients: 60, ..settings() }, "--max-gradients"),
+    ];
+    for (settings, option) in limits {
+        let fit = sample(&model, &settings);
+        let text = messages(&fit);
+        assert!(fit.problems[0].kind == "limit" && text.starts_with(option) && fit.problems.len() > 1, "{text}");
+        assert!(["prior", "improper", "dentif", "reparameter"].iter().all(|word| !text.contains(word)), "{text}");
+    }
+    let enough = sample(&model, &Settings { target_ess: 1e9, max_gradients: 20_000, ..settings() });
+    assert!(enough.record.limit.is_some() && enough.converged(), "{:?}", enough.problems);
+}
+
+#[test]
+fn advice_on_a_funnel_fits_the_program() {
+    let advice = |model: &str| {
+        let program = format!("parameters {{ real<lower=0> x; vector[2] z; }} model {{ {model} }}");
+        let diverge = |draws: &mut Draws| {
+            draws.statistics[Statistic::Diverging as usize] =
+                draws.columns[0].iter().map(|&x| f64::from(x < -2.0)).collect();
+        };
+        let mut fit = judged(64, 100, |_, _, noise| noise, diverge);
+        fit.source.hierarchy = compile(&program, "{}").source().hierarchy;
+        fatal(&fit.judged(), &["divergences"]).to_owned()
+    };
+    assert!(advice("z ~ normal(0, x);").contains("`x` sets the scale of `z`, so use the non-centred form"));
+    assert!(!advice("z ~ std_normal(); 1 ~ normal(x * z, 1);").contains("non-centred"));
+    assert!(!advice("z ~ std_normal(); 1 ~ normal(z, x);").contains("centred"));
+}
+
+/// The scale of 40 normals gives the energy a variance of about 440, from 41 dimensions.
+#[test]
+fn thinning_does_not_hide_a_low_e_bfmi() {
+    let program = "parameters { real v; vector[40] x; } model { v ~ std_normal(); x ~ normal(0, exp(v / 2)); }";
+    let model = compile(program, "{}");
+    let run =
+        |thin, draws, memory| sample(&model, &Settings { thin: Some(thin), draws: Some(draws), memory, ..settings() });
+    let whole = run(1, 3000, usize::MAX);
+    for thinned in [run(30, 100, usize::MAX), run(1, 3000, 1 << 20)] {
+        assert!(thinned.draws.len() <= 100 && thinned.problems.iter().any(|problem| problem.kind == "e_bfmi"));
+        // Each is inverse to a variance, which is mostly that of v.
+        let error = (4.0 / thinned.summary[0].ess_bulk).sqrt();
+        assert!(
+            (thinned.e_bfmi() / whole.e_bfmi() - 1.0).abs() < 5.0 * error,
+            "{} {}",
+            thinned.e_bfmi(),
+            whole.e_bfmi()
+        );
+    }
+}
+
+#[test]
+fn thinning_does_not_hide_chains_that_are_stuck_or_in_another_mode() {
+    let thinned = |mut fit: Fit| {
+        fit.draws.thin(16);
+        Fit::new(fit.source, fit.record, fit.draws).judged()
+    };
+    let modes = judged(4096, 80, |chain, _, noise| if chain < 2 { noise - 12.0 } else { noise }, |_| ());
+    fatal(&thinned(modes), &["modes"]);
+    let reject = |draws: &mut Draws| {
+        draws.statistics[Statistic::AcceptRate as usize].chunks_mut(4096).for_each(|row| row[..30].fill(0.0));
+    };
+    fatal(&thinned(judged(4096, 80, |chain, _, noise| if chain < 30 { 0.5 } else { noise }, reject)), &["stuck"]);
+}
+
+#[test]
+fn a_column_that_is_constant_but_for_rounding_is_summarised_as_a_constant() {
+    let program = "parameters { simplex[7] p; sum_to_zero_vector[9] z; } model { z ~ std_normal(); }
+        generated quantities {
+            real one = sum(p); real tenth = sum(p / 10); real zero = sum(z); real level = mean(z);
+            real tiny = 1e-20 * z[1]; real small = 1e-20 * p[1]; real count = 1e15 + (z[1] > 0);
+        }";
+    let fit = sample(&compile(program, "{}"), &settings());
+    for (name, value) in [("one", 1.0), ("tenth", 0.1), ("zero", 0.0), ("level", 0.0)] {
+        let summary = fit.summary_of(name).unwrap();
+        assert!(summary.mean == value && summary.sd == 0.0 && summary.rhat.is_nan(), "{name}: {summary:?}");
+    }
+    assert!(["tiny", "small", "count"].iter().all(|name| fit.summary_of(name).unwrap().sd > 0.0));
+}

@@ -46,6 +46,7 @@ pub fn report(fit: &Fit) -> String {
     };
 
     let (history, program) = (&fit.record.history, &fit.source.program);
+    let is_unthinned = fit.draws.len() >= fit.record.iterations;
 
     let sections = [
         ("Summary", aside(fit).unwrap_or_default(), summary(fit)),
@@ -68,7 +69,7 @@ pub fn report(fit: &Fit) -> String {
         (
             "Energy",
             "If changes in energy are much narrower than energy itself, the chains explore the tails slowly.",
-            grid("wide", if fit.e_bfmi().is_finite() { plots::energy(fit) } else { String::new() }),
+            grid("wide", if is_unthinned && fit.e_bfmi().is_finite() { plots::energy(fit) } else { String::new() }),
         ),
         (
             "Warm-up",
