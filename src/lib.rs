@@ -1,5 +1,6 @@
 //! Sample Stan programs with thousands of HMC chains, on any GPU or on the CPU's vector units.
 
+mod adapt;
 pub mod builtin;
 pub mod cli;
 pub mod data;

@@ -8,7 +8,7 @@ use gpu_hmc::error::Error;
 use gpu_hmc::exec::{Device, Precision};
 use gpu_hmc::model::{self, Options};
 use gpu_hmc::output::Target;
-use gpu_hmc::run::{self, BoundsChoice, Init, MetricChoice};
+use gpu_hmc::run::{self, Init, MetricChoice};
 use gpu_hmc::stan::{Program, Sources};
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
@@ -143,10 +143,7 @@ impl Model {
 
         let outcome = observed(&listener, request.threads, |mut mailbox| {
             // Initial values are unconstrained by the model that will be sampled.
-            let keeps_bounds = settings.bounds != BoundsChoice::Transform;
-            let bounded = keeps_bounds
-                .then(|| self.0.with_options(Options { keep_bounds: true, ..self.0.options() }))
-                .transpose()?;
+            let bounded = settings.recompile(&self.0)?;
             let model = bounded.as_ref().unwrap_or(&self.0);
             if !starts.is_empty() {
                 settings.init = Init::from_data(model, &starts)?;

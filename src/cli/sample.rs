@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::fit::Record;
 use crate::model::{Model, Options};
 use crate::output::{self, Format, Target};
-use crate::run::{self, BoundsChoice, Init, MetricChoice, Settings};
+use crate::run::{self, Init, MetricChoice, Settings};
 
 pub(super) fn run(files: &ModelFiles, options: &Sample) -> Result<Status> {
     let start = Instant::now();
@@ -23,7 +23,7 @@ pub(super) fn run(files: &ModelFiles, options: &Sample) -> Result<Status> {
 
     // A drawn seed is short enough to type back in.
     let seed = *settings.seed.get_or_insert_with(|| rand::random::<u32>().into());
-    let model = files.load(Options { seed, keep_bounds: settings.bounds != BoundsChoice::Transform })?;
+    let model = files.load(Options { seed, keep_bounds: settings.keeps_bounds() })?;
     if !options.init.is_empty() && radius(&options.init).is_none() {
         settings.init = initial_values(&model, &options.init)?;
     }

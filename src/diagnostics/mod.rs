@@ -23,7 +23,7 @@ mod summary;
 pub(crate) use constant::ROUNDING;
 pub use ranks::normal_quantile;
 pub use rhat::nested_rhat;
-pub(crate) use slices::{greatest, mean, moments, quantile, sum_pairs};
+pub(crate) use slices::{geometric_mean, greatest, mean, moments, quantile, sum_pairs};
 pub use summary::{HISTOGRAM_BINS, MANY_CHAINS, Summary, summarize};
 
 /// The energy Bayesian fraction of missing information, pooled over chains: the mean squared change in energy

@@ -6,6 +6,11 @@ pub fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
     sum / count
 }
 
+/// The geometric mean of positive values.
+pub fn geometric_mean(values: &[f64]) -> f64 {
+    mean(values.iter().map(|value| value.ln())).exp()
+}
+
 /// The sum of `term(a, b)` over two slices, in eight partial sums so that it vectorises.
 #[inline]
 pub fn sum_pairs(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {

@@ -23,6 +23,14 @@ pub struct Points {
     pub log_densities: Vec<f64>,
 }
 
+impl Points {
+    /// Whether a chain can move from where it is: its log density and gradient are finite.
+    pub fn is_usable(&self, chain: usize) -> bool {
+        let mut gradient = self.gradients.iter().skip(chain).step_by(self.log_densities.len());
+        self.log_densities[chain].is_finite() && gradient.all(|slope| slope.is_finite())
+    }
+}
+
 /// Chains of one model on one device. They start with a unit metric and unit step sizes, and must be given positions
 /// before they advance.
 ///
@@ -156,7 +164,7 @@ impl Ensemble {
     /// Changes the metric. No kernel is compiled.
     pub fn set_metric(&mut self, metric: Metric) -> Result<(), EnsembleError> {
         metric.check(self.dimension(), self.chains())?;
-        ensure(metric.is_diagonal() || !self.config().needs_diagonal_metric(), || {
+        ensure(metric.is_diagonal() || !self.config().sampler.needs_diagonal_metric(self.config().bounds), || {
             "bouncing and Riemannian HMC need a unit or diagonal metric".into()
         })?;
         if let Metric::PerChain(scales) = &metric {

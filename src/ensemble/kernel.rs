@@ -71,7 +71,7 @@ impl SamplerKernel {
         let switches = [
             ("USES_GRADIENT", capabilities.uses_gradient),
             ("IN_STEP", config.is_in_step()),
-            ("DIAGONAL_ONLY", config.needs_diagonal_metric()),
+            ("DIAGONAL_ONLY", config.sampler.needs_diagonal_metric(config.bounds)),
             ("WHOLE_ROWS", kernel.work_in_registers && device.kind() != DeviceKind::Cpu),
         ];
         kernel.source.extend(switches.map(|(name, on)| format!("const {name} = {on};\n")));

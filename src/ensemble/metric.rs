@@ -1,6 +1,7 @@
 //! The metric, given by a factor `A` of its inverse: `A Aᵀ` estimates the posterior covariance.
 
 use super::{EnsembleError, ensure, ensure_length};
+use faer::{MatRef, Side};
 use serde::{Deserialize, Serialize};
 
 /// The factor `A` that turns a standard normal momentum into a velocity. Scales are standard deviations.
@@ -27,6 +28,61 @@ pub enum Metric {
 }
 
 impl Metric {
+    /// The square of a scale from its reciprocal up to this is a normal number in f32.
+    pub const GREATEST_SCALE: f64 = 1e18;
+
+    /// The dense metric whose inverse is `matrix` with its rows and columns multiplied by `scales`, if that is positive
+    /// definite.
+    pub(crate) fn dense(matrix: MatRef<f64>, scales: &[f64]) -> Option<Self> {
+        let cholesky = matrix.llt(Side::Lower).ok()?;
+        let size = scales.len();
+        let entry = |row: usize, column| if column <= row { scales[row] * cholesky.L()[(row, column)] } else { 0.0 };
+        Some(Self::Dense((0..size * size).map(|index| entry(index / size, index % size)).collect()))
+    }
+
+    /// The diagonal of the inverse metric; the first chain's, where chains differ.
+    pub fn variances(&self, dimension: usize) -> Vec<f64> {
+        let variance = |index: usize| match self {
+            Self::Unit => 1.0,
+            Self::Diagonal(scales) => scales[index].powi(2),
+            Self::PerChain(scales) => scales[index * (scales.len() / dimension)].powi(2),
+            Self::Dense(factor) => factor[index * dimension..][..=index].iter().map(|entry| entry * entry).sum(),
+            Self::LowRank { scales, directions, stretches } => {
+                let part =
+                    |(k, stretch): (usize, &f64)| (stretch * stretch - 1.0) * directions[k * dimension + index].powi(2);
+                scales[index].powi(2) * (1.0 + stretches.iter().enumerate().map(part).sum::<f64>())
+            }
+        };
+        (0..dimension).map(variance).collect()
+    }
+
+    /// One chain's gradient in whitened coordinates: `Aᵀ g`.
+    pub fn whiten_gradient(&self, chain: usize, chains: usize, mut gradient: Vec<f64>) -> Vec<f64> {
+        let dimension = gradient.len();
+        match self {
+            Self::Unit => {}
+            Self::Diagonal(scales) | Self::LowRank { scales, .. } => {
+                gradient.iter_mut().zip(scales).for_each(|(slope, scale)| *slope *= scale);
+            }
+            Self::PerChain(scales) => {
+                gradient.iter_mut().zip(scales.chunks(chains)).for_each(|(slope, scales)| *slope *= scales[chain]);
+            }
+            Self::Dense(factor) => {
+                for column in 0..dimension {
+                    gradient[column] =
+                        (column..dimension).map(|row| factor[row * dimension + column] * gradient[row]).sum();
+                }
+            }
+        }
+        if let Self::LowRank { directions, stretches, .. } = self {
+            for (direction, stretch) in directions.chunks(dimension).zip(stretches) {
+                let along = (stretch - 1.0) * direction.iter().zip(&gradient).map(|(u, slope)| u * slope).sum::<f64>();
+                gradient.iter_mut().zip(direction).for_each(|(slope, u)| *slope += along * u);
+            }
+        }
+        gradient
+    }
+
     /// Whether `A` is diagonal.
     pub fn is_diagonal(&self) -> bool {
         self.rank() == 0 && !matches!(self, Self::Dense(_))

@@ -13,6 +13,7 @@ mod chains;
 mod kernel;
 mod layout;
 mod metric;
+mod recovery;
 mod samplers;
 mod slices;
 
@@ -21,6 +22,7 @@ pub use block::{Block, Draw, Ending, Moments, Totals};
 pub use chains::{Ensemble, Points, Suspect};
 pub use kernel::{ModelKernel, SamplerKernel};
 pub use metric::Metric;
+pub(crate) use recovery::{Chains, OnFault, Snapshot};
 pub use samplers::{Capabilities, Sampler, Trajectory};
 
 use crate::exec::{ExecError, Precision};
@@ -65,11 +67,6 @@ impl Config {
         Self { sampler, precision, bounds: Bounds::Transform, chains, seed, max_depth: 10 }
     }
 
-    /// Whether this kernel takes only [`Metric::Unit`], [`Metric::Diagonal`] and [`Metric::PerChain`].
-    pub fn needs_diagonal_metric(&self) -> bool {
-        self.bounds == Bounds::Bounce || self.sampler.capabilities().uses_curvature
-    }
-
     /// Whether every chain is at the same place in its trajectory at every tick.
     fn is_in_step(&self) -> bool {
         self.sampler.capabilities().trajectory != Trajectory::Tree
@@ -85,6 +82,11 @@ pub enum EnsembleError {
     /// The request is invalid, and nothing was changed.
     #[error("{0}")]
     Refused(String),
+}
+
+/// The values of the `chosen` chains, out of an array that spans this many `chains`.
+pub(crate) fn select_chains(values: &[f64], chains: usize, chosen: &[usize]) -> Vec<f64> {
+    values.chunks(chains).flat_map(|row| chosen.iter().map(|&chain| row[chain])).collect()
 }
 
 /// Refuses with `message` unless `condition` holds.

@@ -4,6 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Bounds;
 use super::layout::{Needs, SOLVE_TICKS, Sizes};
 
 /// A transition kernel. Each alternates with a Gibbs sweep when the model has int parameters.
@@ -77,6 +78,11 @@ impl Sampler {
     /// What it can do.
     pub fn capabilities(self) -> Capabilities {
         self.definition().capabilities
+    }
+
+    /// Whether it takes only a unit or diagonal metric under these bounds.
+    pub fn needs_diagonal_metric(self, bounds: Bounds) -> bool {
+        bounds == Bounds::Bounce || self.capabilities().uses_curvature
     }
 
     /// Its name in options and in results.

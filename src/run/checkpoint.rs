@@ -1,47 +1,78 @@
-//! All that a run needs to go on from the end of a block, besides the draws so far.
+//! The form in which a run's [`State`] is stored with its draws. Only this file knows it.
 
 use serde::{Deserialize, Serialize};
 
-use super::chains::Saved;
+use super::Settings;
+use super::state::{State, Tally, WarmupLog};
 use super::stopping::Attempts;
-use super::warmup::Tuning;
-use crate::ensemble::{Block, Draw, Ending, Sampler};
+use crate::adapt::{Experience, Transition, Tuning};
+use crate::ensemble::{Sampler, Snapshot};
 use crate::exec::Precision;
+use crate::fit::{self, Limit};
 
-/// It is stored with the draws, so its fields are part of the format.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(super) struct Checkpoint {
     pub chains: usize,
     pub seed: u64,
-    pub sampler: Sampler,
-    pub precision: Precision,
-    pub tuning: Tuning,
-    pub saved: Saved,
-    pub attempts: Attempts,
-    pub tally: Tally,
-    /// The draws of each chain at the next look.
-    pub goal: usize,
-    /// Gradients before the first kept draw.
-    pub warmup_gradients: u64,
+    sampler: Sampler,
+    precision: Precision,
+    tuning: StoredTuning,
+    saved: Snapshot,
+    attempts: Attempts,
+    tally: Tally,
+    goal: usize,
+    warmup_gradients: u64,
 }
 
-/// Sums over the transitions since the last warm-up.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Tally {
-    /// Kept draws of each chain.
-    pub draws: usize,
-    pub acceptance: f64,
-    pub divergences: u64,
-    /// Kept draws whose trajectory hit a wall.
-    pub outside: u64,
-    pub gradients: u64,
+#[derive(Serialize, Deserialize)]
+struct StoredTuning {
+    step_size: f64,
+    length: f64,
+    jitter: (f64, f64),
+    two_stage: bool,
+    mixing_time: f64,
+    superchains: Vec<u32>,
+    caution: usize,
+    reach: f64,
+    window: usize,
+    restarts: usize,
+    thin: usize,
+    iterations: usize,
+    history: Vec<fit::Window>,
+    limit: Option<Limit>,
 }
 
 impl Checkpoint {
-    /// The state of a run that has not begun.
-    pub fn new(chains: usize, seed: u64, sampler: Sampler, precision: Precision, tuning: Tuning) -> Self {
-        let (saved, attempts, tally) = Default::default();
-        Self { chains, seed, sampler, precision, tuning, saved, attempts, tally, goal: 0, warmup_gradients: 0 }
+    pub fn of(state: &State) -> Self {
+        let Tuning { transition, mixing_time, ref superchains, experience } = state.tuning;
+        let tuning = StoredTuning {
+            step_size: transition.step_size,
+            length: transition.length,
+            jitter: transition.jitter,
+            two_stage: transition.two_stage,
+            mixing_time,
+            superchains: superchains.clone(),
+            caution: experience.caution,
+            reach: experience.reach,
+            window: experience.window,
+            restarts: experience.restarts,
+            thin: state.thin,
+            iterations: state.warmup.iterations,
+            history: state.warmup.history.clone(),
+            limit: state.warmup.limit,
+        };
+        Self {
+            chains: state.config.chains,
+            seed: state.config.seed,
+            sampler: state.config.sampler,
+            precision: state.config.precision,
+            tuning,
+            saved: state.snapshot.clone(),
+            attempts: state.attempts,
+            tally: state.tally,
+            goal: state.goal,
+            warmup_gradients: state.warmup.gradients,
+        }
     }
 
     /// Whether it belongs after this many draws of this many chains.
@@ -51,23 +82,30 @@ impl Checkpoint {
         self.chains == chains && self.tuning.thin > 0 && self.tally.draws == draws && labelled
     }
 
-    /// Moves on to the last draw of a block, which is `complete` unless it was cut short.
-    pub fn count(&mut self, block: &Block, complete: bool, first_iteration: u64) {
-        let Some(last) = block.draws().next_back() else { return };
-        let (tally, thin, draws) = (&mut self.tally, self.tuning.thin, block.draws().len());
-        let ended = |ending| block.draws().flat_map(Draw::endings).filter(|&found| found == ending).count() as u64;
-        if complete {
-            tally.acceptance += block.totals.acceptance.iter().sum::<f64>();
-            tally.divergences += block.totals.divergences.iter().sum::<u64>();
-        } else {
-            // The totals include transitions that some chains made after the last draw.
-            tally.acceptance += thin as f64 * block.draws().flat_map(Draw::acceptances).sum::<f64>();
-            tally.divergences += thin as u64 * ended(Ending::Diverged);
+    /// What it leaves out is in the settings.
+    pub fn into_state(self, settings: &Settings) -> State {
+        let StoredTuning { step_size, length, jitter, two_stage, mixing_time, superchains, .. } = self.tuning;
+        let StoredTuning { caution, reach, window, restarts, thin, iterations, history, limit, .. } = self.tuning;
+        let config = settings.config(self.sampler, self.precision, self.chains, self.seed);
+        let transition = Transition {
+            sampler: self.sampler,
+            step_size,
+            jitter,
+            length,
+            fixed_steps: settings.steps.map(|steps| steps as u32),
+            max_depth: config.max_depth,
+            two_stage,
+        };
+        let experience = Experience { caution, reach, window, restarts };
+        State {
+            config,
+            tuning: Tuning { transition, mixing_time, superchains, experience },
+            warmup: WarmupLog { iterations, gradients: self.warmup_gradients, history, limit },
+            snapshot: self.saved,
+            attempts: self.attempts,
+            tally: self.tally,
+            thin,
+            goal: settings.draws.unwrap_or(self.goal).max(self.tally.draws),
         }
-        tally.outside += ended(Ending::Outside);
-        tally.gradients += block.gradients;
-        tally.draws += draws;
-        last.positions().clone_into(&mut self.saved.positions);
-        self.saved.iteration = first_iteration + (draws * thin) as u64;
     }
 }

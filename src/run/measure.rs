@@ -2,19 +2,21 @@
 
 use std::time::Instant;
 
-use super::sampling::{Run, device_used};
-use super::{Phase, Settings, placement, prepare};
+use super::driver::{Driver, Job};
+use super::{Settings, placement};
 use crate::diagnostics::summarize;
-
-use crate::ensemble::{Advance, Block};
+use crate::draws::Statistic;
+use crate::ensemble::Block;
 use crate::error::{Error, Result};
 use crate::fit::DeviceUsed;
 use crate::model::Model;
 
-/// The bytes of draws, and the most and fewest draws of each chain, from which the ESS of a draw is estimated.
+/// The bytes of draws, and the fewest and most draws of each chain, from which the ESS of a draw is estimated.
 const ESS_BYTES: usize = 256 << 20;
 const ESS_DRAWS: (usize, usize) = (20, 400);
-
+/// Those come in at least this many blocks, as a run's would.
+const ESS_BLOCKS: usize = 4;
+/// The most iterations that are timed at once.
 const LONGEST_ADVANCE: usize = 1 << 16;
 
 /// What [`measure`] found. Rates count all chains, after warm-up.
@@ -39,53 +41,76 @@ pub struct Throughput {
 /// Warms up as [`sample`](super::sample) would, then times transitions for about `seconds`, half with their draws and half without.
 pub fn measure(model: &Model, settings: &Settings, seconds: f64) -> Result<Throughput> {
     settings.validate().map_err(Error::Settings)?;
-    let recompiled = super::with_bounds(model, settings)?;
+    let recompiled = settings.recompile(model)?;
     let model = recompiled.as_ref().unwrap_or(model);
+    let device = placement::device(model, settings)?;
+    let mut state = super::first_state(model, settings, &device)?;
+    let chains = state.config.chains;
     // A benchmark stands for a long run, for which f32 is always worth trying.
     let long = Settings { target_ess: f64::MAX, ..settings.clone() };
-    let device = placement::device(model, settings)?;
-    let mut state = super::first_state(model, settings, &device);
-    state.precision = placement::precision(model, &long, &device, state.chains);
+    state.config.precision = placement::precision(model, &long, &device, chains);
     let mut silent = ();
-    let mut run = Run::new(prepare(model, settings, &mut silent, device, &state, Instant::now())?, state, None);
-    run.begin()?;
-    let (mut chains, tuning) = run.into_parts();
-    chains.watch.enter(Phase::Sampling, 0, None);
+    let job = Job { model, settings, observer: &mut silent, device, storage: None, started: Instant::now() };
+    let mut driver = Driver::new(job, state)?;
+    driver.begin()?;
 
-    let (count, coordinates) = (chains.count(), chains.coordinates());
-    let held = (ESS_BYTES / (size_of::<f64>() * count * (coordinates + 8))).clamp(ESS_DRAWS.0, ESS_DRAWS.1);
-    let (mut columns, mut draws) = (vec![Vec::new(); coordinates], 0);
-    let mut time = |skip: usize, most: usize, take: &mut dyn FnMut(Block)| -> Result<f64> {
-        let (mut elapsed, mut iterations, mut length) = (0.0, 0, ESS_DRAWS.0);
-        while elapsed < seconds / 2.0 {
-            let steps = tuning.steps(&chains, length);
-            let started = Instant::now();
-            let block = chains.advance(&Advance { skip, ..tuning.advance(&steps) }, false)?;
-            elapsed += started.elapsed().as_secs_f64();
-            iterations += block.iterations;
-            take(block);
-            length = (((seconds / 2.0 - elapsed) / elapsed * iterations as f64) as usize).clamp(1, most);
-        }
-        Ok(elapsed)
-    };
-    let (mut iterations, mut gradients) = (0, 0);
-    let recording = time(0, (held / 4).max(1), &mut |block| {
-        iterations += block.iterations;
-        for draw in block.draws().take(held - draws) {
-            columns.iter_mut().zip(draw.positions().chunks(count)).for_each(|(all, row)| all.extend_from_slice(row));
-            draws += 1;
-        }
-    })?;
-    let moving = time(usize::MAX, LONGEST_ADVANCE, &mut |block| gradients += block.gradients)?;
-    let summary = summarize(&columns, count, &[]);
-    let ess = summary.iter().map(|row| row.ess_bulk).fold(f64::NAN, f64::min);
+    let draw_bytes = size_of::<f64>() * chains * (model.coordinates() + Statistic::ALL.len());
+    let held = (ESS_BYTES / draw_bytes).clamp(ESS_DRAWS.0, ESS_DRAWS.1);
+    let mut columns = vec![Vec::new(); model.coordinates()];
+    let mut draws = 0;
+    let recording = time(
+        seconds / 2.0,
+        held / ESS_BLOCKS,
+        |iterations| driver.idle(iterations, 0),
+        |block| {
+            for draw in block.draws().take(held - draws) {
+                columns
+                    .iter_mut()
+                    .zip(draw.positions().chunks(chains))
+                    .for_each(|(all, row)| all.extend_from_slice(row));
+                draws += 1;
+            }
+        },
+    )?;
+    let moving = time(seconds / 2.0, LONGEST_ADVANCE, |iterations| driver.idle(iterations, usize::MAX), |_| ())?;
+    let ess = summarize(&columns, chains, &[]).iter().map(|row| row.ess_bulk).fold(f64::NAN, f64::min);
+    let record = driver.record();
     Ok(Throughput {
-        device: device_used(&chains),
-        sampler: chains.config().sampler.name().into(),
-        precision: chains.config().precision.name().into(),
-        chains: count,
-        gradients_per_second: gradients as f64 / moving,
-        ess_per_second: ess / draws as f64 * iterations as f64 / recording,
-        compile_seconds: model.compile_seconds() + chains.load_seconds,
+        device: record.device,
+        sampler: record.sampler,
+        precision: record.precision,
+        chains,
+        gradients_per_second: moving.gradients as f64 / moving.seconds,
+        ess_per_second: ess / draws as f64 * recording.iterations as f64 / recording.seconds,
+        compile_seconds: record.seconds.compile,
     })
+}
+
+#[derive(Default)]
+struct Timing {
+    seconds: f64,
+    iterations: usize,
+    gradients: u64,
+}
+
+/// Makes blocks of up to `most` iterations for about this many `seconds`. What `take` does with them is not timed.
+fn time(
+    seconds: f64,
+    most: usize,
+    mut make: impl FnMut(usize) -> Result<Block>,
+    mut take: impl FnMut(&Block),
+) -> Result<Timing> {
+    let mut timing = Timing::default();
+    let mut iterations = ESS_DRAWS.0;
+    while timing.seconds < seconds {
+        let started = Instant::now();
+        let block = make(iterations)?;
+        timing.seconds += started.elapsed().as_secs_f64();
+        timing.iterations += block.iterations;
+        timing.gradients += block.gradients;
+        take(&block);
+        let fitting = (seconds - timing.seconds) / timing.seconds * timing.iterations as f64;
+        iterations = (fitting as usize).clamp(1, most);
+    }
+    Ok(timing)
 }

@@ -1,41 +1,45 @@
 //! A run from start to verdict: placement, initialisation, warm-up, sampling and stopping.
 //!
+//! The [`driver`] acts. The other modules, and the strategies of warm-up, decide or keep account.
+//!
 //! Every decision here is made on the host in f64, from the draws and from counts of operations, and never from the
 //! clock: the same seed, chain count, build and device give the same draws. [`Settings::max_seconds`] is the one
 //! exception. `docs/diagnostics.md` describes the warm-up and the verdict.
 
 mod audit;
-mod chains;
+mod budget;
 mod checkpoint;
-mod given;
-mod init;
-mod keeper;
-mod kept;
+mod collector;
+mod draw_counts;
+mod driver;
+mod initial_values;
 mod measure;
+mod metric_choice;
 mod observer;
 mod placement;
 mod precision;
-mod sampling;
 mod settings;
+mod starts;
+mod state;
 mod stopping;
 mod storage;
-mod warmup;
-mod watch;
 
 use std::time::Instant;
 
 pub use measure::{Throughput, measure};
+pub use metric_choice::MetricChoice;
 pub use observer::{Observer, Phase, Progress};
-pub use settings::{Adapt, BoundsChoice, DeviceChoice, Init, MetricChoice, SamplerChoice, Settings};
+pub use settings::{BoundsChoice, DeviceChoice, Init, SamplerChoice, Settings};
 
+pub use crate::adapt::Adapt;
+use crate::adapt::Tuning;
 use crate::error::{Error, Result};
 use crate::exec::{Device, Precision};
 use crate::fit::Fit;
-use crate::model::{Model, Options};
-use chains::Chains;
-use checkpoint::Checkpoint;
-use sampling::Run;
-use storage::Storage;
+use crate::model::Model;
+use driver::{Driver, Job};
+use state::State;
+use storage::{Storage, Stored};
 
 /// Samples a model's posterior, until the draws can be trusted or it is clear that they cannot.
 ///
@@ -62,50 +66,28 @@ fn run(
     started: Instant,
 ) -> Result<Fit> {
     let (device, _) = model.exact_enough(&device, Precision::F32);
-    let recompiled = with_bounds(model, settings)?;
+    let recompiled = settings.recompile(model)?;
     let model = recompiled.as_ref().unwrap_or(model);
-    let source = model.source();
-    let opened = settings.output.as_ref().map(|target| Storage::open(target, &source, settings)).transpose()?;
-    let (storage, earlier) = opened.unzip();
-    let (state, notes) = earlier.flatten().unzip();
-    let state = state.unwrap_or_else(|| first_state(model, settings, &device));
-    let mut run = Run::new(prepare(model, settings, observer, device, &state, started)?, state, storage);
-    match notes {
-        Some(notes) => run.resume(notes)?,
-        None => run.begin()?,
+    let opened = settings.output.as_ref().map(|target| Storage::open(target, &model.source(), settings)).transpose()?;
+    let (storage, stored) = opened.unzip();
+    let job = Job { model, settings, observer, device, storage, started };
+    if let Some(Stored { mut state, notes }) = stored.flatten() {
+        (_, state.config.precision) = model.exact_enough(&job.device, state.config.precision);
+        let mut driver = Driver::new(job, state)?;
+        driver.resume(notes)?;
+        return driver.finish();
     }
-    run.finish(source)
+    let state = first_state(model, settings, &job.device)?;
+    let mut driver = Driver::new(job, state)?;
+    driver.begin()?;
+    driver.finish()
 }
 
-/// The model compiled afresh, if its treatment of bounds is not the one that the settings ask for.
-fn with_bounds(model: &Model, settings: &Settings) -> Result<Option<Model>> {
-    let keep_bounds = settings.bounds != BoundsChoice::Transform;
-    let differs = keep_bounds != model.options().keep_bounds;
-    differs.then(|| model.with_options(Options { keep_bounds, ..model.options() })).transpose()
-}
-
-fn first_state(model: &Model, settings: &Settings, device: &Device) -> Checkpoint {
+fn first_state(model: &Model, settings: &Settings, device: &Device) -> Result<State> {
     let chains = placement::chains(model, settings, device);
+    let precision = placement::precision(model, settings, device, chains);
+    // A drawn seed is short enough to type back in.
     let seed = settings.seed.unwrap_or_else(|| rand::random::<u32>().into());
-    let (sampler, precision) =
-        (warmup::first_sampler(settings, chains), placement::precision(model, settings, device, chains));
-    Checkpoint::new(chains, seed, sampler, precision, warmup::Tuning::new(settings))
-}
-
-/// Loads the kernel that `state` calls for.
-fn prepare<'a>(
-    model: &'a Model,
-    settings: &'a Settings,
-    observer: &'a mut dyn Observer,
-    device: Device,
-    state: &Checkpoint,
-    started: Instant,
-) -> Result<Chains<'a>> {
-    let config = chains::config(settings, state.sampler, state.precision, state.chains, state.seed);
-    let watch = watch::Watch::new(observer, settings, state.chains, started);
-    // The kernels that are needed later load meanwhile, on a thread that would be idle.
-    rayon::in_place_scope(|scope| {
-        scope.spawn(|_| _ = model.preload(config.precision == Precision::F32));
-        Chains::new(model, settings, watch, device, config)
-    })
+    let tuning = Tuning::new(&settings.task(model, chains)?);
+    Ok(State::new(settings.config(tuning.transition.sampler, precision, chains, seed), tuning))
 }

@@ -2,29 +2,55 @@
 //! the same job on the same machine is always placed the same way.
 
 use super::{DeviceChoice, Settings};
-use crate::error::Result;
+use crate::adapt::{FEWEST_EFFECTIVE, FEWEST_POOLED};
+use crate::draws::Statistic;
+use crate::error::{Error, Result};
 use crate::exec::{Device, DeviceKind, Precision};
 use crate::graph::Arithmetic;
 use crate::model::Model;
 
-/// Below this many chains, statistics pooled over chains are too weak to steer the warm-up.
-pub(super) const FEWEST_POOLED: usize = 16;
-/// Gradients that one chain takes in a typical run.
-const TYPICAL_GRADIENTS: f64 = 1000.0;
-/// Operations a second on one core, over all its lanes.
+/// Gradients that a typical run takes: in each chain, for each effective draw, and in one transition.
+const GRADIENTS_A_CHAIN: f64 = 1000.0;
+const GRADIENTS_AN_EFFECTIVE: f64 = 20.0;
+const GRADIENTS_A_TRANSITION: usize = 5;
+/// The integrator's operations in a step: for each coordinate, and besides.
+const COORDINATE_COST: usize = 10;
+const STEP_OVERHEAD: usize = 20;
+/// Operations a second on one core, over all its lanes, and the lanes that a chain count is rounded up to.
 pub(super) const CORE_RATE: f64 = 1.5e10;
+const LANES: usize = 16;
 /// The time to open an adapter and compile a kernel for it.
 const GPU_START_SECONDS: f64 = 0.5;
+/// A GPU's single thread is slow, so it wins only with this many chains.
+const FEWEST_ON_GPU: usize = 256;
+/// The chains that fill a GPU, and a software adapter.
+const GPU_CHAINS: usize = 4096;
+const SOFTWARE_CHAINS: usize = 64;
 /// Checking f32 means loading a second kernel, which a job shorter than this never earns back.
 const CHECK_SECONDS: f64 = 0.002;
-const GPU_CHAINS: usize = 4096;
 /// The fewest draws of every chain's position that should fit in the memory allowed. This also keeps the host's share of
 /// a large model's run small.
 const HELD_DRAWS: usize = 128;
 
+impl DeviceChoice {
+    /// The device that this names. With no job to weigh, `Auto` is the CPU.
+    pub fn open(self) -> Result<Device> {
+        match self {
+            Self::Auto | Self::Cpu | Self::Index(0) => Ok(Device::cpu()),
+            Self::Gpu => Device::gpu().map_err(|error| Error::Device(error.to_string())),
+            Self::Index(index) => {
+                let devices = Device::list();
+                let missing =
+                    || format!("there is no device {index}: `gpu-hmc devices` lists 0 to {}", devices.len() - 1);
+                devices.get(index).cloned().ok_or_else(|| Error::Device(missing()))
+            }
+        }
+    }
+}
+
 /// The operations in one leapfrog step with a diagonal metric.
 pub(super) fn step_cost(model: &Model) -> f64 {
-    (model.cost() + 10 * model.dimension() + 20) as f64
+    (model.cost() + COORDINATE_COST * model.dimension() + STEP_OVERHEAD) as f64
 }
 
 fn cores() -> usize {
@@ -35,8 +61,7 @@ fn cores() -> usize {
 pub(super) fn device(model: &Model, settings: &Settings) -> Result<Device> {
     let named = settings.device.open()?;
     let (named, _) = model.exact_enough(&named, Precision::F32);
-    // A GPU's single thread is slow, so it wins only with many chains.
-    if settings.device != DeviceChoice::Auto || settings.chains.is_some_and(|chains| chains < 256) {
+    if settings.device != DeviceChoice::Auto || settings.chains.is_some_and(|chains| chains < FEWEST_ON_GPU) {
         return Ok(named);
     }
     if core_seconds(model, settings, chains(model, settings, &named)) < GPU_START_SECONDS * cores() as f64 {
@@ -52,8 +77,9 @@ pub(super) fn device(model: &Model, settings: &Settings) -> Result<Device> {
 /// A guess at the CPU time of the whole run.
 fn core_seconds(model: &Model, settings: &Settings, chains: usize) -> f64 {
     let iterations = settings.warmup.unwrap_or(0) + settings.draws.unwrap_or(0) * settings.thin.unwrap_or(1);
-    let asked = (iterations * settings.steps.unwrap_or(5)) as f64;
-    let gradients = (chains.next_multiple_of(16) as f64 * asked.max(TYPICAL_GRADIENTS)).max(20.0 * settings.target_ess);
+    let asked = (iterations * settings.steps.unwrap_or(GRADIENTS_A_TRANSITION)) as f64;
+    let for_chains = chains.next_multiple_of(LANES) as f64 * asked.max(GRADIENTS_A_CHAIN);
+    let gradients = for_chains.max(GRADIENTS_AN_EFFECTIVE * settings.target_ess);
     gradients * step_cost(model) / CORE_RATE
 }
 
@@ -62,11 +88,13 @@ pub(super) fn chains(model: &Model, settings: &Settings, device: &Device) -> usi
     let fewest = 2 * FEWEST_POOLED;
     let filling = match device.kind() {
         DeviceKind::Gpu => GPU_CHAINS,
-        DeviceKind::Software => 64,
+        DeviceKind::Software => SOFTWARE_CHAINS,
         // Cores beyond those that the ESS can keep busy would only add warm-up.
-        DeviceKind::Cpu => (device.lanes() * cores()).min((settings.target_ess / 8.0) as usize / fewest * fewest),
+        DeviceKind::Cpu => {
+            (device.lanes() * cores()).min((settings.target_ess / FEWEST_EFFECTIVE) as usize / fewest * fewest)
+        }
     };
-    let fitting = settings.memory / (HELD_DRAWS * size_of::<f64>() * (model.dimension() + 8));
+    let fitting = settings.memory / (HELD_DRAWS * size_of::<f64>() * (model.dimension() + Statistic::ALL.len()));
     settings.chains.unwrap_or(filling.min(1 << fitting.max(1).ilog2()).max(fewest))
 }
 

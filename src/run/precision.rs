@@ -1,128 +1,119 @@
-//! f32 is an optimisation that each run must earn, by agreeing with f64 at the chains' own positions.
+//! How far f32 departs from f64 at the chains' own positions.
 //!
 //! Errors are measured in the posterior's own units. An error of `e` in differences of the log density moves a mean by
 //! at most about `e` standard deviations, and so does an error of `e` in the whitened gradient.
 
-use super::chains::Chains;
-use super::warmup::whiten_gradient;
 use crate::diagnostics::{greatest, mean, moments, quantile};
-use crate::ensemble::{Metric, Sampler};
+use crate::ensemble::{Metric, Points, Sampler, select_chains};
 use crate::error::Result;
 use crate::exec::{Device, Precision};
-use crate::model::Evaluation;
+use crate::model::{Evaluation, Model};
 use crate::verdict::{Fault, Finding};
 
-/// How many chains are compared.
-const COMPARED: usize = 16;
-/// The most error allowed, in standard deviations of the posterior.
+/// How many chains are compared: what one block of the CPU holds.
+pub(super) const COMPARED: usize = 16;
+/// The most error allowed, in standard deviations of the posterior: a third of the MCSE at the default ESS.
 const TOLERANCE: f64 = 0.01;
 /// When f32 was asked for by name, errors this many times the tolerance spoil the draws.
 const FATAL_EXCESS: f64 = 10.0;
-/// No posterior has mass at a log density this low, so f32 may overflow there.
-const HOPELESS: f64 = -1e30;
-
-/// Whether the run is in f32 and free to leave it.
-fn is_on_trial(chains: &Chains) -> bool {
-    chains.config().precision == Precision::F32 && chains.settings.precision.is_none()
-}
-
-/// Leaves f32, if the run may, because of something that rounding could have caused. Says whether it did.
-pub(super) fn suspect(chains: &mut Chains, reason: &str) -> Result<bool> {
-    let leaves = is_on_trial(chains);
-    if leaves {
-        chains.raise_precision(reason)?;
-    }
-    Ok(leaves)
-}
-
-/// Leaves f32 if f64 accepts starts that f32 rejected.
-pub(super) fn rescue_starts(chains: &mut Chains, positions: &[f64], failed: &[usize]) -> Result<bool> {
-    if !is_on_trial(chains) {
-        return Ok(false);
-    }
-    let chosen = &failed[..failed.len().min(COMPARED)];
-    let exact = evaluate(chains, &select(positions, chains.count(), chosen), chosen.len())?;
-    let rescued = exact.log_density.iter().any(|&log_density| log_density > HOPELESS);
-    Ok(rescued && suspect(chains, "f32 rejects initial points that f64 accepts")?)
-}
-
-/// Leaves f32 if it falls short where the chains are now. Says whether it did.
-pub(super) fn check(chains: &mut Chains) -> Result<bool> {
-    if !is_on_trial(chains) {
-        return Ok(false);
-    }
-    shortfall(chains)?.map_or(Ok(false), |(measure, error)| {
-        suspect(chains, &format!("f32 is too coarse for this posterior (an error of {error:.2} sd in {measure})"))
-    })
-}
-
-/// The problem with f32, where the settings insist on it.
-pub(super) fn problem(chains: &mut Chains) -> Result<Option<Finding>> {
-    if chains.settings.precision != Some(Precision::F32) {
-        return Ok(None);
-    }
-    Ok(shortfall(chains)?.map(|(measure, error)| Finding {
-        fault: Fault::Precision { measure, error },
-        fatal: error / TOLERANCE > FATAL_EXCESS,
-    }))
-}
+/// The standard deviation of a rounding error over the spacing of the numbers, which is about `1 / √12`.
+const ROUNDING_ERROR: f64 = 0.3;
 
 /// The measure by which f32 falls shortest, and its error.
-fn shortfall(chains: &mut Chains) -> Result<Option<(&'static str, f64)>> {
-    let (rough, metric) = (chains.points()?, chains.metric()?);
-    let (count, dimension) = (chains.count(), chains.dimension());
-    // Chains that are still far out say nothing about errors in the bulk.
-    let cutoff = if count >= 2 * COMPARED { quantile(&rough.log_densities, 0.5) } else { f64::NEG_INFINITY };
-    let chosen: Vec<usize> = (0..count).filter(|&chain| rough.log_densities[chain] >= cutoff).take(COMPARED).collect();
-    let points = select(&rough.positions, count, &chosen);
-    let exact = evaluate(chains, &points, chosen.len())?;
-    let paired = || chosen.iter().copied().enumerate();
-
-    let errors: Vec<f64> = paired().map(|(k, chain)| rough.log_densities[chain] - exact.log_density[k]).collect();
-    let size = mean(chosen.iter().map(|&chain| rough.log_densities[chain].abs()));
-    // However few chains there are to compare, the spacing of f32 is a floor.
-    let density = moments(&errors).1.sqrt().max(0.3 * size * Precision::F32.epsilon());
-    let density = if errors.iter().all(|error| error.is_finite()) { density } else { f64::INFINITY };
-
-    let whitened = |(k, chain): (usize, usize)| {
-        let error = |index| rough.gradients[index * count + chain] - exact.gradient[index * chosen.len() + k];
-        let errors = whiten_gradient(&metric, chain, count, (0..dimension).map(error).collect());
-        mean(errors.iter().map(|error| error * error))
-    };
-    // A metric that was not adapted says nothing of the posterior's scale.
-    let measurable = chains.config().sampler != Sampler::Rwmh && metric != Metric::Unit;
-    let gradient = if measurable { mean(paired().map(whitened)).sqrt() } else { 0.0 };
-
-    // Over one spacing of f32, the slope changes by the spacing over the square of the width that a coordinate has when
-    // the others are held still. This holds even when rounding has put every chain on one point.
-    let nudge =
-        |at: usize| points[at] * Precision::F32.epsilon() * if (at * at / 3).is_multiple_of(2) { 0.5 } else { -0.5 };
-    let moved = (0..points.len()).map(|at| points[at] + if at < exact.gradient.len() { nudge(at) } else { 0.0 });
-    let beside = evaluate(chains, &moved.collect::<Vec<_>>(), chosen.len())?;
-    let spacing = |index: usize| {
-        let bends = (index * chosen.len()..)
-            .take(chosen.len())
-            .map(|at| nudge(at) * (beside.gradient[at] - exact.gradient[at]));
-        0.5 * quantile(&bends.map(f64::abs).collect::<Vec<_>>(), 0.5).sqrt()
-    };
-    let resolution = (0..dimension).map(spacing).fold(0.0, f64::max);
-
-    let measures = [
-        ("differences in log density", density / 2.0),
-        ("the whitened gradient", gradient),
-        ("the parameters' own digits", resolution),
-    ];
-    Ok(greatest(measures).filter(|&(_, error)| error > TOLERANCE))
+#[derive(Clone, Copy)]
+pub(super) struct Shortfall {
+    measure: &'static str,
+    error: f64,
 }
 
-/// The positions of the chosen chains, out of `count`.
-fn select(positions: &[f64], count: usize, chosen: &[usize]) -> Vec<f64> {
-    positions.chunks(count).flat_map(|row| chosen.iter().map(|&chain| row[chain])).collect()
+impl Shortfall {
+    /// Compares chains that `sampler` has brought to the `rough` points in f32. `None` if they are within the tolerance.
+    pub fn of(model: &Model, sampler: Sampler, rough: &Points, metric: &Metric) -> Result<Option<Self>> {
+        let comparison = Comparison::new(model, rough)?;
+        // A metric that was not adapted says nothing of the posterior's scale.
+        let has_whitened_gradient = sampler.capabilities().uses_gradient && *metric != Metric::Unit;
+        let measures = [
+            ("differences in log density", comparison.density_error() / 2.0),
+            ("the whitened gradient", if has_whitened_gradient { comparison.gradient_error(metric) } else { 0.0 }),
+            ("the parameters' own digits", comparison.position_error()?),
+        ];
+        let worst = greatest(measures).map(|(measure, error)| Self { measure, error });
+        Ok(worst.filter(|worst| worst.error > TOLERANCE))
+    }
+
+    /// For a run that leaves f32.
+    pub fn reason(self) -> String {
+        format!("f32 is too coarse for this posterior (an error of {:.2} sd in {})", self.error, self.measure)
+    }
+
+    /// For a run that may not.
+    pub fn finding(self) -> Finding {
+        let Self { measure, error } = self;
+        Finding { fault: Fault::Precision { measure, error }, fatal: error > FATAL_EXCESS * TOLERANCE }
+    }
+}
+
+/// Some chains in both precisions.
+struct Comparison<'a> {
+    model: &'a Model,
+    rough: &'a Points,
+    chosen: Vec<usize>,
+    /// Their positions, and the model there in f64.
+    positions: Vec<f64>,
+    exact: Evaluation,
+}
+
+impl<'a> Comparison<'a> {
+    fn new(model: &'a Model, rough: &'a Points) -> Result<Self> {
+        let levels = &rough.log_densities;
+        // Chains that are still far out say nothing about errors in the bulk.
+        let cutoff = if levels.len() >= 2 * COMPARED { quantile(levels, 0.5) } else { f64::NEG_INFINITY };
+        let chosen: Vec<usize> = (0..levels.len()).filter(|&chain| levels[chain] >= cutoff).take(COMPARED).collect();
+        let positions = select_chains(&rough.positions, levels.len(), &chosen);
+        let exact = evaluate(model, &positions, chosen.len())?;
+        Ok(Self { model, rough, chosen, positions, exact })
+    }
+
+    fn density_error(&self) -> f64 {
+        let rough = self.chosen.iter().map(|&chain| self.rough.log_densities[chain]);
+        let errors: Vec<f64> = rough.clone().zip(&self.exact.log_density).map(|(rough, exact)| rough - exact).collect();
+        if errors.iter().any(|error| !error.is_finite()) {
+            return f64::INFINITY;
+        }
+        let (_, variance) = moments(&errors);
+        // However few chains there are to compare, the spacing of f32 is a floor.
+        variance.sqrt().max(ROUNDING_ERROR * mean(rough.map(f64::abs)) * Precision::F32.epsilon())
+    }
+
+    fn gradient_error(&self, metric: &Metric) -> f64 {
+        let chains = self.rough.log_densities.len();
+        let mean_square = |(place, &chain): (usize, &usize)| {
+            let rough = self.rough.gradients.iter().skip(chain).step_by(chains);
+            let exact = self.exact.gradient.iter().skip(place).step_by(self.chosen.len());
+            let errors = rough.zip(exact).map(|(rough, exact)| rough - exact).collect();
+            mean(metric.whiten_gradient(chain, chains, errors).iter().map(|error| error * error))
+        };
+        mean(self.chosen.iter().enumerate().map(mean_square)).sqrt()
+    }
+
+    /// Over one spacing of f32, the slope changes by the spacing over the square of the width that a coordinate has when
+    /// the others are held still. This holds even when rounding has put every chain on one point.
+    fn position_error(&self) -> Result<f64> {
+        // The signs follow no pattern of the coordinates or of the chains.
+        let sign = |at: usize| if (at * at / 3).is_multiple_of(2) { 1.0 } else { -1.0 };
+        let nudge = |at: usize| sign(at) * self.positions[at] * Precision::F32.epsilon() / 2.0;
+        let mut moved = self.positions.clone();
+        (0..self.exact.gradient.len()).for_each(|at| moved[at] += nudge(at));
+        let beside = evaluate(self.model, &moved, self.chosen.len())?;
+        let bend = |at: usize| (nudge(at) * (beside.gradient[at] - self.exact.gradient[at])).abs();
+        let bends: Vec<f64> = (0..self.exact.gradient.len()).map(bend).collect();
+        Ok(bends.chunks(self.chosen.len()).map(|bends| quantile(bends, 0.5).sqrt() / 2.0).fold(0.0, f64::max))
+    }
 }
 
 /// The model in f64 at `count` points, less the constant that kernels leave out.
-fn evaluate(chains: &Chains, points: &[f64], count: usize) -> Result<Evaluation> {
-    let mut exact = chains.model.evaluate(&Device::cpu(), Precision::F64, points, count)?;
-    exact.log_density.iter_mut().for_each(|value| *value -= chains.model.density_offset());
+pub(super) fn evaluate(model: &Model, points: &[f64], count: usize) -> Result<Evaluation> {
+    let mut exact = model.evaluate(&Device::cpu(), Precision::F64, points, count)?;
+    exact.log_density.iter_mut().for_each(|value| *value -= model.density_offset());
     Ok(exact)
 }

@@ -2,7 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{Adapt, MetricChoice, placement};
+use crate::adapt::Task;
+use crate::ensemble::{Bounds, Config, Sampler, Trajectory};
+use crate::error::Result;
 use crate::exec::Precision;
+use crate::model::{Model, Options};
 use crate::output::Target;
 
 /// The transition kernel.
@@ -22,6 +27,19 @@ pub enum SamplerChoice {
     Rmhmc,
 }
 
+impl SamplerChoice {
+    /// The sampler that it names, if it names one.
+    pub(super) fn named(self) -> Option<Sampler> {
+        match self {
+            Self::Auto => None,
+            Self::Hmc => Some(Sampler::Hmc),
+            Self::Nuts => Some(Sampler::Nuts),
+            Self::Rwmh => Some(Sampler::Rwmh),
+            Self::Rmhmc => Some(Sampler::Rmhmc),
+        }
+    }
+}
+
 /// How parameters with box constraints are kept inside them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
@@ -33,21 +51,6 @@ pub enum BoundsChoice {
     Bounce,
     /// Reject trajectories that cross them.
     Reject,
-}
-
-/// The warm-up schedule.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum Adapt {
-    /// Pooled across chains when there are enough of them, and otherwise Stan's.
-    #[default]
-    Auto,
-    /// Short windows that pool all chains.
-    Ensemble,
-    /// Stan's windows and dual averaging, chain by chain.
-    Stan,
-    /// Adapt nothing: warm-up iterations are only discarded. Needs a step size.
-    None,
 }
 
 /// Where the chains run.
@@ -78,27 +81,6 @@ impl std::str::FromStr for DeviceChoice {
     }
 }
 
-/// The inverse metric, which ideally is the posterior covariance of the unconstrained parameters.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum MetricChoice {
-    /// Adapted, with as high a rank as repays its cost.
-    #[default]
-    Auto,
-    /// The identity.
-    Unit,
-    /// An adapted diagonal.
-    Diag,
-    /// An adapted diagonal with a low-rank correction.
-    LowRank,
-    /// An adapted full matrix.
-    Dense,
-    /// This diagonal, not adapted.
-    GivenDiag(Vec<f64>),
-    /// This symmetric positive definite matrix, by rows, not adapted.
-    GivenDense(Vec<Vec<f64>>),
-}
-
 /// Where the chains start.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -109,9 +91,14 @@ pub enum Init {
     Points(Vec<Vec<Option<f64>>>),
 }
 
+impl Init {
+    /// As in Stan.
+    pub(super) const RADIUS: f64 = 2.0;
+}
+
 impl Default for Init {
     fn default() -> Self {
-        Self::Radius(2.0)
+        Self::Radius(Self::RADIUS)
     }
 }
 
@@ -195,12 +182,9 @@ impl Default for Settings {
 impl Settings {
     /// Checks each option's range and their combination, without reference to a model.
     pub fn validate(&self) -> Result<(), String> {
-        use SamplerChoice::{Nuts, Rmhmc, Rwmh};
+        let sampler = self.sampler.named().map(Sampler::capabilities);
         let positive = |value: f64| value > 0.0 && value.is_finite();
         let within = |count: Option<usize>, most: usize| count.is_none_or(|count| (1..=most).contains(&count));
-        let correlated =
-            matches!(self.metric, MetricChoice::LowRank | MetricChoice::Dense | MetricChoice::GivenDense(_));
-        let adapted = matches!(self.metric, MetricChoice::Diag | MetricChoice::LowRank | MetricChoice::Dense);
         let unadapted = self.adapt == Adapt::None;
         let init = match &self.init {
             Init::Radius(radius) => *radius == 0.0 || positive(*radius),
@@ -220,7 +204,7 @@ impl Settings {
             (self.target_accept.is_none_or(|a| a > 0.0 && a < 1.0), "target-accept must lie strictly between 0 and 1"),
             (init, "init must be a radius of 0 or more, or finite values strictly inside their constraints"),
             (
-                self.steps.is_none() || !matches!(self.sampler, Nuts | Rwmh),
+                self.steps.is_none() || sampler.is_none_or(|sampler| sampler.trajectory == Trajectory::Scheduled),
                 "steps applies to hmc and rmhmc only: nuts chooses its own, and rwmh takes one",
             ),
             (
@@ -228,13 +212,60 @@ impl Settings {
                 "target-accept tunes the step size, so it cannot go with step-size",
             ),
             (!unadapted || self.step_size.is_some(), "adapt none needs a step-size"),
-            (!unadapted || !adapted, "adapt none needs the unit metric or a metric file"),
+            (!unadapted || !self.metric.names_a_form(), "adapt none needs the unit metric or a metric file"),
             (
-                self.bounds != BoundsChoice::Bounce || !correlated,
+                self.bounds != BoundsChoice::Bounce || !self.metric.is_correlated(),
                 "bouncing is valid only with a diagonal metric; use bounds transform or reject",
             ),
-            (self.sampler != Rmhmc || self.bounds == BoundsChoice::Transform, "rmhmc needs bounds transform"),
+            (
+                !self.keeps_bounds() || sampler.is_none_or(|sampler| !sampler.uses_curvature),
+                "rmhmc needs bounds transform",
+            ),
         ];
         rules.iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, message)| Err((*message).into()))
+    }
+
+    /// Whether they need a model that was compiled with [`Options::keep_bounds`].
+    pub fn keeps_bounds(&self) -> bool {
+        self.bounds != BoundsChoice::Transform
+    }
+
+    /// The model compiled afresh, if its treatment of bounds is not the one that they ask for.
+    pub fn recompile(&self, model: &Model) -> Result<Option<Model>> {
+        let options = Options { keep_bounds: self.keeps_bounds(), ..model.options() };
+        (options.keep_bounds != model.options().keep_bounds).then(|| model.with_options(options)).transpose()
+    }
+
+    fn kernel_bounds(&self) -> Bounds {
+        match self.bounds {
+            BoundsChoice::Transform => Bounds::Transform,
+            BoundsChoice::Bounce => Bounds::Bounce,
+            BoundsChoice::Reject => Bounds::Reject,
+        }
+    }
+
+    /// What they ask of a kernel, given what the run has chosen.
+    pub(super) fn config(&self, sampler: Sampler, precision: Precision, chains: usize, seed: u64) -> Config {
+        Config { sampler, precision, bounds: self.kernel_bounds(), chains, seed, max_depth: self.max_depth as u32 }
+    }
+
+    /// What they ask of warm-up.
+    pub(super) fn task(&self, model: &Model, chains: usize) -> Result<Task> {
+        Ok(Task {
+            chains,
+            dimension: model.dimension(),
+            discrete: model.discrete(),
+            step_cost: placement::step_cost(model),
+            target_ess: self.target_ess,
+            bounds: self.kernel_bounds(),
+            max_depth: self.max_depth as u32,
+            adapt: self.adapt,
+            metric: self.metric.rule(model.dimension())?,
+            sampler: self.sampler.named(),
+            iterations: self.warmup,
+            step_size: self.step_size,
+            steps: self.steps.map(|steps| steps as u32),
+            target_accept: self.target_accept,
+        })
     }
 }

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::Settings;
 use super::checkpoint::Checkpoint;
+use super::state::State;
 use crate::draws::Draws;
 use crate::error::{Error, Result};
 use crate::fit::{Record, Source};
@@ -21,12 +22,15 @@ pub(super) struct Storage {
     due: Instant,
 }
 
-/// A stored run's last checkpoint, and its notes.
-pub(super) type Earlier = (Checkpoint, Vec<String>);
+/// Where a stored run had got to.
+pub(super) struct Stored {
+    pub state: State,
+    pub notes: Vec<String>,
+}
 
 impl Storage {
     /// Checks the target before anything is sampled.
-    pub fn open(target: &Target, source: &Source, settings: &Settings) -> Result<(Self, Option<Earlier>)> {
+    pub fn open(target: &Target, source: &Source, settings: &Settings) -> Result<(Self, Option<Stored>)> {
         let (writer, resumed) = Writer::open(target, source)?;
         let earlier = resumed.map(|resumed| decode(resumed, settings)).transpose()?;
         Ok((Self { writer, pending: None, due: Instant::now() + INTERVAL }, earlier))
@@ -41,10 +45,11 @@ impl Storage {
     }
 
     /// Writes the draws held, if any, with the checkpoint that follows them. Returns the seconds taken.
-    pub fn commit(&mut self, record: &Record, checkpoint: &Checkpoint) -> Result<f64> {
+    pub fn commit(&mut self, record: &Record, state: &State) -> Result<f64> {
         let started = Instant::now();
         if let Some(pending) = self.pending.take() {
-            let encoded = serde_json::to_vec(checkpoint).map_err(|error| Error::Store(error.to_string()))?;
+            let encoded =
+                serde_json::to_vec(&Checkpoint::of(state)).map_err(|error| Error::Store(error.to_string()))?;
             self.writer.append(&pending, record, &encoded)?;
         }
         self.due = Instant::now() + INTERVAL.max(5 * started.elapsed());
@@ -58,7 +63,7 @@ impl Storage {
     }
 }
 
-fn decode(resumed: Resumed, settings: &Settings) -> Result<Earlier> {
+fn decode(resumed: Resumed, settings: &Settings) -> Result<Stored> {
     let damaged = |reason: String| Error::Store(format!("cannot resume: the checkpoint is damaged ({reason})"));
     let checkpoint: Checkpoint =
         serde_json::from_slice(&resumed.checkpoint).map_err(|error| damaged(error.to_string()))?;
@@ -78,5 +83,5 @@ fn decode(resumed: Resumed, settings: &Settings) -> Result<Earlier> {
         let name = name.replace('_', "-");
         return Err(Error::Settings(format!("cannot resume with a different {name}: the stored draws depend on it")));
     }
-    Ok((checkpoint, resumed.record.notes))
+    Ok(Stored { state: checkpoint.into_state(settings), notes: resumed.record.notes })
 }

@@ -72,7 +72,7 @@ fn draws_do_not_depend_on_the_thread_count() {
 
 /// Rounding may tip one accept or U-turn decision, after which that chain goes its own way.
 fn assert_same_trajectories(first: &mut Ensemble, second: &mut Ensemble) {
-    let forms = if first.config().needs_diagonal_metric() { 2 } else { 4 };
+    let forms = if first.config().sampler.needs_diagonal_metric(first.config().bounds) { 2 } else { 4 };
     for metric in metrics(CHAINS).into_iter().take(forms) {
         first.set_metric(metric.clone()).unwrap();
         Saved::of(first).restore(second);

@@ -1,0 +1,157 @@
+//! The one loop that acts: warm up, draw, look, and then stop, draw more or start over.
+//!
+//! Strategies and rules decide; the driver carries out what they decide. It alone touches the chains, tests the
+//! precision, watches the budget, speaks to the observer and discards draws.
+
+mod record;
+mod sampling;
+mod warmup;
+
+use std::time::Instant;
+
+use super::budget::Budget;
+use super::collector::Collector;
+use super::observer::Reporter;
+use super::state::State;
+use super::stopping::Next;
+use super::storage::Storage;
+use super::{DeviceChoice, Observer, Settings, audit, placement};
+use crate::adapt::{self, Earlier, Task};
+use crate::ensemble::{Advance, Block, Chains, Config, OnFault};
+use crate::error::Result;
+use crate::exec::{Device, Precision};
+use crate::fit::{Fit, Seconds};
+use crate::model::Model;
+
+pub(super) struct Driver<'a> {
+    model: &'a Model,
+    settings: &'a Settings,
+    task: Task,
+    chains: Chains<'a>,
+    budget: Budget,
+    reporter: Reporter<'a>,
+    collector: Collector,
+    state: State,
+    seconds: Seconds,
+}
+
+/// What a run is made from.
+pub(super) struct Job<'a> {
+    pub model: &'a Model,
+    pub settings: &'a Settings,
+    pub observer: &'a mut dyn Observer,
+    pub device: Device,
+    pub storage: Option<Storage>,
+    pub started: Instant,
+}
+
+impl<'a> Driver<'a> {
+    /// Loads the kernel that `state` calls for.
+    pub fn new(job: Job<'a>, state: State) -> Result<Self> {
+        let Job { model, settings, observer, device, storage, started } = job;
+        let config = state.config;
+        let task = settings.task(model, config.chains)?;
+        let on_fault = if settings.device == DeviceChoice::Auto { OnFault::UseCpu } else { OnFault::Fail };
+        // The kernels that are needed later load meanwhile, on a thread that would be idle.
+        let chains = rayon::in_place_scope(|scope| {
+            scope.spawn(|_| _ = model.preload(config.precision == Precision::F32));
+            load(model, device, config, on_fault)
+        })?;
+        Ok(Self {
+            model,
+            settings,
+            task,
+            chains,
+            budget: Budget::new(settings, config.chains, started),
+            reporter: Reporter::new(observer, config.chains),
+            collector: Collector::new(model, config.chains, settings.memory, storage),
+            state,
+            seconds: Seconds::default(),
+        })
+    }
+
+    /// Starts the chains and warms them up.
+    pub fn begin(&mut self) -> Result<()> {
+        let syntax = self.model.instance().program().note();
+        let place = placement::note(self.model, self.settings, self.chains.device());
+        syntax.into_iter().chain(place).for_each(|note| self.reporter.note(note));
+        self.find_starts()?;
+        self.warm_up(adapt::strategy(&self.task, None))?;
+        self.plan_draws()
+    }
+
+    /// Goes on from a stored state, with the stored draws.
+    pub fn resume(&mut self, notes: Vec<String>) -> Result<()> {
+        self.chains.restore(&self.state.snapshot)?;
+        self.reporter.notes = notes;
+        self.budget.gradients = self.state.warmup.gradients + self.state.tally.gradients;
+        self.collector.load(self.state.goal)
+    }
+
+    /// Draws until the run should stop.
+    pub fn finish(mut self) -> Result<Fit> {
+        loop {
+            self.draw()?;
+            let judgement = self.look();
+            match judgement.next {
+                Next::Stop => return self.into_fit(judgement),
+                Next::Extend(goal) => self.state.goal = goal,
+                Next::Discard => {
+                    self.discard_draws()?;
+                    self.plan_draws()?;
+                }
+                Next::Retune(reason) => {
+                    self.discard_draws()?;
+                    let earlier = Earlier {
+                        reason,
+                        tuning: self.state.tuning.clone(),
+                        iterations: self.state.warmup.iterations,
+                        step_sizes: self.state.snapshot.step_sizes.clone(),
+                    };
+                    self.warm_up(adapt::strategy(&self.task, Some(earlier)))?;
+                    self.plan_draws()?;
+                }
+            }
+        }
+    }
+
+    /// Makes the draws so far part of the warm-up.
+    fn discard_draws(&mut self) -> Result<()> {
+        self.state.warmup.iterations += self.state.iterations();
+        self.state.tally = Default::default();
+        self.collector.discard(self.model, self.settings.memory)
+    }
+
+    /// Counts a block's work, tells the observer, and fails if the block met an error in the program.
+    fn account_for(&mut self, block: &Block) -> Result<()> {
+        self.budget.gradients += block.gradients;
+        self.report_fault();
+        self.reporter.advanced(block.iterations, self.budget.gradients);
+        self.rule_on_suspects()
+    }
+
+    fn rule_on_suspects(&mut self) -> Result<()> {
+        audit::rule_on(self.model, &self.chains.take_suspects()?, self.reporter.progress.phase)
+    }
+
+    fn report_fault(&mut self) {
+        if let Some(fault) = self.chains.take_fault() {
+            self.reporter.note(fault);
+        }
+    }
+
+    /// Makes frozen transitions that are no part of any result, and records those from number `skip` on.
+    pub fn idle(&mut self, iterations: usize, skip: usize) -> Result<Block> {
+        let transition = self.state.tuning.transition;
+        let steps = transition.steps(self.chains.iteration(), iterations);
+        self.chains.advance(&Advance { skip, ..transition.advance(&steps) }, &|| false)
+    }
+}
+
+fn load(model: &Model, device: Device, config: Config, on_fault: OnFault) -> Result<Chains<'_>> {
+    let source = move |config: &Config, device: &Device| {
+        let has_teams = !config.sampler.capabilities().uses_curvature;
+        model.target(config, if has_teams { model.team(device, config.chains) } else { 1 })
+    };
+    Chains::load(Box::new(source), device, config, on_fault)
+}

@@ -1,0 +1,103 @@
+//! The driver's account of a run: its record as it goes, and its fit at the end.
+
+use super::Driver;
+use super::sampling::Judgement;
+use crate::diagnostics::geometric_mean;
+use crate::error::Result;
+use crate::exec::{DeviceKind, Precision};
+use crate::fit::{DeviceUsed, Fit, Gradients, Limit, Record, Seconds};
+use crate::run::precision::Shortfall;
+use crate::run::state::State;
+use crate::run::{Phase, Settings, audit};
+use crate::verdict::{self, Verdict};
+
+/// The share of trajectories ending at an undeclared wall that is worth a note.
+const WALL_SHARE: f64 = 0.01;
+
+impl Driver<'_> {
+    /// How the run has gone so far.
+    pub fn record(&self) -> Record {
+        let State { config, tuning, warmup, snapshot, tally, thin, .. } = &self.state;
+        let iterations = self.state.iterations();
+        let device = self.chains.device();
+        let kind = if device.kind() == DeviceKind::Cpu { "cpu" } else { "gpu" };
+        Record {
+            seeds: vec![config.seed],
+            settings: serde_json::to_value(self.settings).unwrap_or_default(),
+            device: DeviceUsed { name: device.name(), kind: kind.into() },
+            precision: config.precision.name().into(),
+            sampler: config.sampler.name().into(),
+            chains: config.chains,
+            superchains: tuning.superchains.clone(),
+            warmup: warmup.iterations,
+            iterations,
+            thin: *thin,
+            max_depth: config.max_depth,
+            step_size: geometric_mean(&snapshot.step_sizes),
+            inverse_metric: snapshot.metric.variances(self.task.dimension),
+            accept_rate: tally.acceptance / (iterations * config.chains) as f64,
+            divergences: tally.divergences,
+            gradients: Gradients { warmup: warmup.gradients, sampling: tally.gradients },
+            seconds: Seconds {
+                compile: self.model.compile_seconds() + self.chains.load_seconds(),
+                total: self.model.compile_seconds() + self.budget.seconds(),
+                ..self.seconds
+            },
+            history: warmup.history.clone(),
+            notes: self.reporter.notes.clone(),
+            interrupted: self.reporter.cancelled(),
+            limit: warmup.limit,
+        }
+    }
+
+    pub(super) fn into_fit(mut self, Judgement { summary, verdict, .. }: Judgement) -> Result<Fit> {
+        let sampling_limit = self.sampling_limit(&verdict);
+        let mut findings = verdict.findings;
+        let config = self.state.config;
+        if config.precision == Precision::F32 && self.settings.precision.is_some() {
+            findings.extend(self.f32_shortfall()?.map(Shortfall::finding));
+        }
+        let report = audit::last_draws(self.model, &self.chains.points()?, config.precision, config.seed)?;
+        findings.extend(report.finding);
+        self.report_fault();
+        // A run that resumes from here takes up this record's notes, so it has none on how this one ended.
+        self.seconds.writing += self.collector.commit(&self.record(), &self.state)?;
+        for note in self.closing_notes(sampling_limit).into_iter().chain(report.note) {
+            self.reporter.note(note);
+        }
+
+        let record = Record { limit: sampling_limit.or(self.state.warmup.limit), ..self.record() };
+        let source = self.model.source();
+        let problems = verdict::word(findings, &source, &record);
+        self.collector.finish(|draws, thinned| Fit { source, record, draws, thinned, summary, problems })
+    }
+
+    /// The limit that ended sampling before its goal, if one did.
+    fn sampling_limit(&self, verdict: &Verdict) -> Option<Limit> {
+        let Settings { draws, target_ess, .. } = *self.settings;
+        let is_unfinished = verdict.least_ess < target_ess || !verdict.rhat_is_low;
+        let is_short = draws.map_or(is_unfinished, |draws| self.state.tally.draws < draws);
+        self.budget.reached(Phase::Sampling).filter(|_| is_short)
+    }
+
+    fn closing_notes(&self, sampling_limit: Option<Limit>) -> Vec<String> {
+        let State { tally, tuning, config, .. } = &self.state;
+        let mut notes = Vec::from_iter(self.collector.held.note());
+        if let restarts @ 1.. = tuning.experience.restarts {
+            notes.push(format!("warm-up restarted chains {restarts} times from places of negligible mass"));
+        }
+        if let Some(limit) = sampling_limit {
+            let option = if limit == Limit::Seconds { "--max-seconds" } else { "--max-gradients" };
+            notes.push(format!("stopped at {option}, after {} draws of each chain", tally.draws));
+        }
+        let outside = tally.outside as f64 / (tally.draws * config.chains) as f64;
+        if outside > WALL_SHARE && !self.settings.keeps_bounds() {
+            let percent = 100.0 * outside;
+            notes.push(format!(
+                "{percent:.0}% of trajectories left the support; bounds on the parameters would be faster"
+            ));
+        }
+        notes.extend(self.collector.rejections.notes());
+        notes
+    }
+}

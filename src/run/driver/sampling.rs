@@ -1,0 +1,163 @@
+//! The driver after warm-up: it makes draws with the frozen transition, and looks at them.
+
+use std::time::Instant;
+
+use super::Driver;
+use crate::adapt::{self, Retune};
+use crate::diagnostics::Summary;
+use crate::draws::Role;
+use crate::ensemble::{Advance, Block};
+use crate::error::{Error, Result};
+use crate::exec::DeviceKind;
+use crate::fit::Seconds;
+use crate::run::Phase;
+use crate::run::draw_counts::{DrawCounts, wanted_ess};
+use crate::run::stopping::{Attempts, Look, Next};
+use crate::verdict::{self, Verdict};
+
+/// The outcome of a look. Unless `next` is to stop, it may cover only the parameters.
+pub(super) struct Judgement {
+    pub summary: Vec<Summary>,
+    pub verdict: Verdict,
+    pub next: Next,
+    /// With this look counted.
+    attempts: Attempts,
+}
+
+impl Driver<'_> {
+    fn draw_counts(&self) -> DrawCounts<'_> {
+        DrawCounts {
+            model: self.model,
+            settings: self.settings,
+            state: &self.state,
+            device: self.chains.device().kind(),
+            wanted_ess: wanted_ess(self.settings, self.collector.held.room()),
+        }
+    }
+
+    /// Ends the warm-up where the chains are now, and plans the draws up to the first look.
+    pub(super) fn plan_draws(&mut self) -> Result<()> {
+        let counts = self.draw_counts();
+        self.state.thin = counts.thinning(self.collector.held.leading_columns(counts.usual()));
+        self.state.goal = self.draw_counts().first_goal();
+        self.state.snapshot = self.chains.snapshot()?;
+        self.state.config = self.chains.config();
+        self.state.warmup.gradients = self.budget.gradients;
+        self.seconds = Seconds { warmup: self.budget.seconds() - self.chains.load_seconds(), ..Seconds::default() };
+        Ok(())
+    }
+
+    /// Draws until the goal, a cancellation, or the end of the budget.
+    pub(super) fn draw(&mut self) -> Result<()> {
+        let most = self.draw_counts().block(self.collector.computed_columns(self.model));
+        let started = Instant::now();
+        self.collector.held.plan(self.state.goal);
+        self.seconds.generated += started.elapsed().as_secs_f64();
+        self.reporter.enter(Phase::Sampling, self.state.iterations(), Some(self.state.goal * self.state.thin));
+        let mut last = self.next_block(self.draws_left().min(most), None)?;
+        while last.is_some() {
+            last = self.next_block(self.draws_left().min(most), last)?;
+        }
+        if self.state.tally.draws == 0 { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
+    /// The draws of each chain that may yet be made before the next look.
+    fn draws_left(&self) -> usize {
+        let made = self.state.tally.draws;
+        // A run that has spent its budget still makes one draw, so that there is something to give a verdict on.
+        match self.budget.reached(Phase::Sampling) {
+            _ if self.reporter.cancelled() => 0,
+            Some(_) if made > 0 => 0,
+            _ if self.budget.is_late(Phase::Sampling) => 1,
+            _ => self.state.goal - made,
+        }
+    }
+
+    /// Makes this many draws, if any, while the collector takes the `last` block.
+    fn next_block(&mut self, draws: usize, last: Option<Block>) -> Result<Option<Block>> {
+        // Storing a block without draws would replace an earlier result with nothing.
+        let last = last.filter(|block| block.draws().len() > 0);
+        let record = self.collector.stores().then(|| self.record());
+        // The CPU's threads are busy with the chains, and gain only when there is a disk to wait for.
+        let overlaps = self.chains.device().kind() != DeviceKind::Cpu || self.collector.stores();
+        let Self { model, chains, budget, reporter, collector, state, seconds, .. } = self;
+        let steps = state.tuning.transition.steps(chains.iteration(), draws * state.thin);
+        let advance = Advance { skip: state.thin - 1, thin: state.thin, ..state.tuning.transition.advance(&steps) };
+        let was_late = budget.is_late(Phase::Sampling);
+        let stop = || !was_late && (reporter.cancelled() || budget.is_late(Phase::Sampling));
+
+        let mut sampling_seconds = 0.0;
+        let collect = || last.map_or(Ok(()), |block| collector.collect(model, &block, state, record, seconds));
+        let make = || {
+            let started = Instant::now();
+            let block = (draws > 0).then(|| chains.advance(&advance, &stop));
+            sampling_seconds = started.elapsed().as_secs_f64();
+            block
+        };
+        let block = beside(collect, make, overlaps)?.transpose()?;
+        self.seconds.sampling += sampling_seconds;
+        if let Some(block) = &block {
+            self.account_for(block)?;
+            self.state.count(block, steps.len());
+        }
+        Ok(block)
+    }
+
+    /// Judges the draws. Where most columns are derived, they are summarised only if the parameters would end the run.
+    pub(super) fn look(&mut self) -> Judgement {
+        let started = Instant::now();
+        let parameters = self.model.columns_up_to(Role::Parameter);
+        let all = self.model.columns().len();
+        let first = if self.must_stop() || all <= 2 * parameters { all } else { parameters };
+        let mut judgement = self.judge(Vec::new(), first);
+        if judgement.next == Next::Stop && first < all {
+            judgement = self.judge(judgement.summary, all);
+        }
+        if judgement.next != Next::Stop {
+            self.state.attempts = judgement.attempts;
+        }
+        self.reporter.progress.ess = Some(judgement.verdict.least_ess).filter(|ess| ess.is_finite());
+        self.seconds.diagnostics += started.elapsed().as_secs_f64();
+        judgement
+    }
+
+    fn must_stop(&self) -> bool {
+        self.reporter.cancelled() || self.budget.reached(Phase::Sampling).is_some()
+    }
+
+    /// Judges this many `columns`, of which the first ones have a `summary` already.
+    fn judge(&self, mut summary: Vec<Summary>, columns: usize) -> Judgement {
+        let Self { state, collector, .. } = self;
+        let held = &collector.held;
+        summary.extend(held.summarize(summary.len()..columns, &state.tuning.superchains));
+        let verdict = verdict::examine(self.model.columns(), held.draws(), held.thinned(), &summary, &self.record());
+        let can = |reason| self.budget.can_start_over() && adapt::can_retune(&self.task, &state.tuning, reason);
+        let look = Look {
+            verdict: &verdict,
+            wanted_ess: wanted_ess(self.settings, held.room()),
+            chains: self.chains.count(),
+            draws: state.tally.draws,
+            relative_length: state.iterations() as f64 / state.warmup.iterations as f64,
+            is_cautious: state.tuning.experience.caution > 0,
+            can_draw_more: self.settings.draws.is_none(),
+            can_warm_longer: can(Retune::Longer),
+            can_shrink_steps: can(Retune::Smaller),
+        };
+        let mut attempts = state.attempts;
+        let next = if self.must_stop() { Next::Stop } else { attempts.next(&look) };
+        Judgement { summary, verdict, next, attempts }
+    }
+}
+
+/// Does both jobs: the first on another thread if `overlap`, and otherwise before the second.
+fn beside<T>(job: impl FnOnce() -> Result<()> + Send, own: impl FnOnce() -> T, overlap: bool) -> Result<T> {
+    if !overlap {
+        return job().map(|()| own());
+    }
+    let mut outcome = Ok(());
+    let value = rayon::in_place_scope(|scope| {
+        scope.spawn(|_| outcome = job());
+        own()
+    });
+    outcome.map(|()| value)
+}

@@ -1,0 +1,242 @@
+//! The driver in warm-up: it places the chains, and carries out a strategy's commands.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+
+use super::Driver;
+use crate::adapt::{Command, Plan, Seen, Strategy, Symptom, Transition, Window};
+use crate::diagnostics::quantile;
+use crate::draws::Statistic;
+use crate::ensemble::{Advance, Block, Config, Points, Sampler, StepRule, select_chains};
+use crate::error::{Error, Result};
+use crate::exec::Precision;
+use crate::fit;
+use crate::run::Phase;
+use crate::run::precision::{self, COMPARED, Shortfall};
+use crate::run::starts::Starts;
+
+/// The most chains whose draws the host looks at. Of the others it sees only statistics and moments.
+const WATCHED: usize = 512;
+/// The most bytes of draws that a window records.
+const WINDOW_BYTES: usize = 128 << 20;
+/// Discarded iterations are made this many at a time, between which the budget is watched.
+const DISCARDED_AT_ONCE: usize = 1000;
+/// No posterior has mass at a log density this low, so f32 may overflow there.
+const HOPELESS: f64 = -1e30;
+
+/// Why a warm-up is over.
+enum End {
+    Frozen,
+    /// The run was cancelled, or warm-up has had its share of the budget.
+    Stopped,
+}
+
+impl Driver<'_> {
+    /// Places every chain where the log density and its gradient are finite.
+    pub(super) fn find_starts(&mut self) -> Result<()> {
+        let mut starts = Starts::new(self.model, &self.settings.init, self.state.config)?;
+        while starts.redraw() {
+            starts.judge(&self.place(starts.positions())?);
+            self.rule_on_suspects()?;
+            if starts.suspects_precision() && self.rescue(&starts)? {
+                starts.judge(&self.place(starts.positions())?);
+            }
+            if !starts.failed().is_empty() && self.reporter.cancelled() {
+                return Err(Error::Interrupted);
+            }
+        }
+        if let Some(note) = starts.share(self.model)? {
+            self.reporter.note(note);
+            self.place(starts.positions())?;
+        }
+        Ok(())
+    }
+
+    /// Leaves f32 if f64 accepts starts that f32 rejected, and says whether it did.
+    fn rescue(&mut self, starts: &Starts) -> Result<bool> {
+        if !self.may_leave_f32() {
+            return Ok(false);
+        }
+        let chosen = &starts.failed()[..starts.failed().len().min(COMPARED)];
+        let positions = select_chains(starts.positions(), self.chains.count(), chosen);
+        let exact = precision::evaluate(self.model, &positions, chosen.len())?;
+        let is_rescued = exact.log_density.iter().any(|&log_density| log_density > HOPELESS);
+        if is_rescued {
+            self.leave_f32("f32 rejects initial points that f64 accepts")?;
+        }
+        Ok(is_rescued)
+    }
+
+    fn place(&mut self, positions: &[f64]) -> Result<Points> {
+        self.budget.gradients += self.chains.count() as u64;
+        self.chains.set_positions(positions)
+    }
+
+    /// Follows a strategy until it freezes. When its share of the budget is spent, it is frozen where it is.
+    pub(super) fn warm_up(&mut self, mut strategy: Box<dyn Strategy>) -> Result<()> {
+        self.reporter.enter(Phase::Warmup, self.state.warmup.iterations, self.settings.warmup);
+        let mut seen = Seen::Nothing;
+        let end = loop {
+            match self.obey_all(strategy.next(seen))? {
+                Continue(shown) => seen = shown,
+                Break(end) => break end,
+            }
+        };
+        self.state.tuning = strategy.freeze();
+        self.state.warmup.limit = None;
+        if let End::Stopped = end {
+            if self.reporter.cancelled() {
+                return Err(Error::Interrupted);
+            }
+            self.state.warmup.limit = self.budget.reached(Phase::Warmup);
+            let iterations = self.state.warmup.iterations;
+            self.reporter.note(format!("warm-up was cut short after {iterations} iterations, to leave room for draws"));
+            self.check_precision()?;
+        }
+        self.use_sampler(self.state.tuning.transition.sampler)
+    }
+
+    fn obey_all(&mut self, commands: Vec<Command>) -> Result<ControlFlow<End, Seen>> {
+        let mut flow = Continue(Seen::Nothing);
+        for command in commands {
+            flow = self.obey(command)?;
+            if flow.is_break() {
+                break;
+            }
+        }
+        Ok(flow)
+    }
+
+    fn obey(&mut self, command: Command) -> Result<ControlFlow<End, Seen>> {
+        let or_stop = |seen: Option<Seen>| seen.map_or(Break(End::Stopped), Continue);
+        match command {
+            Command::Run(plan) => return Ok(or_stop(self.run_window(&plan)?.map(Box::new).map(Seen::Window))),
+            Command::Discard(transition, iterations) => return self.discard(transition, iterations).map(or_stop),
+            Command::Probe(transition) => return self.probe(transition).map(or_stop),
+            Command::CheckPrecision => return self.check_precision().map(Continue),
+            Command::SuspectPrecision(symptom) => return self.suspect_precision(symptom).map(Continue),
+            Command::Freeze => return Ok(Break(End::Frozen)),
+            Command::SetMetric(metric) => self.chains.set_metric(&metric)?,
+            Command::SetStepSize(step_size) => self.chains.set_step_sizes(&vec![step_size; self.chains.count()])?,
+            Command::SetStepSizes(step_sizes) => self.chains.set_step_sizes(&step_sizes)?,
+            Command::MoveChains(sources) => self.move_chains(&sources)?,
+            Command::Note(note) => self.reporter.note(note),
+        }
+        Ok(Continue(Seen::Nothing))
+    }
+
+    fn move_chains(&mut self, sources: &[usize]) -> Result<()> {
+        let positions = self.chains.points()?.positions;
+        self.place(&select_chains(&positions, sources.len(), sources)).map(drop)
+    }
+
+    /// `None` if warm-up had to stop before the window's end.
+    fn run_window(&mut self, plan: &Plan) -> Result<Option<Window>> {
+        if self.reporter.cancelled() || self.budget.reached(Phase::Warmup).is_some() {
+            return Ok(None);
+        }
+        self.use_sampler(plan.transition.sampler)?;
+        let steps = plan.transition.steps(self.chains.iteration(), plan.iterations);
+        let draws = plan.draws.min(self.fitting_draws()).min(plan.iterations.div_ceil(plan.spacing));
+        let span = (draws - 1) * plan.spacing + 1;
+        let advance = Advance {
+            max_depth: plan.depth_limit.min(plan.transition.max_depth),
+            step_rule: plan.step_rule,
+            scout: plan.scouts,
+            record: plan.recording,
+            skip: plan.iterations - span,
+            thin: plan.spacing,
+            watched: WATCHED,
+            ..plan.transition.advance(&steps)
+        };
+        let block = self.advance_in_warmup(&advance)?;
+        self.account_for(&block)?;
+        self.state.warmup.iterations += block.iterations;
+        if block.iterations < plan.iterations {
+            return Ok(None);
+        }
+        let window = Window {
+            block,
+            steps: steps[advance.skip..].iter().step_by(plan.spacing).copied().collect(),
+            span,
+            step_sizes: self.chains.averaged_step_sizes()?,
+            scales: self.chains.metric()?.variances(self.task.dimension).into_iter().map(f64::sqrt).collect(),
+        };
+        let is_adapting = plan.step_rule != StepRule::Fixed;
+        self.state.warmup.history.push(fit::Window {
+            iteration: self.state.warmup.iterations,
+            step_size: if is_adapting { window.typical_step_size() } else { plan.transition.step_size },
+            steps: window.mean_steps(),
+            accept_rate: window.block.mean_acceptance(),
+            log_density: quantile(window.log_densities(), 0.5) + self.model.density_offset(),
+        });
+        Ok(Some(window))
+    }
+
+    /// The most draws, with their gradients, that a window has room for.
+    fn fitting_draws(&self) -> usize {
+        let chains = self.chains.count();
+        let values = 2 * chains.min(WATCHED) * self.task.dimension + chains * Statistic::ALL.len();
+        (WINDOW_BYTES / (size_of::<f64>() * values)).max(2)
+    }
+
+    fn discard(&mut self, transition: Transition, iterations: usize) -> Result<Option<Seen>> {
+        for done in (0..iterations).step_by(DISCARDED_AT_ONCE) {
+            if self.run_window(&Plan::new(transition, DISCARDED_AT_ONCE.min(iterations - done)))?.is_none() {
+                return Ok(None);
+            }
+        }
+        Ok(Some(Seen::Nothing))
+    }
+
+    fn probe(&mut self, transition: Transition) -> Result<Option<Seen>> {
+        let positions = self.chains.points()?.positions;
+        let block = self.advance_in_warmup(&Advance { skip: usize::MAX, ..transition.one_step().advance(&[1]) })?;
+        self.budget.gradients += block.gradients;
+        if block.iterations == 0 || self.reporter.cancelled() || self.budget.is_late(Phase::Warmup) {
+            return Ok(None);
+        }
+        self.chains.set_positions(&positions)?;
+        Ok(Some(Seen::Acceptances(block.totals.acceptance)))
+    }
+
+    fn advance_in_warmup(&mut self, advance: &Advance) -> Result<Block> {
+        self.chains.advance(advance, &|| self.reporter.cancelled() || self.budget.is_late(Phase::Warmup))
+    }
+
+    fn use_sampler(&mut self, sampler: Sampler) -> Result<()> {
+        let config = self.chains.config();
+        if config.sampler == sampler { Ok(()) } else { self.chains.reconfigure(Config { sampler, ..config }) }
+    }
+
+    /// f32 is an optimisation that each run must earn, unless the settings insist on it.
+    fn may_leave_f32(&self) -> bool {
+        self.chains.config().precision == Precision::F32 && self.settings.precision.is_none()
+    }
+
+    pub(super) fn f32_shortfall(&mut self) -> Result<Option<Shortfall>> {
+        Shortfall::of(self.model, self.chains.config().sampler, &self.chains.points()?, &self.chains.metric()?)
+    }
+
+    fn check_precision(&mut self) -> Result<Seen> {
+        let shortfall = if self.may_leave_f32() { self.f32_shortfall()? } else { None };
+        shortfall.map_or(Ok(Seen::Nothing), |shortfall| self.leave_f32(&shortfall.reason()))
+    }
+
+    fn suspect_precision(&mut self, symptom: Symptom) -> Result<Seen> {
+        let reason = match symptom {
+            Symptom::Walls => "trajectories end where the density is not finite, which f32 may cause",
+            Symptom::Divergences => "trajectories keep diverging, which f32 may cause",
+        };
+        if self.may_leave_f32() { self.leave_f32(reason) } else { Ok(Seen::Nothing) }
+    }
+
+    /// Goes on in f64, on the CPU if the adapter has none, and says why.
+    fn leave_f32(&mut self, reason: &str) -> Result<Seen> {
+        let device = self.chains.device();
+        let place =
+            if device.has_f64() { String::new() } else { format!(" on the CPU, since {} has none", device.name()) };
+        self.reporter.note(format!("{reason}; going on in f64{place}"));
+        self.chains.reconfigure(Config { precision: Precision::F64, ..self.chains.config() })?;
+        Ok(Seen::PrecisionRaised)
+    }
+}

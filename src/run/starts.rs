@@ -1,0 +1,149 @@
+//! The search for each chain's start, where the log density and its gradient must be finite.
+//!
+//! It proposes points and is told what the model is there. The driver does the evaluating.
+
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64;
+
+use super::Init;
+use crate::ensemble::{Config, Points, select_chains};
+use crate::error::{Error, Result};
+use crate::model::Model;
+
+/// Tries for each chain, as in Stan.
+const TRIES: usize = 100;
+/// Keeps the starts independent of the chains' keys, which come from the same seed.
+const STREAM: u64 = 0x696e_6974;
+
+pub(super) struct Starts<'a> {
+    source: Source<'a>,
+    chains: usize,
+    /// Laid out `[coordinate][chain]`.
+    positions: Vec<f64>,
+    /// The chains that have no start yet, in order.
+    failed: Vec<usize>,
+    tries: usize,
+}
+
+impl<'a> Starts<'a> {
+    pub fn new(model: &Model, init: &'a Init, Config { chains, seed, .. }: Config) -> Result<Self> {
+        let positions = vec![0.0; model.coordinates() * chains];
+        Ok(Self { source: Source::new(model, init, seed)?, chains, positions, failed: (0..chains).collect(), tries: 0 })
+    }
+
+    pub fn positions(&self) -> &[f64] {
+        &self.positions
+    }
+
+    pub fn failed(&self) -> &[usize] {
+        &self.failed
+    }
+
+    /// Gives the chains that have no start another try, and says whether there were any left to try.
+    pub fn redraw(&mut self) -> bool {
+        if self.failed.is_empty() || self.tries == if self.source.is_random() { TRIES } else { 1 } {
+            return false;
+        }
+        for (index, row) in self.positions.chunks_mut(self.chains).enumerate() {
+            self.failed.iter().for_each(|&chain| row[chain] = self.source.draw(chain, index));
+        }
+        self.tries += 1;
+        true
+    }
+
+    /// Takes in the model at the positions.
+    pub fn judge(&mut self, points: &Points) {
+        self.failed.retain(|&chain| !points.is_usable(chain));
+    }
+
+    /// Whether so many starts have failed that rounding may be to blame.
+    pub fn suspects_precision(&self) -> bool {
+        self.tries == 1 && 2 * self.failed.len() > self.chains
+    }
+
+    /// Puts any chains that found no start at the others', and says so. Fails if there are no others.
+    pub fn share(&mut self, model: &Model) -> Result<Option<String>> {
+        let Self { chains, ref failed, .. } = *self;
+        if failed.is_empty() {
+            return Ok(None);
+        }
+        if failed.len() == chains || !self.source.is_random() {
+            return Err(self.refusal(model));
+        }
+        let found = (0..chains).filter(|chain| failed.binary_search(chain).is_err());
+        let mut sources: Vec<usize> = (0..chains).collect();
+        failed.iter().zip(found.cycle()).for_each(|(&chain, source)| sources[chain] = source);
+        self.positions = select_chains(&self.positions, chains, &sources);
+        Ok(Some(format!("{} of {chains} chains found no start in {TRIES} tries, and share another's", failed.len())))
+    }
+
+    fn refusal(&self, model: &Model) -> Error {
+        let what = match self.source.is_random() {
+            true => format!("all {} random starts were rejected", self.tries * self.chains),
+            false => "the initial values were rejected".into(),
+        };
+        let point = select_chains(&self.positions, self.chains, &self.failed[..1]);
+        let why = match model.instance().evaluate(&point).log_density {
+            Err(rejection) => rejection.to_string(),
+            Ok(value) if value.is_finite() => "the gradient of the log density is not finite".into(),
+            Ok(value) => format!("the log density is {value}"),
+        };
+        Error::Sampling(format!(
+            "initialisation failed: {what}. For one of them:\n{}\nDeclare bounds on the parameters that match where the \
+             density is positive, or give initial values with --init.",
+            why.trim_end()
+        ))
+    }
+}
+
+/// A source of initial coordinates.
+struct Source<'a> {
+    given: &'a [Vec<Option<f64>>],
+    radius: f64,
+    dimension: usize,
+    /// The interval of each coordinate: the ints' always, and the reals' when they are not transformed.
+    intervals: Vec<(f64, f64)>,
+    generator: Pcg64,
+}
+
+impl<'a> Source<'a> {
+    fn new(model: &Model, init: &'a Init, seed: u64) -> Result<Self> {
+        let (given, radius) = match init {
+            Init::Radius(radius) => (&[][..], *radius),
+            Init::Points(points) => (&points[..], Init::RADIUS),
+        };
+        let coordinates = model.coordinates();
+        if let Some(point) = given.iter().find(|point| point.len() != coordinates) {
+            let found = point.len();
+            return Err(Error::Data(format!("an initial point has {found} coordinates, not {coordinates}")));
+        }
+        let intervals = model.instance().coordinates().iter().map(|at| (at.lower, at.upper)).collect();
+        let generator = Pcg64::seed_from_u64(seed ^ STREAM);
+        Ok(Self { given, radius, dimension: model.dimension(), intervals, generator })
+    }
+
+    /// Whether trying again can give another point.
+    fn is_random(&self) -> bool {
+        let drawn = |index: usize| self.given.is_empty() || self.given.iter().any(|point| point[index].is_none());
+        (0..self.intervals.len()).any(|index| drawn(index) && (self.radius > 0.0 || index >= self.dimension))
+    }
+
+    fn draw(&mut self, chain: usize, index: usize) -> f64 {
+        if let Some(value) = self.given.get(chain % self.given.len().max(1)).and_then(|point| point[index]) {
+            return value;
+        }
+        let (lower, upper) = self.intervals[index];
+        let uniform: f64 = self.generator.random();
+        if index >= self.dimension {
+            return (lower + uniform * (upper - lower + 1.0)).floor();
+        }
+        // Inside walls, a start is where Stan's transform would have put it.
+        let free = self.radius * (2.0 * uniform - 1.0);
+        match (lower.is_finite(), upper.is_finite()) {
+            (true, true) => lower + (upper - lower) / (1.0 + (-free).exp()),
+            (true, false) => lower + free.exp(),
+            (false, true) => upper - free.exp(),
+            (false, false) => free,
+        }
+    }
+}
