@@ -23,6 +23,13 @@ mod _core {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+    /// Keeps drivers' stray messages out of the session. Going through Python keeps its copy of the environment true.
+    #[pymodule_init]
+    fn quiet_drivers(module: &Bound<PyModule>) -> PyResult<()> {
+        let Some((name, value)) = gpu_hmc::cli::quieting_variable() else { return Ok(()) };
+        module.py().import("os")?.getattr("environ")?.set_item(name, value)
+    }
+
     /// Runs the command line, and returns its exit status.
     #[pyfunction]
     fn main(py: Python, arguments: Vec<OsString>) -> u8 {

@@ -1,7 +1,9 @@
 """Models and fits in other processes."""
 
 import multiprocessing
+import os
 import pickle
+import subprocess
 import sys
 
 import numpy as np
@@ -57,3 +59,17 @@ def test_a_child_forked_after_a_run_can_sample(model, fit):
     with multiprocessing.get_context("fork").Pool(1) as pool:
         result = pool.apply_async(model.sample, kwds={"chains": 128, "draws": 100, "seed": 1, "device": "cpu"})
         np.testing.assert_array_equal(result.get(timeout=60)["mu"], fit["mu"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the messages are Mesa's")
+def test_drivers_print_nothing_outside_a_desktop_session():
+    script = """import gpu_hmc
+try:
+    gpu_hmc.sample("correlated_gaussian", chains=32, device="gpu", seed=1, progress=False)
+except gpu_hmc.DeviceError:
+    raise SystemExit(9)"""
+    bare = {name: value for name, value in os.environ.items() if name not in {"XDG_RUNTIME_DIR", "NODEVICE_SELECT"}}
+    finished = subprocess.run([sys.executable, "-c", script], env=bare, capture_output=True, text=True, timeout=120)
+    if finished.returncode == 9:
+        pytest.skip("there is no adapter")
+    assert (finished.returncode, finished.stderr) == (0, "")

@@ -41,6 +41,16 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
     status as u8
 }
 
+/// A variable to set before any adapter is opened, and its value, so that drivers print nothing.
+///
+/// Outside a desktop session, the Mesa layer that picks a default adapter prints errors about finding no display. We
+/// rank adapters ourselves, so the layer is switched off there, unless the user has given it orders.
+pub fn quieting_variable() -> Option<(&'static str, &'static str)> {
+    let orders = ["XDG_RUNTIME_DIR", "NODEVICE_SELECT", "MESA_VK_DEVICE_SELECT", "DRI_PRIME"];
+    let is_free = cfg!(target_os = "linux") && orders.iter().all(|name| std::env::var_os(name).is_none());
+    is_free.then_some(("NODEVICE_SELECT", "1"))
+}
+
 fn run(arguments: Arguments) -> Result<Status> {
     match arguments.command {
         None => {
