@@ -103,8 +103,17 @@ fn not_numbers(name: &str, value: &Value, declared: &[usize]) -> Error {
             return not_numbers(&indexed(name, index), &items[index], inner);
         }
     }
-    let help = matches!(value, Value::Other(_))
-        .then(|| "Stan takes only numbers, and has no missing values: drop them, or model them as parameters".into());
+    let is_quoted_number = |what: &str| {
+        what.starts_with("the text")
+            && what.split(['"', '\'']).nth(1).is_some_and(|text| text.trim().parse::<f64>().is_ok())
+    };
+    let help = match value {
+        Value::Other(what) if is_quoted_number(what) => Some("write numbers without quotes".into()),
+        Value::Other(_) => {
+            Some("Stan takes only numbers, and has no missing values: drop them, or model them as parameters".into())
+        }
+        _ => None,
+    };
     Error::Mismatch { message: wrong_sizes(name, value, declared), help }
 }
 

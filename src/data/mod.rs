@@ -122,7 +122,8 @@ impl Error {
 fn read_bytes(path: &Path) -> std::io::Result<Vec<u8>> {
     let mut file = BufReader::new(std::fs::File::open(path)?);
     let start = file.fill_buf()?;
-    if start.windows(2).any(|pair| pair == [0, 0]) {
+    // UTF-16 has runs of two zero bytes, where a character such as U+4E00 follows a Latin one.
+    if start.windows(3).any(|run| run == [0, 0, 0]) {
         return Ok(start.to_vec());
     }
     let mut bytes = Vec::new();

@@ -46,6 +46,9 @@ impl<'a> Scanner<'a> {
         match self.peek() {
             Some(byte) if byte == b',' || byte == close => {
                 self.at += 1;
+                if byte == b',' && self.peek() == Some(close) {
+                    return Err(self.error("remove the comma before this, since nothing follows it"));
+                }
                 Ok(byte == b',')
             }
             _ => Err(self.expected(&format!("`,` or `{}`", char::from(close)))),

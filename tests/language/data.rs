@@ -61,6 +61,20 @@ fn byte_order_marks_and_stray_bytes_do_not_matter() {
 }
 
 #[test]
+fn a_long_utf16_file_is_read_to_its_end_whatever_its_characters() {
+    let text = format!("\u{feff}# \u{4e00}\n{}x <- 7", "\n".repeat(10_000));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes))).unwrap();
+    assert_eq!(Data::read(file.path()).unwrap().get("x", &Int(vec![])).unwrap(), Typed::Int(vec![7]));
+}
+
+#[test]
+fn a_number_in_quotes_is_not_called_a_missing_value() {
+    let error = Data::parse("test", br#"{"x": ["1.5"]}"#).unwrap().get("x", &Real(vec![1])).unwrap_err();
+    assert!(gpu_hmc::Error::from(error).to_string().contains("without quotes"));
+}
+
+#[test]
 fn arrays_of_tuples_are_read() {
     let declared = Tuple(vec![2], vec![Int(vec![]), Real(vec![1])]);
     let tuple = |n, x| vec![Typed::Int(vec![n]), reals(&[x])];
@@ -81,6 +95,7 @@ fn errors_name_the_variable_and_the_index() {
         (r#"{"x": []}"#, "but is an array of size 0"),
         ("{\"x\": 1,\n \"x\": 2}", "test:2:2: `x` is given twice"),
         (r#"{"x": [1, 2"#, "in `x`: expected `,` or `]`, found the end of the file"),
+        (r#"{"x": [1, 2,]}"#, "test:1:13: in `x`: remove the comma"),
         (r#"{"x": 1.2.3}"#, "expected a value"),
         (r#"{"x": 1} 2"#, "expected the end of the file"),
         (r#"{"X": 1}"#, "no value is given for `x`"),
