@@ -9,7 +9,11 @@ if TYPE_CHECKING:
 
 
 class Error(Exception):
-    """The base of this package's errors."""
+    """The base of this package's errors. One that has a place in the program or in a data file says where."""
+
+    file: str | None = None
+    line: int | None = None
+    column: int | None = None
 
 
 class ProgramError(Error):

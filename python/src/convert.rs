@@ -1,6 +1,7 @@
 //! Errors, data, settings and arrays, on their way between the languages.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::PathBuf;
 
 use gpu_hmc::data::{Data, Value};
@@ -20,17 +21,27 @@ pub fn raise(error: Error) -> PyErr {
         Error::Sampling(_) | Error::Interrupted => "SamplingError",
         Error::Store(_) | Error::File { .. } => "StoreError",
     };
-    Python::attach(|py| {
-        let exception = py.import("gpu_hmc.errors").and_then(|errors| errors.call_method1(class, (error.to_string(),)));
-        exception.map_or_else(|failure| failure, PyErr::from_value)
-    })
+    let exception = |py: Python| -> PyResult<PyErr> {
+        let exception = py.import("gpu_hmc.errors")?.call_method1(class, (error.to_string(),))?;
+        if let Some(place) = error.explanation().and_then(|explanation| explanation.place.as_ref()) {
+            exception.setattr("file", &place.file)?;
+            exception.setattr("line", place.line)?;
+            exception.setattr("column", place.column)?;
+        }
+        let exception = PyErr::from_value(exception);
+        if let Some(cause) = std::error::Error::source(&error).and_then(|cause| cause.downcast_ref::<io::Error>()) {
+            exception.set_cause(py, Some(io::Error::new(cause.kind(), cause.to_string()).into()));
+        }
+        Ok(exception)
+    };
+    Python::attach(exception).unwrap_or_else(|failure| failure)
 }
 
 /// A data file, or the variables that `gpu_hmc._data.prepare` made.
 pub fn data(given: &Bound<PyAny>) -> PyResult<Data> {
     let Ok(variables) = given.cast::<PyDict>() else {
         let path: PathBuf = given.extract()?;
-        return given.py().detach(|| Data::read(&path)).map_err(|error| raise(Error::Data(error.to_string())));
+        return given.py().detach(|| Data::read(&path)).map_err(|error| raise(error.into()));
     };
     let mut data = Data::default();
     fields(variables)?.into_iter().for_each(|(name, value)| data.insert(name, value));

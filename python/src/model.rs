@@ -40,10 +40,6 @@ struct Request<'py> {
     threads: usize,
 }
 
-fn program_error(error: impl ToString) -> Error {
-    Error::Program(error.to_string())
-}
-
 #[pymethods]
 impl Model {
     /// `source` is the program's text if `is_code`, and otherwise a built-in name or a path.
@@ -59,9 +55,7 @@ impl Model {
         let (data, options) = (data.as_ref().map(convert::data).transpose()?, Options { seed, ..Options::default() });
         let compile = || {
             let (name, program) = match (is_code, &data) {
-                (true, _) => {
-                    ("model".into(), Program::parse("model.stan", source, &include_paths).map_err(program_error)?)
-                }
+                (true, _) => ("model".into(), Program::parse("model.stan", source, &include_paths)?),
                 (false, Some(_)) => model::read_program(source, &include_paths)?,
                 (false, None) => return model::Model::load(source, None, &include_paths, options),
             };
@@ -73,15 +67,15 @@ impl Model {
     /// All that is needed to compile the model again, with no files.
     fn to_json(&self, py: Python) -> PyResult<String> {
         let state = (self.0.name(), &self.0.instance().program().sources, self.0.data(), self.0.options().seed);
-        py.detach(|| serde_json::to_string(&state)).map_err(|error| raise(program_error(error)))
+        py.detach(|| serde_json::to_string(&state)).map_err(|error| raise(Error::Store(error.to_string().into())))
     }
 
     #[staticmethod]
     fn from_json(py: Python, text: &str) -> PyResult<Self> {
         detached(py, 0, || {
             let (name, sources, data, seed): (String, Sources, Data, u64) = serde_json::from_str(text)
-                .map_err(|error| Error::Store(format!("this is not a pickled model: {error}")))?;
-            let program = Program::from_sources(sources).map_err(program_error)?;
+                .map_err(|error| Error::Store(format!("this is not a pickled model: {error}").into()))?;
+            let program = Program::from_sources(sources)?;
             model::Model::compile(&name, program, data, Options { seed, ..Options::default() }).map(Self)
         })
     }

@@ -21,7 +21,7 @@ const POLL: Duration = Duration::from_millis(50);
 /// Zero threads means one for each core.
 fn on_pool<T: Send>(threads: usize, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES).build();
-    pool.map_err(|error| Error::Device(format!("cannot start threads: {error}")))?.install(work)
+    pool.map_err(|error| Error::Device(format!("cannot start threads: {error}").into()))?.install(work)
 }
 
 /// Runs work that is too short to need interrupting.

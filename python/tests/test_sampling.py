@@ -92,8 +92,12 @@ def test_bad_options_raise_typed_errors(model, options, error, message):
 
 
 def test_other_failures_raise_typed_errors(model, fit, store):
-    with pytest.raises(gpu_hmc.ProgramError, match=r"model\.stan:1:9"):
+    with pytest.raises(gpu_hmc.ProgramError, match=r"model\.stan:1:9") as caught:
         gpu_hmc.Model(code="model { x ~ normal(0, 1); }")
+    assert (caught.value.file, caught.value.line, caught.value.column) == ("model.stan", 1, 9)
+    with pytest.raises(gpu_hmc.ProgramError) as caught:
+        gpu_hmc.Model("absent.stan")
+    assert isinstance(caught.value.__cause__, FileNotFoundError)
     with pytest.raises(gpu_hmc.SamplingError, match="never"):
         gpu_hmc.sample(code='parameters { real x; } model { if (x < 100) reject("never"); }')
     with pytest.raises(gpu_hmc.StoreError, match="force"):

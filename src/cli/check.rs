@@ -89,7 +89,7 @@ fn evaluate_at(subject: &Subject, path: &Path, as_json: bool) -> Result<()> {
     struct Point {
         q: Vec<f64>,
     }
-    let refuse = |reason: String| Error::Data(format!("{}: {reason}", path.display()));
+    let refuse = |reason: String| Error::Data(format!("{}: {reason}", path.display()).into());
     let file = std::io::BufReader::new(std::fs::File::open(path).map_err(Error::reading(path))?);
     let Points { points } = serde_json::from_reader(file)
         .map_err(|error| refuse(format!(r#"{error}; the form is {{"points": [{{"q": [...]}}, ...]}}"#)))?;
@@ -169,7 +169,7 @@ fn test_gradient(subject: &Subject, options: &Check) -> Result<Status> {
     Err(Error::Program(format!(
         "the derivative along {along} is {derivative:e}, but a central difference gives {difference:e}. The density \
          may have a jump or a kink there, or need f64 or tighter solver tolerances; otherwise this is a bug in gpu-hmc"
-    )))
+    ).into()))
 }
 
 /// Random points at which the log density is finite.
@@ -192,10 +192,10 @@ fn valid_points(reference: &Subject, random: &mut Pcg64) -> Result<Vec<Vec<f64>>
         }
     }
     match rejected.filter(|_| valid.is_empty()) {
-        Some(point) => Err(Error::Sampling(format!(
-            "the model rejected all of {TRIES} random points. At the first: {}",
-            reference.rejection(&point)
-        ))),
+        Some(point) => Err(Error::Sampling(
+            format!("the model rejected all of {TRIES} random points. At the first: {}", reference.rejection(&point))
+                .into(),
+        )),
         None => Ok(valid),
     }
 }

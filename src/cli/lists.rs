@@ -39,7 +39,7 @@ pub(super) fn models(name: Option<&str>, data: bool, as_json: bool) -> Result<()
     };
     let model = builtin::find(name).ok_or_else(|| {
         let hint = builtin::nearest(name).map_or(String::new(), |near| format!("; did you mean `{}`?", near.name));
-        Error::Program(format!("there is no built-in model called `{name}`{hint}"))
+        Error::Program(format!("there is no built-in model called `{name}`{hint}").into())
     })?;
     if as_json {
         let data: Value = serde_json::from_str(model.data).unwrap_or_default();

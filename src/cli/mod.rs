@@ -95,6 +95,6 @@ impl Hardware {
     fn start_threads(&self) -> Result<()> {
         let Some(threads) = self.threads else { return Ok(()) };
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.into());
-        pool.build_global().map_err(|error| Error::Device(format!("cannot start {threads} threads: {error}")))
+        pool.build_global().map_err(|error| Error::Device(format!("cannot start {threads} threads: {error}").into()))
     }
 }

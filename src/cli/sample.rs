@@ -58,7 +58,9 @@ fn spare_inputs<'a>(inputs: &[PathBuf], mut outputs: impl Iterator<Item = &'a Pa
     let inputs: Vec<PathBuf> =
         inputs.iter().filter_map(|path| path.canonicalize().ok()).filter(|path| path.is_file()).collect();
     match outputs.find(|output| output.canonicalize().is_ok_and(|output| inputs.contains(&output))) {
-        Some(path) => Err(Error::Store(format!("{} is an input of this run, so it is left alone", path.display()))),
+        Some(path) => {
+            Err(Error::Store(format!("{} is an input of this run, so it is left alone", path.display()).into()))
+        }
         None => Ok(()),
     }
 }
@@ -66,7 +68,7 @@ fn spare_inputs<'a>(inputs: &[PathBuf], mut outputs: impl Iterator<Item = &'a Pa
 /// The settings with which a stored run carries on. Its time limit was for one sitting.
 fn settings_of(record: &Record) -> Result<Settings> {
     let settings = serde_json::from_value(record.settings.clone())
-        .map_err(|error| Error::Store(format!("the stored run's settings cannot be read: {error}")))?;
+        .map_err(|error| Error::Store(format!("the stored run's settings cannot be read: {error}").into()))?;
     Ok(Settings { max_seconds: None, seed: record.seeds.first().copied(), ..settings })
 }
 
@@ -98,7 +100,7 @@ fn overlay(options: &Sample, base: Settings) -> Result<Settings> {
 }
 
 fn read(path: &str) -> Result<Data> {
-    Data::read(Path::new(path)).map_err(|error| Error::Data(error.to_string()))
+    Ok(Data::read(Path::new(path))?)
 }
 
 fn metric(text: &str) -> Result<MetricChoice> {

@@ -77,7 +77,8 @@ impl Fit {
 
     /// Restores what [`Fit::to_bytes`] gave.
     pub fn from_bytes(bytes: &[u8]) -> Result<Fit> {
-        parse(bytes).ok_or_else(|| Error::Store(format!("these bytes are not a whole fit from gpu-hmc {VERSION}")))
+        parse(bytes)
+            .ok_or_else(|| Error::Store(format!("these bytes are not a whole fit from gpu-hmc {VERSION}").into()))
     }
 }
 

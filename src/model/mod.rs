@@ -18,7 +18,7 @@ use crate::builtin;
 use crate::data::Data;
 use crate::draws::{Column, Role};
 use crate::ensemble::{Config, ModelKernel};
-use crate::error::{Error, Result};
+use crate::error::{Error, Explanation, Result};
 use crate::exec::{Device, DeviceKind, ExecError, Precision};
 use crate::graph::Arithmetic;
 use crate::plan::{self, Code, Density};
@@ -62,18 +62,19 @@ pub struct Evaluation {
 /// Reads and checks the built-in model with this name, or else the program in this file. Returns its name too.
 pub fn read_program(model: &str, include_paths: &[PathBuf]) -> Result<(String, Program)> {
     let path = Path::new(model);
-    let (name, program) = match builtin::find(model) {
-        Some(found) => (model.into(), Program::parse(&format!("{model}.stan"), found.program, &[])),
-        None if path.extension().is_none() && !path.exists() => {
-            let nearest = builtin::nearest(model).map(|near| format!("did you mean `{}`? ", near.name));
-            return Err(Error::Program(format!(
+    let (name, program) =
+        match builtin::find(model) {
+            Some(found) => (model.into(), Program::parse(&format!("{model}.stan"), found.program, &[])),
+            None if path.extension().is_none() && !path.exists() => {
+                let nearest = builtin::nearest(model).map(|near| format!("did you mean `{}`? ", near.name));
+                return Err(Error::Program(format!(
                 "there is no built-in model or file called `{model}`; {}`gpu-hmc models` lists the built-in ones",
                 nearest.unwrap_or_default()
-            )));
-        }
-        None => (path.file_stem().unwrap_or_default().to_string_lossy().into(), Program::read(path, include_paths)),
-    };
-    Ok((name, program.map_err(|error| Error::Program(error.to_string()))?))
+            ).into()));
+            }
+            None => (path.file_stem().unwrap_or_default().to_string_lossy().into(), Program::read(path, include_paths)),
+        };
+    Ok((name, program?))
 }
 
 impl Model {
@@ -87,13 +88,13 @@ impl Model {
             (None, Some(found)) => Data::parse(model, found.data.as_bytes()),
             (None, None) => Ok(Data::default()),
         };
-        Self::compile(&name, program, data.map_err(|error| Error::Data(error.to_string()))?, options)
+        Self::compile(&name, program, data?, options)
     }
 
     /// Compiles the text of a program with the text of its data.
     pub fn from_text(program: &str, data: &str, options: Options) -> Result<Self> {
-        let program = Program::parse("model.stan", program, &[]).map_err(|error| Error::Program(error.to_string()))?;
-        let data = Data::parse("data", data.as_bytes()).map_err(|error| Error::Data(error.to_string()))?;
+        let program = Program::parse("model.stan", program, &[])?;
+        let data = Data::parse("data", data.as_bytes())?;
         Self::compile("model", program, data, options)
     }
 
@@ -245,7 +246,9 @@ impl Model {
         let inputs = self.coordinates();
         if points.len() != inputs * count {
             let given = points.len() / count.max(1);
-            return Err(Error::Data(format!("a point has {inputs} unconstrained values in this model, not {given}")));
+            return Err(Error::Data(
+                format!("a point has {inputs} unconstrained values in this model, not {given}").into(),
+            ));
         }
         let keys = vec![0; count];
         let (device, precision) = &self.exact_enough(device, precision);
@@ -297,12 +300,12 @@ impl Model {
 
 impl From<plan::Refusal> for Error {
     fn from(refusal: plan::Refusal) -> Self {
-        Self::Program(refusal.to_string())
+        Self::Program(Explanation::of(refusal))
     }
 }
 
 impl From<ExecError> for Error {
     fn from(error: ExecError) -> Self {
-        Self::Device(error.to_string())
+        Self::Device(Explanation::of(error))
     }
 }

@@ -43,7 +43,7 @@ impl Rejections {
         if let Some(tally) = self.tallies.iter_mut().find(|tally| tally.cause == cause) {
             tally.count += 1;
         } else if self.tallies.len() < MOST_WORDED {
-            self.tallies.push(Tally { cause, message: word()?.message, count: 1 });
+            self.tallies.push(Tally { cause, message: word()?.to_string(), count: 1 });
         } else {
             self.unworded += 1;
         }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Explanation, Result};
 
 /// How the name of every temporary file and folder begins.
 const TEMPORARY: &str = ".gpu-hmc-";
@@ -16,16 +16,22 @@ const TEMPORARY: &str = ".gpu-hmc-";
 const HEAD_BYTES: u64 = 4096;
 
 pub(super) fn damaged(path: &Path, reason: impl Display) -> Error {
-    Error::Store(format!("{} is damaged: {reason}", path.display()))
+    Error::Store(format!("{} is damaged: {reason}", path.display()).into())
+}
+
+pub(super) fn unparsable(path: &Path, cause: serde_json::Error) -> Error {
+    Error::Store(Explanation::because(damaged(path, &cause).to_string(), cause))
 }
 
 pub(super) fn no_result(path: &Path) -> Error {
-    Error::Store(format!("there is no stored run at {}", path.display()))
+    Error::Store(format!("there is no stored run at {}", path.display()).into())
 }
 
 /// The refusal to replace what we did not write.
 pub(super) fn in_the_way(path: &Path) -> Error {
-    Error::Store(format!("{} was not written by gpu-hmc, so it is left alone: choose another name", path.display()))
+    Error::Store(
+        format!("{} was not written by gpu-hmc, so it is left alone: choose another name", path.display()).into(),
+    )
 }
 
 pub(super) fn folder_of(path: &Path) -> &Path {
@@ -83,7 +89,7 @@ pub(super) fn lock(path: &Path) -> Result<File> {
     let file = File::open(path).map_err(Error::reading(path))?;
     // Windows enforces locks, which would shut out readers. A file system without locks is no reason to refuse.
     if cfg!(unix) && matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
-        return Err(Error::Store(format!("another run is writing to {}", folder_of(path).display())));
+        return Err(Error::Store(format!("another run is writing to {}", folder_of(path).display()).into()));
     }
     Ok(file)
 }
@@ -124,5 +130,5 @@ pub(super) fn to_json(value: &impl Serialize) -> String {
 }
 
 pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    serde_json::from_slice(&fs::read(path).map_err(Error::reading(path))?).map_err(|error| damaged(path, error))
+    serde_json::from_slice(&fs::read(path).map_err(Error::reading(path))?).map_err(|error| unparsable(path, error))
 }

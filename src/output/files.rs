@@ -100,15 +100,18 @@ impl dyn Files {
         let Version { format_version } = read_json(&described)?;
         if format_version > FORMAT_VERSION {
             let path = path.display();
-            return Err(Error::Store(format!(
-                "{path} has format version {format_version}, so it needs a newer gpu-hmc"
-            )));
+            return Err(Error::Store(
+                format!("{path} has format version {format_version}, so it needs a newer gpu-hmc").into(),
+            ));
         }
         if !self.state_path().exists() {
-            return Err(Error::Store(format!(
-                "{} has no draws: its run stopped before finishing a block, so start it again with --force",
-                path.display()
-            )));
+            return Err(Error::Store(
+                format!(
+                    "{} has no draws: its run stopped before finishing a block, so start it again with --force",
+                    path.display()
+                )
+                .into(),
+            ));
         }
         let state = self.state()?;
         let labels = &state.record.superchains;

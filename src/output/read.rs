@@ -67,7 +67,9 @@ impl Stored {
     fn read(&self, memory: usize) -> Result<Fit> {
         let (mut description, mut state) = self.files.describe(&self.path)?;
         if state.draws == 0 {
-            return Err(Error::Store(format!("{} has no draws: its run stopped during warm-up", self.path.display())));
+            return Err(Error::Store(
+                format!("{} has no draws: its run stopped during warm-up", self.path.display()).into(),
+            ));
         }
         let mut held = Held::new(&description.source.columns, state.chains, memory);
         held.load(state.draws, |share| self.files.read(&mut description, &state, share))?;

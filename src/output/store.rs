@@ -123,7 +123,7 @@ impl Writer {
         }
 
         let (stored, state) = writer.files.describe(&target.path)?;
-        let refusal = |reason: &str| Error::Store(format!("cannot resume {}: {reason}", target.path.display()));
+        let refusal = |reason: &str| Error::Store(format!("cannot resume {}: {reason}", target.path.display()).into());
         // The first release's seed of the data is only a guess.
         let data_seed = if stored.written_by.is_some() { stored.source.data_seed } else { source.data_seed };
         if let Some(what) = source.difference(&Source { data_seed, ..stored.source }) {
@@ -293,5 +293,5 @@ fn is_checkpoint(path: &Path) -> bool {
 
 fn occupied(path: &Path) -> Error {
     let advice = "give --force to replace it, or --resume to continue it";
-    Error::Store(format!("{} already holds a result: {advice}", path.display()))
+    Error::Store(format!("{} already holds a result: {advice}", path.display()).into())
 }

@@ -12,7 +12,9 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use serde_json::{Map, Value, json};
 
-use super::disk::{damaged, has_marks, in_the_way, is_taken, is_temporary, names_in, read_json, replace, to_json};
+use super::disk::{
+    damaged, has_marks, in_the_way, is_taken, is_temporary, names_in, read_json, replace, to_json, unparsable,
+};
 use super::files::{DESCRIPTION, Description, FORMAT_VERSION, Files, State};
 use super::groups::{Content, Grouped, Kind, arrange, saturated};
 use crate::draws::{Draws, Share, Statistic};
@@ -71,7 +73,9 @@ impl Zarr {
         }
         if Zarr::find(&self.root).is_none() {
             let root = self.root.display();
-            return Err(Error::Store(format!("{root} exists and is no gpu-hmc Zarr store, so it is left alone")));
+            return Err(Error::Store(
+                format!("{root} exists and is no gpu-hmc Zarr store, so it is left alone").into(),
+            ));
         }
         Ok(self.folders(&read_json(&self.companion(DESCRIPTION))?))
     }
@@ -212,7 +216,8 @@ impl Files for Zarr {
     fn state(&self) -> Result<State> {
         let path = self.state_path();
         let root: Value = read_json(&path)?;
-        serde_json::from_str(root["attributes"]["run"].as_str().unwrap_or_default()).map_err(|e| damaged(&path, e))
+        serde_json::from_str(root["attributes"]["run"].as_str().unwrap_or_default())
+            .map_err(|error| unparsable(&path, error))
     }
 
     fn read(&self, description: &mut Description, state: &State, share: &Share) -> Result<Draws> {

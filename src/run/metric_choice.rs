@@ -86,7 +86,7 @@ impl MetricChoice {
 }
 
 fn refusal(wanted: &str) -> Error {
-    Error::Data(format!("the inverse metric must be {wanted}"))
+    Error::Data(format!("the inverse metric must be {wanted}").into())
 }
 
 fn diagonal(variances: &[f64], dimension: usize) -> Result<Metric> {

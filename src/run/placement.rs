@@ -37,12 +37,12 @@ impl DeviceChoice {
     pub fn open(self) -> Result<Device> {
         match self {
             Self::Auto | Self::Cpu | Self::Index(0) => Ok(Device::cpu()),
-            Self::Gpu => Device::gpu().map_err(|error| Error::Device(error.to_string())),
+            Self::Gpu => Ok(Device::gpu()?),
             Self::Index(index) => {
                 let devices = Device::list();
                 let missing =
                     || format!("there is no device {index}: `gpu-hmc devices` lists 0 to {}", devices.len() - 1);
-                devices.get(index).cloned().ok_or_else(|| Error::Device(missing()))
+                devices.get(index).cloned().ok_or_else(|| Error::Device(missing().into()))
             }
         }
     }

@@ -83,16 +83,15 @@ impl<'a> Starts<'a> {
             false => "the initial values were rejected".into(),
         };
         let point = select_chains(&self.positions, self.chains, &self.failed[..1]);
-        let why = match model.instance().evaluate(&point).log_density {
-            Err(rejection) => rejection.to_string(),
+        let mut why = match model.instance().evaluate(&point).log_density {
+            Err(rejection) => rejection.explanation,
             Ok(value) if value.is_finite() => "the gradient of the log density is not finite".into(),
-            Ok(value) => format!("the log density is {value}"),
+            Ok(value) => format!("the log density is {value}").into(),
         };
-        Error::Sampling(format!(
-            "initialisation failed: {what}. For one of them:\n{}\nDeclare bounds on the parameters that match where the \
-             density is positive, or give initial values with --init.",
-            why.trim_end()
-        ))
+        let advice = "Declare bounds on the parameters that match where the density is positive, or give initial values \
+                      with --init.";
+        why.notes.push(advice.into());
+        Error::Sampling(why.after(&format!("initialisation failed: {what}. For one of them:\n")))
     }
 }
 
@@ -115,7 +114,7 @@ impl<'a> Source<'a> {
         let coordinates = model.coordinates();
         if let Some(point) = given.iter().find(|point| point.len() != coordinates) {
             let found = point.len();
-            return Err(Error::Data(format!("an initial point has {found} coordinates, not {coordinates}")));
+            return Err(Error::Data(format!("an initial point has {found} coordinates, not {coordinates}").into()));
         }
         let intervals = model.instance().coordinates().iter().map(|at| (at.lower, at.upper)).collect();
         let generator = Pcg64::seed_from_u64(seed ^ STREAM);

@@ -6,7 +6,7 @@ use super::Settings;
 use super::checkpoint::Checkpoint;
 use super::state::State;
 use crate::draws::Draws;
-use crate::error::{Error, Result};
+use crate::error::{Error, Explanation, Result};
 use crate::fit::{Record, Source};
 use crate::output::{Resumed, Target, Writer};
 
@@ -49,7 +49,7 @@ impl Storage {
         let started = Instant::now();
         if let Some(pending) = self.pending.take() {
             let encoded =
-                serde_json::to_vec(&Checkpoint::of(state)).map_err(|error| Error::Store(error.to_string()))?;
+                serde_json::to_vec(&Checkpoint::of(state)).map_err(|error| Error::Store(Explanation::of(error)))?;
             self.writer.append(&pending, record, &encoded)?;
         }
         self.due = Instant::now() + INTERVAL.max(5 * started.elapsed());
@@ -64,7 +64,7 @@ impl Storage {
 }
 
 fn decode(resumed: Resumed, settings: &Settings) -> Result<Stored> {
-    let damaged = |reason: String| Error::Store(format!("cannot resume: the checkpoint is damaged ({reason})"));
+    let damaged = |reason: String| Error::Store(format!("cannot resume: the checkpoint is damaged ({reason})").into());
     let checkpoint: Checkpoint =
         serde_json::from_slice(&resumed.checkpoint).map_err(|error| damaged(error.to_string()))?;
     if !checkpoint.describes(resumed.chains, resumed.draws) {

@@ -78,11 +78,17 @@ impl Sources {
         self.files.get(span.file as usize).and_then(|file| file.text.get(span.range())).unwrap_or_default()
     }
 
+    /// The file, line and column of the start of a span.
+    pub fn position(&self, span: Span) -> (&str, usize, usize) {
+        let Some(file) = self.files.get(span.file as usize) else { return ("", 1, 1) };
+        let place = files::SimpleFile::new("", &file.text).location((), span.start as usize);
+        place.map_or((&file.name, 1, 1), |at| (&file.name, at.line_number, at.column_number))
+    }
+
     /// `file:line:column` of the start of a span.
     pub fn location(&self, span: Span) -> String {
-        let Some(file) = self.files.get(span.file as usize) else { return String::new() };
-        let place = files::SimpleFile::new("", &file.text).location((), span.start as usize);
-        place.map_or(file.name.clone(), |at| format!("{}:{}:{}", file.name, at.line_number, at.column_number))
+        let (file, line, column) = self.position(span);
+        format!("{file}:{line}:{column}")
     }
 
     /// The message, then file, line, an excerpt with a caret, and the advice. It has no leading `error:`.
@@ -95,7 +101,7 @@ impl Sources {
     }
 
     /// The first line of a span, underlined.
-    fn excerpt(&self, span: Span) -> Option<String> {
+    pub fn excerpt(&self, span: Span) -> Option<String> {
         let file = self.files.get(span.file as usize)?;
         let (before, after) = file.text.split_at_checked(span.start as usize)?;
         let rest = after.find(['\r', '\n']).unwrap_or(after.len());

@@ -39,7 +39,7 @@ fn check(case: &Path, settings: &Settings) {
         }
         (Ok(_), Some(_)) => panic!("it should have been refused"),
         // A driver that caps loops may refuse a model, but never gets it wrong.
-        (Err(Error::Device(cause)), None) if cause.contains("caps") => {}
+        (Err(Error::Device(cause)), None) if cause.message.contains("caps") => {}
         (Err(error), None) => panic!("{error}"),
         (Ok(fit), None) if expect["may_be_flagged"] == true && !fit.converged() => {}
         (Ok(fit), None) => {

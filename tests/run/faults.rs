@@ -34,6 +34,6 @@ fn on_a_named_device_each_fault_ends_the_run_with_its_cause() {
     let (model, settings) = (built_in("eight_schools"), Settings { device: DeviceChoice::Gpu, ..settings() });
     for (fault, cause) in FAULTS {
         let outcome = run::sample_on(Device::gpu().unwrap().with_fault(fault, 3), &model, &settings, &mut ());
-        assert!(matches!(outcome, Err(Error::Device(message)) if message.contains(cause)), "{fault:?}");
+        assert!(matches!(outcome, Err(Error::Device(error)) if error.message.contains(cause)), "{fault:?}");
     }
 }

@@ -188,7 +188,7 @@ fn check_density(model: &Model, device: &Device, points: &[Vec<f64>]) -> Result<
 fn check_point(model: &Model, point: &[f64]) -> Result<(), String> {
     let objection = model.instance().evaluate(point).log_density.err();
     let fault = model.fault_at(point, Severity::Limit).unwrap();
-    if fault != objection.clone().filter(|objection| objection.is_fatal()) {
+    if fault.as_ref().map(|it| it.to_string()) != objection.iter().find(|it| it.is_fatal()).map(|it| it.to_string()) {
         return Err(format!("at {point:?} the kernel finds {fault:?}, and the interpreter {objection:?}"));
     }
     if objection.is_some() {
@@ -198,7 +198,7 @@ fn check_point(model: &Model, point: &[f64]) -> Result<(), String> {
     let same = |(a, b): (&f64, &f64)| a == b || a.is_nan() && b.is_nan();
     match (model.outputs(point, &[0], Role::Generated), wanted.objection.filter(|objection| objection.is_fatal())) {
         (Ok(found), None) if found.concat().iter().zip(&wanted.columns).all(same) => Ok(()),
-        (Err(error), Some(objection)) if error.to_string() == objection.message => Ok(()),
+        (Err(error), Some(objection)) if error.to_string() == objection.to_string() => Ok(()),
         (found, objection) => Err(format!("at {point:?}, {found:?} is not {:?} with {objection:?}", wanted.columns)),
     }
 }

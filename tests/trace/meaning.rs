@@ -142,7 +142,7 @@ fn only_the_first_check_to_fail_counts() {
            if (x < -1) reject(\"too late\");
          }",
     );
-    let fault = |x| model.fault_at(&[x], Severity::Error).unwrap().map(|objection| objection.message);
+    let fault = |x| model.fault_at(&[x], Severity::Error).unwrap().map(|objection| objection.to_string());
     assert_eq!([fault(0.0), fault(3.0)], [None, None]);
     assert!(fault(-2.0).is_some_and(|message| message.contains("index 0") && message.contains("model.stan:6:")));
 }

@@ -13,13 +13,13 @@ pub(crate) fn check_report(path: &Path, replaces: bool) -> Result<()> {
     match path.metadata() {
         Err(_) => check_writable(path),
         Ok(found) if found.is_dir() => {
-            Err(Error::Store(format!("{} is a folder; name a file for the report", path.display())))
+            Err(Error::Store(format!("{} is a folder; name a file for the report", path.display()).into()))
         }
         // A pipe or a device holds nothing to lose.
         Ok(found) if !found.is_file() => Ok(()),
         Ok(found) if found.len() > 0 && !has_marks(path, &["<!doctype html>", TITLE_END]) => Err(in_the_way(path)),
         Ok(_) if !replaces => {
-            Err(Error::Store(format!("{} already exists: give --force to replace it", path.display())))
+            Err(Error::Store(format!("{} already exists: give --force to replace it", path.display()).into()))
         }
         Ok(_) => check_writable(path),
     }

@@ -207,7 +207,9 @@ impl Files for StanCsv {
 
     fn check_room(&self, _description: &Description, chains: usize) -> Result<()> {
         if self.folder.is_file() {
-            return Err(Error::Store(format!("{} is a file; name a folder, or NAME.csv", self.folder.display())));
+            return Err(Error::Store(
+                format!("{} is a file; name a folder, or NAME.csv", self.folder.display()).into(),
+            ));
         }
         let written = FxHashSet::from_iter(self.written()?);
         let mut needed = self.chains(chains);

@@ -17,7 +17,7 @@ use super::parameters::{self, Coordinate, Cursor, Part};
 use super::{Failure, Result, Value, support};
 use crate::data::{self, Data};
 use crate::draws::{Column, Role};
-use crate::error::Error;
+use crate::error::{Error, Explanation};
 use crate::graph::{self, Graph, Real};
 use crate::stan::Program;
 use crate::stan::ast::{Declaration, declarations};
@@ -73,7 +73,7 @@ impl Instance {
             coordinates,
             dimension: 0,
         };
-        let mut blame: fn(String) -> Error = Error::Program;
+        let mut blame: fn(Box<Explanation>) -> Error = Error::Program;
         let outcome = on_own_thread(|| {
             let program = instance.program.clone();
             support::check(&program)?;
@@ -106,7 +106,9 @@ impl Instance {
                 // What was printed last is often meant to explain the failure.
                 let lines: Vec<_> = instance.printed.lines().collect();
                 let last = lines[lines.len().saturating_sub(10)..].join("\n    ");
-                Err(blame(format!("{}\n  the program last printed:\n    {last}", instance.render(&failure))))
+                let mut explanation = instance.render(&failure);
+                explanation.notes.push(format!("the program last printed:\n    {last}"));
+                Err(blame(explanation))
             }
         }
     }
@@ -205,6 +207,6 @@ impl Instance {
             parameters::define(&mut interpreter, &self.program.parameters, self.keep_bounds, start, finish)?;
             Ok(point)
         })
-        .map_err(|failure| Error::Data(format!("in the initial values, {}", self.render(&failure))))
+        .map_err(|failure| Error::Data(self.render(&failure).after("in the initial values, ")))
     }
 }

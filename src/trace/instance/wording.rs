@@ -1,9 +1,7 @@
 //! A failure as the user sees it.
 
-use std::fmt::Write;
-
 use super::Instance;
-use crate::error::Error;
+use crate::error::{Error, Explanation, Place};
 use crate::graph::Severity;
 use crate::stan::ast::declarations;
 use crate::stan::{Diagnostic, Span};
@@ -11,28 +9,28 @@ use crate::trace::constraint::element_name;
 use crate::trace::{Failure, FailureKind};
 
 /// Why the program gives no result at one point.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{message}")]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{explanation}")]
 pub struct Objection {
     /// What follows from it.
     pub severity: Severity,
     /// The statement or expression that objects, if it is known.
     pub span: Option<Span>,
     /// The cause, an excerpt of the program, and the calls that led there.
-    pub message: String,
+    pub explanation: Box<Explanation>,
 }
 
 impl From<Objection> for Error {
     fn from(objection: Objection) -> Self {
-        Self::Program(objection.message)
+        Self::Program(objection.explanation)
     }
 }
 
 impl Instance {
     /// The message, an excerpt, the calls that led there, and the data that may be to blame.
-    pub(super) fn render(&self, failure: &Failure) -> String {
+    pub(super) fn render(&self, failure: &Failure) -> Box<Explanation> {
         let sources = &self.program.sources;
-        let Some((&span, calls)) = failure.spans().split_first() else { return failure.to_string() };
+        let Some((&span, calls)) = failure.spans().split_first() else { return failure.message().into() };
         let mut diagnostic = Diagnostic::new(span, failure.message());
         if failure.kind() == FailureKind::Untraceable {
             diagnostic =
@@ -42,15 +40,13 @@ impl Instance {
             diagnostic =
                 diagnostic.with_help("this is a limit of gpu-hmc, and rejecting the point would cut the posterior");
         }
-        let mut text = sources.render(&diagnostic);
-        for &call in calls {
-            let _ = write!(text, "\n  called from {}", sources.location(call));
-        }
+        let mut explanation = Explanation::in_program(sources, diagnostic);
+        explanation.calls = calls.iter().map(|&call| Place::new(sources, call)).collect();
         let mut words = failure.message().split(|character: char| !character.is_alphabetic());
         if words.any(|word| matches!(word, "nan" | "NaN" | "inf")) {
-            text.extend(self.data_that_are_not_finite());
+            explanation.notes.extend(self.data_that_are_not_finite());
         }
-        text
+        explanation
     }
 
     /// A line for each variable that has such an element. They may be harmless, as marks of what is missing.
@@ -64,7 +60,7 @@ impl Instance {
                 0 => String::new(),
                 more => format!(", and {more} more of its elements are not finite"),
             };
-            Some(format!("\n  in the data, `{}` is {first:?}{others}", element_name(&declaration.name, value, at)))
+            Some(format!("in the data, `{}` is {first:?}{others}", element_name(&declaration.name, value, at)))
         })
     }
 
@@ -76,7 +72,7 @@ impl Instance {
         Objection {
             severity: failure.kind().severity().unwrap_or(Severity::Limit),
             span: failure.spans().first().copied(),
-            message: self.render(&failure),
+            explanation: self.render(&failure),
         }
     }
 }
