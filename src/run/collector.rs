@@ -12,15 +12,15 @@ use crate::error::Result;
 use crate::fit::{Fit, Held, Record, Sample, Seconds};
 use crate::model::{Model, Rejections};
 
-pub(super) struct Collector {
+pub(super) struct Collector<'a> {
     pub held: Held,
     /// The draws whose generated quantities were rejected.
     pub rejections: Rejections,
-    storage: Option<Storage>,
+    storage: Option<&'a mut Storage>,
 }
 
-impl Collector {
-    pub fn new(model: &Model, chains: usize, memory: usize, storage: Option<Storage>) -> Self {
+impl<'a> Collector<'a> {
+    pub fn new(model: &Model, chains: usize, memory: usize, storage: Option<&'a mut Storage>) -> Self {
         Self { held: Held::new(model.columns(), chains, memory), rejections: Rejections::default(), storage }
     }
 
@@ -72,17 +72,17 @@ impl Collector {
     }
 
     /// Forgets the draws so far.
-    pub fn discard(&mut self, model: &Model, memory: usize) -> Result<()> {
+    pub fn discard(&mut self, model: &Model, memory: usize) {
         self.held = Held::new(model.columns(), self.held.draws().chains, memory);
         self.rejections = Rejections::default();
-        self.storage.as_mut().map_or(Ok(()), Storage::discard)
+        self.storage.iter_mut().for_each(|storage| storage.discard());
     }
 
     /// Hands the draws over to a fit, and stores its verdict.
     pub fn finish(self, fit: impl FnOnce(Draws, Option<Thinned>) -> Fit) -> Result<Fit> {
         let (draws, thinned) = self.held.into_parts();
         let fit = fit(draws, thinned);
-        self.storage.map(|mut storage| storage.writer.finish(&fit)).transpose()?;
+        self.storage.map(|storage| storage.writer.finish(&fit)).transpose()?;
         Ok(fit)
     }
 }

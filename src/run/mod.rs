@@ -69,15 +69,27 @@ fn run(
     let recompiled = settings.recompile(model)?;
     let model = recompiled.as_ref().unwrap_or(model);
     let opened = settings.output.as_ref().map(|target| Storage::open(target, &model.source(), settings)).transpose()?;
-    let (storage, stored) = opened.unzip();
-    let job = Job { model, settings, observer, device, storage, started };
-    if let Some(Stored { mut state, notes }) = stored.flatten() {
-        (_, state.config.precision) = model.exact_enough(&job.device, state.config.precision);
+    let (mut storage, stored) = opened.unzip();
+    let job = Job { model, settings, observer, device, storage: storage.as_mut(), started };
+    let outcome = drive(job, stored.flatten());
+    if let (Err(error), Some(storage)) = (&outcome, &mut storage) {
+        // If even this cannot be written, the store still has no verdict, and so is not trusted.
+        storage.writer.fail(error).ok();
+    }
+    outcome
+}
+
+fn drive(job: Job, stored: Option<Stored>) -> Result<Fit> {
+    if let Some(Stored { mut state, notes }) = stored {
+        (_, state.config.precision) = job.model.exact_enough(&job.device, state.config.precision);
         let mut driver = Driver::new(job, state)?;
         driver.resume(notes)?;
         return driver.finish();
     }
-    let state = first_state(model, settings, &job.device)?;
+    let state = first_state(job.model, job.settings, &job.device)?;
+    if let Some(storage) = &job.storage {
+        storage.writer.check_room(state.config.chains)?;
+    }
     let mut driver = Driver::new(job, state)?;
     driver.begin()?;
     driver.finish()

@@ -56,10 +56,10 @@ impl Storage {
         Ok(started.elapsed().as_secs_f64())
     }
 
-    pub fn discard(&mut self) -> Result<()> {
+    /// Lets the next draws replace those so far, which stay on the disk until then.
+    pub fn discard(&mut self) {
         self.pending = None;
         self.writer.discard();
-        Ok(())
     }
 }
 

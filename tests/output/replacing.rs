@@ -135,3 +135,10 @@ fn an_input_is_left_alone_even_if_it_is_empty_or_ours() {
     desk.run(&format!("{RUN} --output fit.csv"));
     assert_refused(&desk, &format!("{RUN} --data fit_run.json --output fit.csv --force"));
 }
+
+#[test]
+fn a_file_in_the_way_is_found_before_warm_up() {
+    let never = "parameters { real x; } model { if (x < 1e9) reject(\"warm-up has begun\"); }";
+    let desk = Desk::new(&[("never.stan", never), ("out_3.csv", "age,income\n")]);
+    assert_refused(&desk, "--model never.stan --output out.csv");
+}

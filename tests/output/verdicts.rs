@@ -91,3 +91,19 @@ fn runs_are_not_pooled_if_their_random_transformed_data_differ() {
     let run = |seed| sample(&model, &Settings { seed: Some(seed), ..Settings::default() }, &mut ()).unwrap();
     assert!(Fit::combine(&[&run(1), &run(2)]).is_ok());
 }
+
+/// The first sitting is too short to meet the error, and is made to look as if it had been killed.
+#[test]
+fn a_run_that_ends_in_an_error_after_storing_draws_says_so_in_its_store() {
+    let program = "parameters { real x; } model { x ~ std_normal(); }
+        generated quantities { if (uniform_rng(0, 1) < 1e-5) fatal_error(\"a rare case\"); }";
+    let desk = Desk::new(&[("rare.stan", program)]);
+    desk.run("-m rare.stan --chains 16 --draws 4 --seed 1 -o fit.csv");
+    let mut state: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(desk.path("fit_run.json")).unwrap()).unwrap();
+    state["problems"].take();
+    std::fs::write(desk.path("fit_run.json"), state.to_string()).unwrap();
+    assert!(desk.run("-m rare.stan --draws 100000 -o fit.csv --resume").exits(1).err.contains("a rare case"));
+    let summary = desk.run("summary fit.csv --json").exits(3);
+    assert!(summary.json()["problems"][0]["kind"] == "failed" && summary.err.contains("a rare case"));
+}

@@ -30,7 +30,7 @@ pub(super) struct Driver<'a> {
     chains: Chains<'a>,
     budget: Budget,
     reporter: Reporter<'a>,
-    collector: Collector,
+    collector: Collector<'a>,
     state: State,
     seconds: Seconds,
 }
@@ -41,7 +41,7 @@ pub(super) struct Job<'a> {
     pub settings: &'a Settings,
     pub observer: &'a mut dyn Observer,
     pub device: Device,
-    pub storage: Option<Storage>,
+    pub storage: Option<&'a mut Storage>,
     pub started: Instant,
 }
 
@@ -97,11 +97,11 @@ impl<'a> Driver<'a> {
                 Next::Stop => return self.into_fit(judgement),
                 Next::Extend(goal) => self.state.goal = goal,
                 Next::Discard => {
-                    self.discard_draws()?;
+                    self.discard_draws();
                     self.plan_draws()?;
                 }
                 Next::Retune(reason) => {
-                    self.discard_draws()?;
+                    self.discard_draws();
                     let earlier = Earlier {
                         reason,
                         tuning: self.state.tuning.clone(),
@@ -116,10 +116,10 @@ impl<'a> Driver<'a> {
     }
 
     /// Makes the draws so far part of the warm-up.
-    fn discard_draws(&mut self) -> Result<()> {
+    fn discard_draws(&mut self) {
         self.state.warmup.iterations += self.state.iterations();
         self.state.tally = Default::default();
-        self.collector.discard(self.model, self.settings.memory)
+        self.collector.discard(self.model, self.settings.memory);
     }
 
     /// Counts a block's work, tells the observer, and fails if the block met an error in the program.
