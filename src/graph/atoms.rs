@@ -91,11 +91,7 @@ impl Builder {
         let relaxed = op.relaxed();
         let atoms = match (relaxed, operands) {
             (op, _) if op.is_condition() => return (Atoms::WHOLE, UNBOUNDED),
-            (Op::Input(_) | Op::Random, _) => Atoms::default(),
-            // Nothing is known of what a loop carries.
-            (Op::Placeholder | Op::Result(_), _) => {
-                Atoms { spread: Spread::Mixed, whole: false, needs: Arithmetic::Double }
-            }
+            (Op::Input(_) | Op::Random | Op::Placeholder, _) => Atoms::default(),
             (Op::Unary(Floor), _) => Atoms::WHOLE,
             (Op::Select, [_, choices @ ..]) | (Op::Pack | Op::Binary(Min | Max), choices) => choice(choices),
             (Op::Gather | Op::Partial | Op::Unary(Copy | Detach | Neg | Abs), &[source, ..]) => self.atoms(source),
@@ -196,6 +192,16 @@ pub fn declare_int(x: Real, [least, most]: [f64; 2]) {
         let atoms = &mut builder.notes[node].atoms;
         *atoms = Atoms { needs: atoms.needs, ..Atoms::WHOLE };
         builder.set_bounds(node, [least.max(known_least), most.min(known_most)]);
+    });
+}
+
+/// Notes that a number may have atoms of which nothing is known, as one that a program's loop carries may.
+pub fn declare_unknown(x: Real) {
+    let Some(node) = x.node() else { return };
+    builder::with(|builder| {
+        if matches!(builder.graph.nodes[node].op, Op::Placeholder | Op::Result(_)) {
+            builder.notes[node].atoms = Atoms { spread: Spread::Mixed, whole: false, needs: Arithmetic::Double };
+        }
     });
 }
 

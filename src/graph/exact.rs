@@ -90,7 +90,14 @@ impl Libm {
     pub fn of_two(self, x: Real, y: Real, formula: impl FnOnce(Real, Real) -> Real) -> Real {
         match (x.known(), y.known()) {
             (Some(x), Some(y)) => self.evaluate(x, y).into(),
-            _ if is_exact() => push(Op::Exact(Function::Libm(self)), &[x, y, with_exactness(false, || formula(x, y))]),
+            _ if is_exact() => {
+                let value = push(Op::Exact(Function::Libm(self)), &[x, y, with_exactness(false, || formula(x, y))]);
+                // A remainder rounds its quotient.
+                if self == Self::Fmod {
+                    builder::with(|builder| builder.note_decision(Op::Unary(Unary::Floor), &[value]));
+                }
+                value
+            }
             _ => formula(x, y),
         }
     }

@@ -22,7 +22,7 @@ mod simplify;
 
 use std::sync::Arc;
 
-pub use atoms::{Arithmetic, bounds, declare_int, is_discrete, rely_on_int};
+pub use atoms::{Arithmetic, bounds, declare_int, declare_unknown, is_discrete, rely_on_int};
 pub use builder::{
     as_part, context, has_drawn_since, in_loop, input, is_new_fact, is_recording, seed, set_context, size, uniform,
 };

@@ -105,10 +105,7 @@ impl Model {
 
     fn audit_columns(&self, point: &[f64], key: u64) -> Result<Audit> {
         let compiled = self.outputs(point, &[key], Role::Generated)?.concat();
-        let randomness = match self.outputs.randomness_in(&compiled) {
-            Some(found) => Some(found),
-            None => self.outputs.randomness(&self.instance, point, key)?,
-        };
+        let randomness = self.outputs.randomness(&self.instance, point, key)?;
         let compared = if randomness.is_some() { compiled.len() } else { end_of(&self.instance, Role::Transformed) };
         let randomness = randomness.unwrap_or(Randomness::Seed(key));
         let generated = self.instance.generate(point, vec![randomness.clone()])?.remove(0);

@@ -77,9 +77,9 @@ for (var at = member(); at < {count}u; at += TEAM) {{ set_state({inputs}u + 1u +
         Ok(columns)
     }
 
-    /// Like [`Batch::map`], but returns only the first result, and appends the others to `columns`.
+    /// Like [`Batch::map`], but returns only the first result, and appends the next ones to `columns`.
     pub fn append(&mut self, points: &[f64], keys: &[u64], columns: &mut [Vec<f64>]) -> Result<Vec<f64>, ExecError> {
-        let results = self.inputs..self.kernel.state_slots;
+        let results = self.inputs..self.inputs + 1 + columns.len();
         let executor = self.load(keys.len())?;
         let size = executor.chains();
         let mut firsts = Vec::with_capacity(keys.len());

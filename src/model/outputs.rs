@@ -9,7 +9,7 @@ use super::batch::Batch;
 use super::rejections::{Cause, Rejections};
 use crate::draws::Role;
 use crate::error::Result;
-use crate::graph::{Graph, Real, Reason};
+use crate::graph::{Graph, Reason};
 use crate::plan;
 use crate::threads::lock;
 use crate::trace::{Instance, Objection, OutputGraph, Randomness};
@@ -20,15 +20,13 @@ const INTERPRETED_CHUNK: usize = 256;
 /// What a kernel made from the graph of the outputs computes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Wanted {
-    /// This many of the first columns.
+    /// This many of the first columns, and with the last of them the random numbers.
     Columns(usize),
     /// The code of the first check that fails.
     FirstFailure,
-    /// For each number that an `_rng` function gives, whether it is reached, and then the number.
-    Draws,
 }
 
-/// The second kernel, and two that explain it. Each is made on first use.
+/// The second kernel, and one that says why it rejects a draw. Each is made on first use.
 pub struct Outputs {
     /// Absent if the generated quantities cannot be traced, and the interpreter must run them.
     traced: Option<OutputGraph>,
@@ -101,30 +99,15 @@ impl Outputs {
     pub fn randomness(&self, instance: &Instance, position: &[f64], key: u64) -> Result<Option<Randomness>> {
         let Some(traced) = &self.traced else { return Ok(Some(Randomness::Seed(key))) };
         let Some(draws) = &traced.draws else { return Ok(None) };
-        if draws.is_empty() {
-            return Ok(Some(Randomness::Given(Vec::new())));
-        }
-        let results = self.map(instance, traced, Wanted::Draws, Points { positions: position, keys: &[key] })?.concat();
-        let reached = results.chunks(2).filter(|pair| pair[0] != 0.0);
-        Ok(Some(Randomness::Given(reached.map(|pair| pair[1]).collect())))
-    }
-
-    /// The same from a draw's own columns, where every random number is one of them. That compiles nothing.
-    pub fn randomness_in(&self, columns: &[f64]) -> Option<Randomness> {
-        let OutputGraph { graph, draws } = self.traced.as_ref()?;
-        let nodes = graph.outputs.iter().zip(columns).filter_map(|(output, &value)| Some((output.node()?, value)));
-        let values: FxHashMap<usize, f64> = nodes.filter(|(_, value)| !value.is_nan()).collect();
-        let given = draws.as_ref()?.iter().map(|drawn| match drawn.value.node() {
-            _ if !drawn.reached.is(1.0) => None,
-            Some(node) => values.get(&node).copied(),
-            None => drawn.value.known(),
-        });
-        given.collect::<Option<_>>().map(Randomness::Given)
+        let all = Wanted::Columns(instance.columns().len());
+        let outputs = self.map(instance, traced, all, Points { positions: position, keys: &[key] })?.concat();
+        let reached = draws.iter().filter(|drawn| drawn.reached.is_none_or(|output| outputs[output] != 0.0));
+        Ok(Some(Randomness::Given(reached.map(|drawn| outputs[drawn.value]).collect())))
     }
 
     pub fn preload(&self, instance: &Instance) -> Result<()> {
         let Some(traced) = &self.traced else { return Ok(()) };
-        let wanted = Wanted::Columns(traced.graph.outputs.len());
+        let wanted = Wanted::Columns(instance.columns().len());
         Ok(self.with_batch(instance, traced, wanted, |batch| batch.load(512).map(drop))?)
     }
 
@@ -148,19 +131,12 @@ impl Outputs {
 
 fn graph_of(instance: &Instance, traced: &OutputGraph, wanted: Wanted) -> Graph {
     let mut graph = traced.graph.clone();
-    match wanted {
-        Wanted::Columns(count) => {
-            graph.outputs.truncate(count);
-            if !runs_generated(instance, count) {
-                graph.drop_checks();
-            }
-        }
-        Wanted::FirstFailure => return graph.into_first_failure(),
-        Wanted::Draws => {
-            let pairs = traced.draws.iter().flatten().flat_map(|drawn| [drawn.reached, drawn.value]);
-            graph.outputs = pairs.map(|real: Real| graph.operand(real)).collect();
-            graph.drop_checks();
-        }
+    let Wanted::Columns(count) = wanted else { return graph.into_first_failure() };
+    if count < instance.columns().len() {
+        graph.outputs.truncate(count);
+    }
+    if !runs_generated(instance, count) {
+        graph.drop_checks();
     }
     graph
 }

@@ -21,7 +21,6 @@ pub(crate) mod walk;
 
 pub use failure::{Failure, FailureKind, Result};
 pub use instance::{Evaluation, Generated, Instance, Objection, Options, OutputGraph, Randomness};
-pub use interpreter::Drawn;
 pub use matrix::Matrix;
 pub use parameters::Coordinate;
 pub use value::Value;

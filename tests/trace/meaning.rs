@@ -1,4 +1,4 @@
-//! What an optimisation could change: exact values, checks, and the terms that `~` drops. The values are CmdStan 2.39's.
+//! What an optimisation could change: exact values, checks, and the terms that `~` drops.
 
 use gpu_hmc::draws::Role;
 use gpu_hmc::exec::{Device, Precision};
@@ -106,6 +106,17 @@ fn nan_fails_every_check_that_it_fails_in_stan() {
 }
 
 #[test]
+fn a_value_that_lies_on_its_bound_is_not_rounded_past_it() {
+    for statements in [
+        "transformed parameters { vector<lower=1>[2] ratios = [x, 2 * x]' / x; }",
+        "transformed parameters { real<lower=x / 49, upper=x / 49> same = x / 49; } model { target += same > 9; }",
+    ] {
+        let points: Vec<_> = (1..60).map(|x| (f64::from(x), 0.0)).collect();
+        assert_densities(&format!("parameters {{ real x; }} {statements}"), &points);
+    }
+}
+
+#[test]
 fn equalities_are_checked_at_every_point() {
     for statements in [
         "transformed parameters { simplex[2] p = [0.5, 0.5 + fmax(0, x - 5)]'; }",
@@ -147,6 +158,7 @@ fn only_the_first_check_to_fail_counts() {
     assert!(fault(-2.0).is_some_and(|message| message.contains("index 0") && message.contains("model.stan:6:")));
 }
 
+/// The values are CmdStan 2.39's, as are those of the next test.
 #[test]
 fn tilde_drops_terms_by_the_types_of_its_arguments() {
     let model = |statements: &str| {
@@ -164,7 +176,9 @@ fn tilde_drops_terms_by_the_types_of_its_arguments() {
     let (dropped, kept) = (-0.5, -0.5 - 2f64.ln());
     for (statements, wanted) in [
         ("x ~ normal(0, s[k]);", dropped),
-        ("x ~ normal(0, x > 0 ? s[2] : s[1]);", dropped),
+        ("x ~ normal(0, k > 1 ? s[2] : s[1]);", dropped),
+        ("x ~ normal(0, s[1 + (x > 0)]);", dropped),
+        ("x ~ normal(0, x > 0 ? s[2] : s[1]);", kept),
         ("x ~ normal(0, k);", dropped),
         ("x ~ wrapped(s[k]);", dropped),
         ("for (scale in s[2:2]) x ~ normal(0, scale);", dropped),

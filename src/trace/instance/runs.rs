@@ -41,10 +41,10 @@ pub enum Randomness {
 
 /// The graph of all the columns.
 pub struct OutputGraph {
-    /// Its outputs are the columns.
+    /// Its outputs are the columns, and then whatever else `draws` names.
     pub graph: Graph,
     /// The numbers that `_rng` functions give in it, unless some are made in a loop of the shader.
-    pub draws: Option<Vec<Drawn>>,
+    pub draws: Option<Vec<Drawn<usize>>>,
 }
 
 /// The blocks that have columns.
@@ -119,14 +119,16 @@ impl Instance {
     fn trace_outputs(&self) -> Result<OutputGraph> {
         let mut interpreter = self.interpreter(Purpose::Outputs);
         interpreter.draws = Draws::Listed(Vec::new());
+        let mut draws = None;
         let graph = Graph::record(|| {
             self.transform(&mut interpreter, |at| self.input(at))?;
             // Every draw has passed the checks so far.
             graph::forget_checks();
             self.run_generated(&mut interpreter)?;
-            self.collect(&mut interpreter, Blocks::All)
+            let mut outputs = self.collect(&mut interpreter, Blocks::All)?;
+            draws = interpreter.draws.among(&mut outputs);
+            Ok(outputs)
         })?;
-        let draws = if let Draws::Listed(draws) = interpreter.draws { Some(draws) } else { None };
         Ok(OutputGraph { graph, draws })
     }
 

@@ -52,14 +52,26 @@ impl Interpreter<'_> {
         arguments.iter().take(64).rfold(0, |bits, argument| bits << 1 | u64::from(self.varies(argument)))
     }
 
-    /// Whether Stan would differentiate an expression. Data stay data, whatever chooses among them.
+    /// Whether Stan would differentiate an expression. Data stay data, whatever indexes them.
     pub(super) fn varies(&self, expr: &Expr) -> bool {
         match &expr.kind {
             _ if expr.ty.is_discrete() => false,
             ExprKind::Variable(slot) => self.variables[self.frame.base + slot].varies,
             ExprKind::Target => true,
+            // Stan's compiler promotes an arm that is data if any other part is not, the condition included.
+            ExprKind::Conditional(_, then, otherwise)
+                if self.frame.locals_vary && !self.is_data(expr) && (self.is_data(then) || self.is_data(otherwise)) =>
+            {
+                true
+            }
             _ => walk::any_operand(expr, |operand| self.varies(operand)),
         }
+    }
+
+    /// Whether Stan's compiler takes an expression for data. It does not know what a function will be given.
+    fn is_data(&self, expr: &Expr) -> bool {
+        let may_vary = |slot: usize| self.frame.function.is_some() || self.variables[slot].varies;
+        !walk::reads(expr, |slot, ty| !ty.is_discrete() && may_vary(slot))
     }
 
     /// Calls a function at the current site. See [`Call::keeps`] for `kept`.

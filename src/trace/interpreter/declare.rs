@@ -107,7 +107,7 @@ impl Interpreter<'_> {
         match (element, value) {
             (SizedType::Basic(_, _, constraint), _) => {
                 let site = crate::graph::context();
-                let rule = self.rule(constraint)?;
+                let rule = crate::graph::with_exactness(crate::graph::is_exact(), || self.rule(constraint))?;
                 crate::graph::set_context(site);
                 visit(name, &rule, value)
             }

@@ -28,21 +28,26 @@ pub enum Purpose {
     Evaluate,
     /// The graph of the log density.
     Density,
-    /// The graph of the outputs, which is exact, and may decline what is cheaper to evaluate draw by draw.
+    /// The graph of the outputs, which may decline what is cheaper to evaluate draw by draw.
     Outputs,
 }
 
 /// What is worked out about a program before it runs, for the `id` of each expression and statement.
 pub struct Marks {
-    /// Whether its value is compared or rounded.
-    is_exact: Vec<bool>,
+    /// Whether it is recorded exactly, in each of the two graphs.
+    exact_in_density: Vec<bool>,
+    exact_in_outputs: Vec<bool>,
     /// Whether it is a loop whose end must be evaluated anew for each pass.
     has_moving_end: Vec<bool>,
 }
 
 impl Marks {
     pub fn new(program: &Program) -> Self {
-        Self { is_exact: exactness::find(program), has_moving_end: loops::find_moving_ends(program) }
+        Self {
+            exact_in_density: exactness::in_density(program),
+            exact_in_outputs: exactness::in_outputs(program),
+            has_moving_end: loops::find_moving_ends(program),
+        }
     }
 }
 
@@ -92,6 +97,8 @@ struct Frame {
 pub struct Interpreter<'a> {
     program: &'a Program,
     marks: &'a Marks,
+    /// The marks of exactness that suit the purpose.
+    is_exact: &'a [bool],
     purpose: Purpose,
     /// The variables of all frames.
     variables: Vec<Variable>,
@@ -123,6 +130,7 @@ impl<'a> Interpreter<'a> {
         Self {
             program,
             marks,
+            is_exact: if purpose == Purpose::Outputs { &marks.exact_in_outputs } else { &marks.exact_in_density },
             purpose,
             variables,
             frame: Frame {
@@ -134,7 +142,7 @@ impl<'a> Interpreter<'a> {
                 depth: 0,
                 unnormalized: false,
                 locals_vary: true,
-                is_exact: purpose == Purpose::Outputs,
+                is_exact: false,
             },
             guards: Guards::default(),
             budget: Budget::new(),
@@ -175,7 +183,7 @@ impl<'a> Interpreter<'a> {
     #[inline]
     pub fn enter(&self, id: u32) {
         graph::set_context(self.site_of(id));
-        graph::set_exact(self.frame.is_exact || self.marks.is_exact[id as usize]);
+        graph::set_exact(self.frame.is_exact || self.is_exact[id as usize]);
     }
 
     #[inline]

@@ -170,7 +170,7 @@ impl Interpreter<'_> {
 
     fn restore(&mut self, this_loop: &Loop, state: &Value) {
         let [Value::Real(runs), Value::Real(target), rest @ ..] = state.elements() else { return };
-        rest.iter().for_each(declare_ints);
+        rest.iter().for_each(declare_state);
         self.guards.set(self.frame.innermost_loop, *runs);
         self.terms = vec![*target];
         for (&slot, value) in this_loop.carried.iter().zip(rest) {
@@ -183,11 +183,13 @@ impl Interpreter<'_> {
     }
 }
 
-/// Tells the graph which parts of a loop's state are ints.
-fn declare_ints(value: &Value) {
+/// Tells the graph what a loop's state holds.
+fn declare_state(value: &Value) {
     match value {
-        Value::Int(int) => ints::declare(*int),
-        Value::Array(parts) | Value::Tuple(parts) => parts.iter().for_each(declare_ints),
-        _ => {}
+        Value::Array(parts) | Value::Tuple(parts) => parts.iter().for_each(declare_state),
+        other => other.reals().iter().copied().for_each(graph::declare_unknown),
+    }
+    if let Value::Int(int) = value {
+        ints::declare(*int);
     }
 }
