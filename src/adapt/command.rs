@@ -19,6 +19,11 @@ pub enum Command {
     SetStepSizes(Vec<f64>),
     /// Move each chain to where the chain with this number is.
     MoveChains(Vec<usize>),
+    /// Give these chains new random starts, within this many times the usual radius.
+    Scatter {
+        chains: Vec<usize>,
+        widening: f64,
+    },
     /// This is a good moment to test the working precision. It may show [`Seen::PrecisionRaised`].
     CheckPrecision,
     /// Rounding may be the cause of this, though no test can show it. It may show [`Seen::PrecisionRaised`].

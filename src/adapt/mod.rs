@@ -14,6 +14,7 @@ mod fixed;
 mod length;
 mod metric;
 mod pooled;
+mod rescale;
 mod stan;
 mod step_size;
 mod task;
@@ -23,6 +24,7 @@ mod window;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use command::{Command, Plan, Seen, Symptom};
+pub(crate) use step_size::misses_given_target;
 pub(crate) use task::{FEWEST_EFFECTIVE, FEWEST_POOLED, MetricForm, MetricRule, Task};
 pub(crate) use tuning::{Experience, Transition, Tuning};
 pub(crate) use window::Window;
@@ -76,6 +78,8 @@ pub(crate) enum Retune {
     Smaller,
     /// The chains had not converged, or mix worse than it seemed.
     Longer,
+    /// The draws had this mean acceptance, which is short of the target that was given.
+    Rescale { acceptance: f64 },
 }
 
 /// Where the last warm-up left off, and why it was not enough.
@@ -89,12 +93,15 @@ pub(crate) struct Earlier {
 }
 
 /// The strategy for a first warm-up, or for one that follows an `earlier` one.
-pub(crate) fn strategy(task: &Task, mut earlier: Option<Earlier>) -> Box<dyn Strategy> {
-    if let Some(Earlier { reason: Retune::Smaller, tuning, .. }) = &mut earlier {
-        tuning.experience.caution += 1;
-    }
+pub(crate) fn strategy(task: &Task, earlier: Option<Earlier>) -> Box<dyn Strategy> {
     let schedule = if task.dimension == 0 { Adapt::None } else { task.adapt };
-    schedule.begin(task, earlier)
+    let Some(mut earlier) = earlier else { return schedule.begin(task, None) };
+    match earlier.reason {
+        Retune::Rescale { acceptance } => return Box::new(rescale::Rescale::new(task, earlier, acceptance)),
+        Retune::Smaller => earlier.tuning.experience.caution += 1,
+        Retune::Longer => {}
+    }
+    schedule.begin(task, Some(earlier))
 }
 
 /// Whether going back to warm-up for this reason could change anything.

@@ -19,8 +19,10 @@ const WALK_EXCESS: f64 = 0.206;
 pub const DIVERGENCE_RATE: f64 = 0.005;
 /// One chain's run of divergences is one accident, so each counts for at most two and this many times the rate.
 const MOST_FROM_ONE_CHAIN: f64 = 4.0;
-/// Divergences at an acceptance this far under the target are put down to the step size, and not to the target.
+/// An acceptance this far under the target has missed it. Divergences are then put down to the step size.
 const OFF_TARGET: f64 = 0.03;
+/// A target near 1 is missed sooner: by rejecting this share more than it allows.
+const EXCESS_REJECTION: f64 = 0.25;
 
 /// Acceptance is `2 Φ(-c stepᵏ)`, where `k` is 1 for a random walk, and for leapfrog 2 or near instability more.
 /// This is `1 / k` for leapfrog.
@@ -50,6 +52,15 @@ pub fn target(task: &Task, tuning: &Tuning) -> f64 {
         None if needs_margin => HMC_TARGET,
         None => TARGETS[tuning.experience.caution.min(TARGETS.len() - 1)],
     }
+}
+
+/// Whether the mean `acceptance` of this many `draws` is short of a target that was given, materially and beyond chance.
+pub fn misses_given_target(task: &Task, acceptance: f64, draws: f64) -> bool {
+    task.target_accept.is_some_and(|target| {
+        let material = OFF_TARGET.min(EXCESS_REJECTION * (1.0 - target));
+        let chance = 2.0 * (target * (1.0 - target) / draws).sqrt();
+        task.dimension > 0 && acceptance < target - material.max(chance)
+    })
 }
 
 /// Whether the target may be raised.

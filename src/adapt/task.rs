@@ -29,6 +29,8 @@ pub struct Task {
     pub step_size: Option<f64>,
     pub steps: Option<u32>,
     pub target_accept: Option<f64>,
+    /// Whether no start was given, so that others may be drawn.
+    pub has_random_starts: bool,
 }
 
 /// Where the metric comes from.

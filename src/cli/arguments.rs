@@ -96,7 +96,7 @@ pub(super) struct Sample {
     /// Draws to keep from each chain [default: until converged]
     #[arg(long, value_name = "N", help_heading = "Length")]
     pub draws: Option<usize>,
-    /// Iterations for each kept draw [default: 1]
+    /// Iterations for each kept draw [default: 1 with --draws, otherwise what is fastest]
     #[arg(long, value_name = "N", help_heading = "Length")]
     pub thin: Option<usize>,
     /// The least bulk and tail ESS to stop at [default: 1000]

@@ -24,10 +24,14 @@ pub struct Points {
 }
 
 impl Points {
-    /// Whether a chain can move from where it is: its log density and gradient are finite.
-    pub fn is_usable(&self, chain: usize) -> bool {
-        let mut gradient = self.gradients.iter().skip(chain).step_by(self.log_densities.len());
-        self.log_densities[chain].is_finite() && gradient.all(|slope| slope.is_finite())
+    /// The chains that cannot move from where they are, because the log density or its gradient is not finite.
+    pub fn unusable_chains(&self) -> Vec<usize> {
+        let chains = self.log_densities.len();
+        let is_usable = |chain: usize| {
+            let mut gradient = self.gradients.iter().skip(chain).step_by(chains);
+            self.log_densities[chain].is_finite() && gradient.all(|slope| slope.is_finite())
+        };
+        (0..chains).filter(|&chain| !is_usable(chain)).collect()
     }
 }
 
@@ -125,6 +129,16 @@ impl Ensemble {
         self.executor.write_state(self.joined.layout.kept.start, positions)?;
         self.placed = self.refresh(most_passes, cancelled)?;
         self.placed.then(|| self.points()).transpose()
+    }
+
+    /// Whether the chains have positions.
+    pub fn is_placed(&self) -> bool {
+        self.placed
+    }
+
+    /// Leaves the chains without positions.
+    pub fn forget_positions(&mut self) {
+        self.placed = false;
     }
 
     /// Where the chains are.

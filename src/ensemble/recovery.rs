@@ -26,7 +26,7 @@ pub struct Snapshot {
 impl Snapshot {
     fn of(ensemble: &mut Ensemble) -> Result<Self, EnsembleError> {
         Ok(Self {
-            positions: ensemble.points()?.positions,
+            positions: if ensemble.is_placed() { ensemble.points()?.positions } else { Vec::new() },
             metric: ensemble.metric()?,
             step_sizes: ensemble.step_sizes()?,
             iteration: ensemble.iteration(),
@@ -129,6 +129,22 @@ impl<'a> Chains<'a> {
     pub fn set_positions(&mut self, positions: &[f64]) -> Result<Points> {
         self.mirror(|good| good.positions = positions.to_vec());
         self.guarded(|ensemble| ensemble.set_positions(positions))
+    }
+
+    pub fn try_positions(
+        &mut self,
+        positions: &[f64],
+        most_passes: f64,
+        cancelled: &dyn Fn() -> bool,
+    ) -> Result<Option<Points>> {
+        let points = self.guarded(|ensemble| ensemble.try_positions(positions, most_passes, cancelled))?;
+        self.mirror(|good| good.positions = positions.to_vec());
+        Ok(points)
+    }
+
+    pub fn forget_positions(&mut self) {
+        self.last_good.positions.clear();
+        self.ensemble.forget_positions();
     }
 
     pub fn take_suspects(&mut self) -> Result<Vec<Suspect>> {

@@ -7,6 +7,8 @@ use crate::record::Limit;
 
 /// The share of the time and of the gradients that warm-up may take, so that there are always draws to judge.
 const WARMUP_SHARE: f64 = 0.6;
+/// How long after its time a run may still take to find its starts and make one draw.
+const GRACE_SECONDS: f64 = 1.0;
 
 pub(super) struct Budget {
     started: Instant,
@@ -20,7 +22,8 @@ pub(super) struct Budget {
 impl Budget {
     pub fn new(settings: &Settings, chains: usize, started: Instant) -> Self {
         // Iterations that were asked for by number are never cut short by the default budget.
-        let is_unlimited = settings.warmup.is_some() && settings.draws.is_some();
+        let is_default = settings.max_gradients == Settings::default().max_gradients;
+        let is_unlimited = is_default && settings.warmup.is_some() && settings.draws.is_some();
         Self {
             started,
             max_seconds: settings.max_seconds.unwrap_or(f64::INFINITY),
@@ -36,6 +39,16 @@ impl Budget {
     /// Whether `phase` has used up its time.
     pub fn is_late(&self, phase: Phase) -> bool {
         self.reached_share(share(phase)) == Some(Limit::Seconds)
+    }
+
+    /// Whether it is too late even for a first draw.
+    pub fn is_overdue(&self) -> bool {
+        self.seconds() >= self.max_seconds + GRACE_SECONDS
+    }
+
+    /// Over all chains.
+    pub fn gradients_left(&self) -> f64 {
+        self.max_gradients - self.gradients as f64
     }
 
     /// The limit that `phase` has reached, if any.

@@ -4,6 +4,7 @@
 
 use std::time::Instant;
 
+use super::hurry;
 use super::state::State;
 use super::storage::Storage;
 use crate::draws::{Draws, Share, Thinned};
@@ -17,11 +18,20 @@ pub(super) struct Collector<'a> {
     /// The draws whose generated quantities were rejected.
     pub rejections: Rejections,
     storage: Option<&'a mut Storage>,
+    /// The draws of each chain in the last block, and the time that their columns took.
+    last_draws: usize,
+    last_seconds: f64,
 }
 
 impl<'a> Collector<'a> {
     pub fn new(model: &Model, chains: usize, memory: usize, storage: Option<&'a mut Storage>) -> Self {
-        Self { held: Held::new(model.columns(), chains, memory), rejections: Rejections::default(), storage }
+        Self {
+            held: Held::new(model.columns(), chains, memory),
+            rejections: Rejections::default(),
+            storage,
+            last_draws: 0,
+            last_seconds: 0.0,
+        }
     }
 
     pub fn stores(&self) -> bool {
@@ -31,6 +41,11 @@ impl<'a> Collector<'a> {
     /// How many columns are computed for every draw.
     pub fn computed_columns(&self, model: &Model) -> usize {
         if self.stores() { model.columns().len() } else { self.held.draws().columns.len() }
+    }
+
+    /// The most draws of each chain that it should be given at once.
+    pub fn block_draws(&self) -> usize {
+        hurry::block_draws(self.held.draws().chains, self.last_draws, self.last_seconds)
     }
 
     /// Takes up the stored draws, with room for `goal` draws of each chain in all.
@@ -51,17 +66,20 @@ impl<'a> Collector<'a> {
         let rows = Vec::from_iter(block.draws());
         let first = state.tally.draws - rows.len();
         let raw = RawDraws { first, rows, chains: state.config.chains, seed: state.config.seed };
-        let Some((storage, record)) = self.storage.as_mut().zip(record) else {
+        let mut is_due = false;
+        if let Some(storage) = &mut self.storage {
+            let mut whole = Draws::new(raw.chains, model.columns().len());
+            raw.append_to(&mut whole, model, 1, &mut self.rejections)?;
+            self.held.copy(&whole, first);
+            is_due = storage.hold(whole);
+        } else {
             raw.add_to(&mut self.held, model, &mut self.rejections)?;
-            seconds.generated += started.elapsed().as_secs_f64();
-            return Ok(());
-        };
-        let mut whole = Draws::new(raw.chains, model.columns().len());
-        raw.append_to(&mut whole, model, 1, &mut self.rejections)?;
-        self.held.copy(&whole, first);
-        seconds.generated += started.elapsed().as_secs_f64();
-        if storage.hold(whole) {
-            seconds.writing += storage.commit(&record, state)?;
+        }
+        self.last_draws = raw.rows.len();
+        self.last_seconds = started.elapsed().as_secs_f64();
+        seconds.generated += self.last_seconds;
+        if let Some(record) = record.filter(|_| is_due) {
+            seconds.writing += self.commit(&record, state)?;
         }
         Ok(())
     }

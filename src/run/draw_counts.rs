@@ -89,7 +89,9 @@ impl DrawCounts<'_> {
     /// then it is faster to keep only draws that are nearly independent.
     pub fn thinning(&self, columns: usize) -> usize {
         let settings = self.settings;
-        if settings.thin.is_some() || settings.draws.is_some() || settings.adapt == Adapt::Stan {
+        // A warm-up that was cut short leaves no time to spare, and has not measured the mixing.
+        let is_pressed = self.state.warmup.limit.is_some();
+        if is_pressed || settings.thin.is_some() || settings.draws.is_some() || settings.adapt == Adapt::Stan {
             return settings.thin.unwrap_or(1);
         }
         let speed = if self.device == DeviceKind::Gpu { GPU_SPEED } else { 1.0 };

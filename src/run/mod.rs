@@ -12,6 +12,7 @@ mod checkpoint;
 mod collector;
 mod draw_counts;
 mod driver;
+mod hurry;
 mod initial_values;
 mod measure;
 mod metric_choice;
@@ -23,6 +24,7 @@ mod starts;
 mod state;
 mod stopping;
 mod storage;
+mod unheeded;
 
 use std::time::Instant;
 

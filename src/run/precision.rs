@@ -67,8 +67,9 @@ impl<'a> Comparison<'a> {
     fn new(model: &'a Model, rough: &'a Points) -> Result<Self> {
         let levels = &rough.log_densities;
         // Chains that are still far out say nothing about errors in the bulk.
-        let cutoff = if levels.len() >= 2 * COMPARED { quantile(levels, 0.5) } else { f64::NEG_INFINITY };
-        let chosen: Vec<usize> = (0..levels.len()).filter(|&chain| levels[chain] >= cutoff).take(COMPARED).collect();
+        let cutoff = if levels.len() >= 2 * COMPARED { quantile(levels, 0.5) } else { quantile(levels, 0.0) };
+        let chosen: Vec<usize> =
+            (0..levels.len()).filter(|&chain| levels[chain].total_cmp(&cutoff).is_ge()).take(COMPARED).collect();
         let positions = select_chains(&rough.positions, levels.len(), &chosen);
         let exact = evaluate(model, &positions, chosen.len())?;
         Ok(Self { model, rough, chosen, positions, exact })
@@ -112,7 +113,7 @@ impl<'a> Comparison<'a> {
 }
 
 /// The model in f64 at `count` points, less the constant that kernels leave out.
-pub(super) fn evaluate(model: &Model, points: &[f64], count: usize) -> Result<Evaluation> {
+fn evaluate(model: &Model, points: &[f64], count: usize) -> Result<Evaluation> {
     let mut exact = model.evaluate(&Device::cpu(), Precision::F64, points, count)?;
     exact.log_density.iter_mut().for_each(|value| *value -= model.density_offset());
     Ok(exact)

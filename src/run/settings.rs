@@ -89,11 +89,30 @@ pub enum Init {
     Radius(f64),
     /// Unconstrained points, dealt to the chains in turn. A missing coordinate is drawn from (-2, 2).
     Points(Vec<Vec<Option<f64>>>),
+    /// The same, made by [`Init::from_data`] from values of which some were for no parameter.
+    PointsWithUnused {
+        /// The points.
+        points: Vec<Vec<Option<f64>>>,
+        /// The names of those values, for a note.
+        unused: Vec<String>,
+    },
 }
 
 impl Init {
     /// As in Stan.
     pub(super) const RADIUS: f64 = 2.0;
+
+    pub(super) fn points(&self) -> &[Vec<Option<f64>>] {
+        match self {
+            Self::Radius(_) => &[],
+            Self::Points(points) | Self::PointsWithUnused { points, .. } => points,
+        }
+    }
+
+    /// That of the coordinates which are not given.
+    pub(super) fn radius(&self) -> f64 {
+        if let Self::Radius(radius) = *self { radius } else { Self::RADIUS }
+    }
 }
 
 impl Default for Init {
@@ -112,7 +131,7 @@ pub struct Settings {
     pub warmup: Option<usize>,
     /// A fixed number of kept draws per chain.
     pub draws: Option<usize>,
-    /// Iterations per kept draw.
+    /// Iterations per kept draw; by default 1 if `draws` is given, and otherwise what is fastest.
     pub thin: Option<usize>,
     /// The least bulk and tail ESS, over all columns, to stop at.
     pub target_ess: f64,
@@ -188,7 +207,9 @@ impl Settings {
         let unadapted = self.adapt == Adapt::None;
         let init = match &self.init {
             Init::Radius(radius) => *radius == 0.0 || positive(*radius),
-            Init::Points(points) => !points.is_empty() && points.iter().flatten().flatten().all(|x| x.is_finite()),
+            Init::Points(points) | Init::PointsWithUnused { points, .. } => {
+                !points.is_empty() && points.iter().flatten().flatten().all(|x| x.is_finite())
+            }
         };
         let rules = [
             (within(self.chains, 1 << 24), "chains must be from 1 to 16,777,216"),
@@ -266,6 +287,7 @@ impl Settings {
             step_size: self.step_size,
             steps: self.steps.map(|steps| steps as u32),
             target_accept: self.target_accept,
+            has_random_starts: self.init.points().is_empty() && self.init.radius() > 0.0,
         })
     }
 }

@@ -10,8 +10,15 @@ use crate::ensemble::{Config, Points, select_chains};
 use crate::error::{Error, Result};
 use crate::model::Model;
 
-/// Tries for each chain, as in Stan.
+/// Tries for each chain at the full radius, as in Stan.
 const TRIES: usize = 100;
+/// Then the radius is halved up to this many times, with this many tries at each. Near 0, a large correlation matrix is
+/// well conditioned, and a sum of many terms does not overflow.
+const HALVINGS: usize = 6;
+const TRIES_A_HALVING: usize = 10;
+/// The passes that the model's loops may make at a first try. A random start can make an ODE so stiff that one gradient
+/// takes minutes, and another try is cheaper. This doubles with each try until half the chains have starts.
+const FIRST_PASSES: f64 = 4096.0;
 /// Keeps the starts independent of the chains' keys, which come from the same seed.
 const STREAM: u64 = 0x696e_6974;
 
@@ -23,12 +30,26 @@ pub(super) struct Starts<'a> {
     /// The chains that have no start yet, in order.
     failed: Vec<usize>,
     tries: usize,
+    most_passes: f64,
 }
 
 impl<'a> Starts<'a> {
     pub fn new(model: &Model, init: &'a Init, Config { chains, seed, .. }: Config) -> Result<Self> {
+        let source = Source::new(model, init, seed)?;
+        let most_passes = if source.is_random() { FIRST_PASSES } else { f64::INFINITY };
         let positions = vec![0.0; model.coordinates() * chains];
-        Ok(Self { source: Source::new(model, init, seed)?, chains, positions, failed: (0..chains).collect(), tries: 0 })
+        Ok(Self { source, chains, positions, failed: (0..chains).collect(), tries: 0, most_passes })
+    }
+
+    /// Looks only for these chains, within this many times the radius. The others stay at their `positions`.
+    pub fn only(mut self, chains: Vec<usize>, widening: f64, positions: Vec<f64>) -> Self {
+        self.source.radius *= widening;
+        Self { failed: chains, positions, ..self }
+    }
+
+    /// The passes that the model's loops may make at this try.
+    pub fn most_passes(&self) -> f64 {
+        self.most_passes
     }
 
     pub fn positions(&self) -> &[f64] {
@@ -41,8 +62,15 @@ impl<'a> Starts<'a> {
 
     /// Gives the chains that have no start another try, and says whether there were any left to try.
     pub fn redraw(&mut self) -> bool {
-        if self.failed.is_empty() || self.tries == if self.source.is_random() { TRIES } else { 1 } {
+        let most_tries = if self.source.is_random() { TRIES + HALVINGS * TRIES_A_HALVING } else { 1 };
+        if self.failed.is_empty() || self.tries == most_tries {
             return false;
+        }
+        if self.tries >= TRIES && (self.tries - TRIES).is_multiple_of(TRIES_A_HALVING) {
+            self.source.radius /= 2.0;
+        }
+        if self.tries > 0 && self.have_most_failed() {
+            self.most_passes *= 2.0;
         }
         for (index, row) in self.positions.chunks_mut(self.chains).enumerate() {
             self.failed.iter().for_each(|&chain| row[chain] = self.source.draw(chain, index));
@@ -53,33 +81,39 @@ impl<'a> Starts<'a> {
 
     /// Takes in the model at the positions.
     pub fn judge(&mut self, points: &Points) {
-        self.failed.retain(|&chain| !points.is_usable(chain));
+        self.failed = points.unusable_chains();
     }
 
-    /// Whether so many starts have failed that rounding may be to blame.
+    fn have_most_failed(&self) -> bool {
+        2 * self.failed.len() > self.chains
+    }
+
+    /// Whether to ask if rounding is to blame: at once, and again when no point can have failed for its cost.
     pub fn suspects_precision(&self) -> bool {
-        self.tries == 1 && 2 * self.failed.len() > self.chains
+        self.have_most_failed() && [1, TRIES].contains(&self.tries)
     }
 
-    /// Puts any chains that found no start at the others', and says so. Fails if there are no others.
-    pub fn share(&mut self, model: &Model) -> Result<Option<String>> {
-        let Self { chains, ref failed, .. } = *self;
-        if failed.is_empty() {
-            return Ok(None);
-        }
-        if failed.len() == chains || !self.source.is_random() {
-            return Err(self.refusal(model));
-        }
-        let found = (0..chains).filter(|chain| failed.binary_search(chain).is_err());
-        let mut sources: Vec<usize> = (0..chains).collect();
-        failed.iter().zip(found.cycle()).for_each(|(&chain, source)| sources[chain] = source);
-        self.positions = select_chains(&self.positions, chains, &sources);
-        Ok(Some(format!("{} of {chains} chains found no start in {TRIES} tries, and share another's", failed.len())))
+    /// Says that the radius had to shrink, if it had.
+    pub fn note(&self) -> Option<String> {
+        let radius = self.source.radius;
+        (self.tries > TRIES).then(|| format!("starts kept failing, so their radius was reduced, at last to {radius}"))
+    }
+
+    /// Puts the chains that found no start at the others', and says so. Fails if there are no others.
+    pub fn share(&mut self, model: &Model) -> Result<String> {
+        let sources = replacements(self.chains, &self.failed).filter(|_| self.source.is_random());
+        self.positions = select_chains(&self.positions, self.chains, &sources.ok_or_else(|| self.refusal(model))?);
+        let Self { chains, tries, failed, .. } = self;
+        Ok(format!("{} of {chains} chains found no start in {tries} tries, and share another's", failed.len()))
     }
 
     fn refusal(&self, model: &Model) -> Error {
         let what = match self.source.is_random() {
-            true => format!("all {} random starts were rejected", self.tries * self.chains),
+            true => format!(
+                "all {} random starts were rejected, down to a radius of {}",
+                self.tries * self.chains,
+                self.source.radius
+            ),
             false => "the initial values were rejected".into(),
         };
         let point = select_chains(&self.positions, self.chains, &self.failed[..1]);
@@ -95,6 +129,12 @@ impl<'a> Starts<'a> {
     }
 }
 
+/// For each chain, itself or, if it is among the `failed`, one that is not. `None` if all are.
+pub(super) fn replacements(chains: usize, failed: &[usize]) -> Option<Vec<usize>> {
+    let mut found = (0..chains).filter(|chain| failed.binary_search(chain).is_err()).cycle();
+    (0..chains).map(|chain| if failed.binary_search(&chain).is_ok() { found.next() } else { Some(chain) }).collect()
+}
+
 /// A source of initial coordinates.
 struct Source<'a> {
     given: &'a [Vec<Option<f64>>],
@@ -107,10 +147,7 @@ struct Source<'a> {
 
 impl<'a> Source<'a> {
     fn new(model: &Model, init: &'a Init, seed: u64) -> Result<Self> {
-        let (given, radius) = match init {
-            Init::Radius(radius) => (&[][..], *radius),
-            Init::Points(points) => (&points[..], Init::RADIUS),
-        };
+        let given = init.points();
         let coordinates = model.coordinates();
         if let Some(point) = given.iter().find(|point| point.len() != coordinates) {
             let found = point.len();
@@ -118,7 +155,7 @@ impl<'a> Source<'a> {
         }
         let intervals = model.instance().coordinates().iter().map(|at| (at.lower, at.upper)).collect();
         let generator = Pcg64::seed_from_u64(seed ^ STREAM);
-        Ok(Self { given, radius, dimension: model.dimension(), intervals, generator })
+        Ok(Self { given, radius: init.radius(), dimension: model.dimension(), intervals, generator })
     }
 
     /// Whether trying again can give another point.

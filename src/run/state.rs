@@ -37,6 +37,7 @@ pub(super) struct WarmupLog {
 pub(super) struct Tally {
     /// Kept draws of each chain.
     pub draws: usize,
+    /// Over the kept draws, each standing for the iterations that led to it.
     pub acceptance: f64,
     pub divergences: u64,
     /// Kept draws whose trajectory hit a wall.
@@ -74,14 +75,13 @@ impl State {
         let Some(last) = block.draws().next_back() else { return };
         let Self { tally, thin, snapshot, .. } = self;
         let ended = |ending| block.draws().flat_map(Draw::endings).filter(|&found| found == ending).count() as u64;
-        if block.iterations == asked {
-            tally.acceptance += block.totals.acceptance.iter().sum::<f64>();
-            tally.divergences += block.totals.divergences.iter().sum::<u64>();
-        } else {
+        // One running sum, which does not depend on where blocks end.
+        block.draws().flat_map(Draw::acceptances).for_each(|acceptance| tally.acceptance += *thin as f64 * acceptance);
+        tally.divergences += match block.iterations == asked {
+            true => block.totals.divergences.iter().sum(),
             // The totals include transitions that some chains made after the last draw.
-            tally.acceptance += *thin as f64 * block.draws().flat_map(Draw::acceptances).sum::<f64>();
-            tally.divergences += *thin as u64 * ended(Ending::Diverged);
-        }
+            false => *thin as u64 * ended(Ending::Diverged),
+        };
         tally.outside += ended(Ending::Outside);
         tally.gradients += block.gradients;
         tally.draws += block.draws().len();

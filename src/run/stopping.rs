@@ -15,6 +15,8 @@ const LOOKS_APART: usize = 3;
 const LOOKS_FAULTY: usize = 2;
 /// Warm-ups after which a run stops starting over for slow mixing.
 const MOST_RETUNES: usize = 6;
+/// The same for missing a target acceptance that was given. One is usually enough.
+const MOST_RESCALINGS: usize = 3;
 /// Chains that have not forgotten their starts usually need only time, so one such warm-up in this many adapts.
 const ADAPTING_ONE_IN: usize = 3;
 
@@ -31,8 +33,10 @@ const MOST_GROWTH: f64 = 4.0;
 
 /// What a run has tried so far.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct Attempts {
     retunes: usize,
+    rescalings: usize,
     looks_apart: usize,
     looks_faulty: usize,
 }
@@ -49,6 +53,8 @@ pub(super) struct Look<'a> {
     pub relative_length: f64,
     /// Whether the target acceptance has been raised already.
     pub is_cautious: bool,
+    /// The mean acceptance, if it falls short of a target that was given.
+    pub missed_acceptance: Option<f64>,
     pub can_draw_more: bool,
     pub can_warm_longer: bool,
     pub can_shrink_steps: bool,
@@ -68,12 +74,17 @@ pub(super) enum Next {
 impl Attempts {
     /// What to do after a look, which it counts.
     pub fn next(&mut self, look: &Look) -> Next {
+        let missed_acceptance =
+            look.missed_acceptance.filter(|_| look.can_warm_longer && self.rescalings < MOST_RESCALINGS);
         let look = &Look { can_warm_longer: look.can_warm_longer && self.retunes < MOST_RETUNES, ..*look };
         let is_fatal = |kind| look.verdict.is_fatal(kind);
         let next = if is_fatal(Kind::NotFinite) {
             Next::Stop
         } else if is_fatal(Kind::Modes) {
             self.after_modes(look)
+        } else if let Some(acceptance) = missed_acceptance {
+            self.rescalings += 1;
+            Next::Retune(Retune::Rescale { acceptance })
         } else if [Kind::Divergences, Kind::Funnel, Kind::Stuck].into_iter().any(is_fatal) {
             self.after_failed_steps(look)
         } else {

@@ -11,7 +11,7 @@ use rand_pcg::Pcg64;
 use serde_json::{Value, json};
 
 use crate::calibration::normal;
-use crate::support::{assert_right, compile, has_note, sample, settings};
+use crate::support::{assert_right, compile, fatal, has_note, sample, settings};
 
 fn folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/run/cases")
@@ -41,7 +41,14 @@ fn check(case: &Path, settings: &Settings) {
         // A driver that caps loops may refuse a model, but never gets it wrong.
         (Err(Error::Device(cause)), None) if cause.message.contains("caps") => {}
         (Err(error), None) => panic!("{error}"),
-        (Ok(fit), None) if expect["may_be_flagged"] == true && !fit.converged() => {}
+        (Ok(fit), None) if expect["may_be_flagged"] == true && !fit.converged() => {
+            // The alarm must be for what is hard about the case, and name a column.
+            let message = fatal(&fit, &["modes", "stuck", "funnel", "divergences"]);
+            assert!(
+                fit.source.columns.iter().any(|column| message.contains(&format!("`{}`", column.name))),
+                "{message}"
+            );
+        }
         (Ok(fit), None) => {
             for (name, exact) in expect["posterior"].as_object().unwrap() {
                 assert_right(&fit, &[(&column(name), exact["mean"].as_f64().unwrap(), exact["sd"].as_f64().unwrap())]);

@@ -4,6 +4,8 @@ mod calibration;
 mod cases;
 mod course;
 mod faults;
+mod given;
+mod limits;
 mod meaning;
 mod precision;
 mod resume;

@@ -7,7 +7,7 @@ use gpu_hmc::output::{self, Target};
 use gpu_hmc::run::{self, Phase, SamplerChoice, Settings};
 
 use crate::course::Impatient;
-use crate::support::{built_in, compile, sample, settings};
+use crate::support::{built_in, compile, has_note, sample, settings};
 
 fn storing(path: &Path, resume: bool, settings: &Settings) -> Settings {
     Settings { output: Some(Target { resume, ..Target::new(path) }), ..settings.clone() }
@@ -80,4 +80,23 @@ fn stored_draws_are_never_thinned() {
     let (model, whole) = (compile(PROGRAM, "{}"), Settings { draws: Some(400), ..settings() });
     let held = sample(&model, &storing(&path, false, &Settings { memory: 400_000, ..whole.clone() }));
     assert!(held.draws.len() < 400 && output::read(&[path], usize::MAX).unwrap().draws == sample(&model, &whole).draws);
+}
+
+#[test]
+fn stored_draws_outlast_a_resumed_run_that_goes_back_to_warm_up() {
+    let model = built_in("funnel");
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("fit.zarr");
+    // Cut short before its first look, which will find the neck.
+    let long = Settings { draws: Some(2000), max_gradients: 100_000_000, ..settings() };
+    let first = run::sample(&model, &storing(&path, false, &long), &mut Impatient::new(Phase::Sampling)).unwrap();
+    let stored = || output::read(std::slice::from_ref(&path), usize::MAX).unwrap().draws;
+
+    let outcome = run::sample(&model, &storing(&path, true, &long), &mut Impatient::new(Phase::Warmup));
+    assert!(matches!(outcome, Err(Error::Interrupted)));
+    assert!(stored().columns[0].starts_with(&first.draws.columns[0]));
+
+    let resumed = sample(&model, &storing(&path, true, &long));
+    assert!(has_note(&resumed, "stored draws of each chain become warm-up"), "{:?}", resumed.record.notes);
+    assert!(stored() == resumed.draws);
 }

@@ -92,6 +92,8 @@ fn the_flat_prior_schools_are_right_or_flagged_under_each_treatment_of_bounds() 
             // The density at the median is about 0.08.
             let tau = fit.summary_of("tau").unwrap();
             assert!((tau.q50 - 5.239).abs() < 5.0 * 0.5 / (0.08 * tau.ess_bulk.sqrt()), "{bounds:?}: {tau:?}");
+        } else {
+            assert!(fatal(&fit, &["funnel", "divergences"]).contains("`tau`"), "{bounds:?}: {:?}", fit.problems);
         }
     }
 }

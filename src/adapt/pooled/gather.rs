@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::scout::{self, Scout};
 use super::tune::Tune;
 use super::{Flow, Regrouped, Stage, Warmup};
 use crate::adapt::length::QUARTER_TURN;
@@ -39,14 +40,29 @@ const CRAMPED: f64 = 0.2;
 const FIRST_CHECK: usize = 8;
 /// A step size that is adapting chain by chain settles below the one that they can share, by about this factor.
 const SHARING_GAIN: f64 = 1.15;
+/// Chains that have stalled with steps this small, in units of a fitted metric, are trapped where the density is
+/// rough, as it is where an ODE's solution is lost in its tolerance. Their steps were under 3e-4 on two such models.
+const TRAPPED_STEP_SIZE: f64 = 1e-3;
+/// All but the best one in this many then start again, from twice as far each time, up to this many times.
+const STAYING_ONE_IN: usize = 4;
+const MOST_SCATTERINGS: usize = 3;
+
+/// What the last window made of the ensemble.
+enum Outlook {
+    Unsettled,
+    Settled,
+    /// With the chains that should start again.
+    Trapped(Vec<usize>),
+}
 
 pub struct Gather {
     /// Stragglers are measured from the chain this far up the log densities.
     fraction: f64,
-    /// The median log density after each window.
+    windows: usize,
+    /// The median log density after each of them, in the present precision.
     levels: Vec<f64>,
     waits: usize,
-    is_settled: bool,
+    outlook: Outlook,
 }
 
 impl Gather {
@@ -57,25 +73,34 @@ impl Gather {
         warmup.tuning.experience.window = 0;
         warmup.tuning.transition.jitter = NO_JITTER;
         warmup.tuning.transition.two_stage = false;
-        Self { fraction, levels: Vec::new(), waits: 0, is_settled: false }
+        Self { fraction, windows: 0, levels: Vec::new(), waits: 0, outlook: Outlook::Unsettled }
     }
 
     /// Regroups the chains, and says whether this is a moment to test the precision.
     fn learn(&mut self, window: &Window, warmup: &mut Warmup) -> bool {
         let Regrouped { lagging, virial, step_sizes } = warmup.regroup(window, self.fraction);
+        self.windows += 1;
         self.levels.push(quantile(window.log_densities(), 0.5));
         let step_size = quantile(&step_sizes, 0.5);
         warmup.tuning.transition.step_size = step_size;
 
+        let has_stalled = self.has_stalled(window.dimension());
+        if has_stalled && step_size < TRAPPED_STEP_SIZE && may_scatter(warmup) {
+            let staying = window.chains().div_ceil(STAYING_ONE_IN);
+            self.outlook = Outlook::Trapped(window.ranking().split_off(staying));
+            return true;
+        }
         let is_balanced = virial.is_some_and(|virial| BALANCED.contains(&virial));
-        let looks_settled = lagging < FEW_LAGGING && (is_balanced || self.has_stalled(window.dimension()));
+        let looks_settled = lagging < FEW_LAGGING && (is_balanced || has_stalled);
         let is_cramped = quantile(&step_sizes, CRAMPED_QUANTILE) < CRAMPED * step_size;
         if looks_settled && is_cramped && self.waits < MOST_WAITS {
             self.waits += 1;
             return false;
         }
-        self.is_settled = looks_settled;
-        looks_settled || (self.levels.len() >= FIRST_CHECK && self.levels.len().is_power_of_two())
+        if looks_settled {
+            self.outlook = Outlook::Settled;
+        }
+        looks_settled || (self.windows >= FIRST_CHECK && self.windows.is_power_of_two())
     }
 
     fn has_stalled(&self, dimension: usize) -> bool {
@@ -85,7 +110,7 @@ impl Gather {
     }
 
     fn run_window(&self, iterations: usize, warmup: &mut Warmup) -> Flow {
-        let growth = 1 + (self.levels.len() + 1) / WINDOWS_A_GROWTH;
+        let growth = 1 + (self.windows + 1) / WINDOWS_A_GROWTH;
         let transition = &mut warmup.tuning.transition;
         transition.length = growth as f64 * QUARTER_TURN.min(FIRST_STEPS * transition.step_size);
         let plan = warmup.own_steps_plan(iterations, TARGET, GAIN);
@@ -99,18 +124,40 @@ impl Stage for Gather {
             Seen::Window(window) if self.learn(&window, warmup) => return warmup.ask(Command::CheckPrecision),
             // Rounding may be what stalled the chains, and what shrank their steps.
             Seen::PrecisionRaised => {
-                self.is_settled = false;
+                self.outlook = Outlook::Unsettled;
+                self.levels.clear();
                 warmup.issue(Command::SetStepSize(FIRST_STEP_SIZE));
             }
             _ => {}
         }
         let iterations = (ITERATIONS * warmup.pace() * warmup.stretch()).min(warmup.room(ENDS_BY));
-        if !self.is_settled && self.levels.len() < MOST_WINDOWS && iterations > 0 {
-            return self.run_window(iterations, warmup);
+        match &self.outlook {
+            Outlook::Trapped(chains) => scatter(chains.clone(), warmup),
+            Outlook::Unsettled if self.windows < MOST_WINDOWS && iterations > 0 => self.run_window(iterations, warmup),
+            Outlook::Unsettled | Outlook::Settled => {
+                warmup.tuning.transition.step_size *= SHARING_GAIN;
+                warmup.tuning.transition.length = QUARTER_TURN;
+                warmup.tuning.experience.reach = 1.0;
+                Flow::to(Tune::new(warmup))
+            }
         }
-        warmup.tuning.transition.step_size *= SHARING_GAIN;
-        warmup.tuning.transition.length = QUARTER_TURN;
-        warmup.tuning.experience.reach = 1.0;
-        Flow::to(Tune::new(warmup))
     }
+}
+
+fn may_scatter(warmup: &Warmup) -> bool {
+    let task = &warmup.task;
+    let has_room = warmup.scatterings < MOST_SCATTERINGS && warmup.room(scout::ENDS_BY) > 0;
+    has_room && task.has_random_starts && task.given_metric().is_none() && task.chains > 1
+}
+
+fn scatter(chains: Vec<usize>, warmup: &mut Warmup) -> Flow {
+    warmup.scatterings += 1;
+    let widening = f64::from(1 << warmup.scatterings);
+    let count = chains.len();
+    let note =
+        format!("the chains stalled where the density is rough, so {count} start again from {widening} times as far");
+    warmup.issue(Command::Note(note));
+    warmup.issue(Command::Scatter { chains, widening });
+    // One chain that escapes is enough to lead the others out.
+    Flow::to(Scout::around(1.0))
 }

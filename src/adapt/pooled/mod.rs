@@ -2,6 +2,7 @@
 //!
 //! 1. [`scout`]: each chain climbs alone, with its own step size and scales.
 //! 2. [`gather`]: the metric is pooled, and chains that lag restart from others, until the ensemble looks stationary.
+//!    If it is trapped, most chains scout again from wider starts.
 //! 3. [`tune`]: the chains share one step size. Growing windows refine it, the metric and the trajectory length. If some
 //!    chains find far more mass, they gather again.
 //! 4. [`try_nuts`], if HMC mixes slowly.
@@ -72,7 +73,10 @@ impl Flow {
 impl Pooled {
     pub fn new(task: Task, earlier: Option<Earlier>) -> Self {
         let Some(Earlier { reason, mut tuning, .. }) = earlier else {
-            return Self { warmup: Warmup::new(Tuning::new(&task), task), stage: Box::new(scout::Scout) };
+            return Self {
+                warmup: Warmup::new(Tuning::new(&task), task),
+                stage: Box::new(scout::Scout::around(gather::UPPER_QUARTILE)),
+            };
         };
         tuning.superchains.clear();
         let mut warmup = Warmup::new(tuning, task);
@@ -104,6 +108,8 @@ struct Warmup {
     elapsed: usize,
     /// How often tuning has sent the chains back to gather.
     regatherings: usize,
+    /// How often gathering has given them new starts.
+    scatterings: usize,
     /// Those that the driver has yet to be given.
     commands: Vec<Command>,
 }
@@ -119,7 +125,7 @@ struct Regrouped {
 
 impl Warmup {
     fn new(tuning: Tuning, task: Task) -> Self {
-        Self { task, tuning, elapsed: 0, regatherings: 0, commands: Vec::new() }
+        Self { task, tuning, elapsed: 0, regatherings: 0, scatterings: 0, commands: Vec::new() }
     }
 
     fn issue(&mut self, command: Command) {

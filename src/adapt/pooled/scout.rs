@@ -15,22 +15,31 @@ const GAIN: f64 = 1.5;
 /// The depth of a tree with as many steps.
 const DEPTH: u32 = 2;
 /// The share of a warm-up of fixed length by which scouting ends.
-const ENDS_BY: f64 = 0.25;
+pub const ENDS_BY: f64 = 0.25;
 
-pub struct Scout;
+pub struct Scout {
+    /// Stragglers are measured from the chain this far up the log densities.
+    fraction: f64,
+}
+
+impl Scout {
+    pub fn around(fraction: f64) -> Self {
+        Self { fraction }
+    }
+}
 
 impl Stage for Scout {
     fn step(&mut self, seen: Seen, warmup: &mut Warmup) -> Flow {
         if let Seen::Window(window) = seen {
-            warmup.regroup(&window, gather::UPPER_QUARTILE);
+            warmup.regroup(&window, self.fraction);
             warmup.tuning.transition.step_size = gather::FIRST_STEP_SIZE;
             warmup.issue(Command::SetStepSize(gather::FIRST_STEP_SIZE));
-            return Flow::to(Gather::around(gather::UPPER_QUARTILE, warmup));
+            return Flow::to(Gather::around(self.fraction, warmup));
         }
         warmup.issue(Command::SetStepSize(FIRST_STEP_SIZE));
         let iterations = (ITERATIONS * warmup.pace()).min(warmup.room(ENDS_BY));
         if iterations == 0 {
-            return Flow::to(Gather::around(gather::UPPER_QUARTILE, warmup));
+            return Flow::to(Gather::around(self.fraction, warmup));
         }
         warmup.issue(Command::SetMetric(Metric::PerChain(vec![1.0; warmup.task.dimension * warmup.task.chains])));
         let plan = warmup.own_steps_plan(iterations, TARGET, GAIN);

@@ -91,9 +91,10 @@ impl Tune {
     /// Takes up the tuning of an earlier warm-up.
     pub fn again(warmup: &mut Warmup, reason: Retune) -> Self {
         let mut tune = Self::new(warmup);
-        match reason {
-            Retune::Smaller => warmup.tuning.transition.step_size *= RETREAT,
-            Retune::Longer => tune.iterations *= 2,
+        if reason == Retune::Smaller {
+            warmup.tuning.transition.step_size *= RETREAT;
+        } else {
+            tune.iterations *= 2;
         }
         tune
     }

@@ -59,7 +59,20 @@ impl Window {
         self.block.draws().next_back().map_or(&[], Draw::log_densities)
     }
 
-    /// The median of those, over the given chains.
+    /// The same, with NaN as the lowest.
+    fn levels(&self) -> Vec<f64> {
+        self.log_densities().iter().map(|level| level.max(f64::NEG_INFINITY)).collect()
+    }
+
+    /// The chains, from the one with the highest log density.
+    pub(super) fn ranking(&self) -> Vec<usize> {
+        let levels = self.levels();
+        let mut order: Vec<usize> = (0..self.chains()).collect();
+        order.sort_unstable_by(|&a, &b| levels[b].total_cmp(&levels[a]).then(a.cmp(&b)));
+        order
+    }
+
+    /// The median log density of the given chains.
     pub(super) fn median_log_density(&self, chains: &[usize]) -> f64 {
         let log_densities = self.log_densities();
         quantile(&Vec::from_iter(chains.iter().map(|&chain| log_densities[chain])), 0.5)

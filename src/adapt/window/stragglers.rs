@@ -17,7 +17,7 @@ const PEERS: usize = 2;
 pub struct Standing {
     /// Those with little mass around them, from the worst.
     pub lagging: Vec<usize>,
-    /// The others, in order.
+    /// The others, in order. There is always one.
     pub sound: Vec<usize>,
 }
 
@@ -27,9 +27,8 @@ impl Standing {
     /// A low density alone proves nothing, as in a wide mode or a funnel's mouth, so it is forgiven where the gradients
     /// show room to make up for it.
     pub fn of(window: &Window, fraction: f64) -> Self {
-        let levels = window.log_densities();
-        let mut order: Vec<usize> = (0..window.chains()).collect();
-        order.sort_unstable_by(|&a, &b| levels[b].total_cmp(&levels[a]).then(a.cmp(&b)));
+        let levels = window.levels();
+        let order = window.ranking();
         let leader = ((1.0 - fraction) * order.len() as f64) as usize;
         let half = window.dimension() as f64 / 2.0;
         let floor = levels[order[leader]] - (MARGIN + half + DEVIATIONS * half.sqrt());

@@ -3,6 +3,7 @@
 //! Strategies and rules decide; the driver carries out what they decide. It alone touches the chains, tests the
 //! precision, watches the budget, speaks to the observer and discards draws.
 
+mod positions;
 mod record;
 mod sampling;
 mod warmup;
@@ -15,10 +16,10 @@ use super::observer::Reporter;
 use super::state::State;
 use super::stopping::Next;
 use super::storage::Storage;
-use super::{DeviceChoice, Observer, Settings, audit, placement};
+use super::{DeviceChoice, Observer, Settings, audit, placement, unheeded};
 use crate::adapt::{self, Earlier, Task};
 use crate::ensemble::{Advance, Block, Chains, Config, OnFault};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::exec::{Device, Precision};
 use crate::fit::{Fit, Seconds};
 use crate::model::Model;
@@ -33,6 +34,8 @@ pub(super) struct Driver<'a> {
     collector: Collector<'a>,
     state: State,
     seconds: Seconds,
+    /// The draws of each chain that an earlier sitting made, and that still count.
+    resumed_draws: usize,
 }
 
 /// What a run is made from.
@@ -67,6 +70,7 @@ impl<'a> Driver<'a> {
             collector: Collector::new(model, config.chains, settings.memory, storage),
             state,
             seconds: Seconds::default(),
+            resumed_draws: 0,
         })
     }
 
@@ -74,7 +78,8 @@ impl<'a> Driver<'a> {
     pub fn begin(&mut self) -> Result<()> {
         let syntax = self.model.instance().program().note();
         let place = placement::note(self.model, self.settings, self.chains.device());
-        syntax.into_iter().chain(place).for_each(|note| self.reporter.note(note));
+        let unheeded = unheeded::at_start(self.settings, &self.task);
+        syntax.into_iter().chain(place).chain(unheeded).for_each(|note| self.reporter.note(note));
         self.find_starts()?;
         self.warm_up(adapt::strategy(&self.task, None))?;
         self.plan_draws()
@@ -84,6 +89,7 @@ impl<'a> Driver<'a> {
     pub fn resume(&mut self, notes: Vec<String>) -> Result<()> {
         self.chains.restore(&self.state.snapshot)?;
         self.reporter.notes = notes;
+        self.resumed_draws = self.state.tally.draws;
         self.budget.gradients = self.state.warmup.gradients + self.state.tally.gradients;
         self.collector.load(self.state.goal)
     }
@@ -117,6 +123,12 @@ impl<'a> Driver<'a> {
 
     /// Makes the draws so far part of the warm-up.
     fn discard_draws(&mut self) {
+        if let draws @ 1.. = std::mem::take(&mut self.resumed_draws) {
+            self.reporter.note(format!(
+                "the draws show that warm-up must go on, so the {draws} stored draws of each chain become warm-up; \
+                 the store keeps them until new ones are written"
+            ));
+        }
         self.state.warmup.iterations += self.state.iterations();
         self.state.tally = Default::default();
         self.collector.discard(self.model, self.settings.memory);
@@ -132,6 +144,16 @@ impl<'a> Driver<'a> {
 
     fn rule_on_suspects(&mut self) -> Result<()> {
         audit::rule_on(self.model, &self.chains.take_suspects()?, self.reporter.progress.phase)
+    }
+
+    /// The error of a run that was cancelled, or whose time ran out, before it had anything to show.
+    fn stopped_before(&self, milestone: &str) -> Error {
+        match self.reporter.cancelled() {
+            true => Error::Interrupted,
+            false => {
+                Error::Sampling(format!("the run reached --max-seconds before {milestone}; allow more time").into())
+            }
+        }
     }
 
     fn report_fault(&mut self) {

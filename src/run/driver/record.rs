@@ -8,7 +8,7 @@ use crate::exec::{DeviceKind, Precision};
 use crate::fit::{DeviceUsed, Fit, Gradients, Limit, Record, Seconds};
 use crate::run::precision::Shortfall;
 use crate::run::state::State;
-use crate::run::{Phase, Settings, audit};
+use crate::run::{Phase, Settings, audit, unheeded};
 use crate::verdict::{self, Verdict};
 
 /// The share of trajectories ending at an undeclared wall that is worth a note.
@@ -50,26 +50,37 @@ impl Driver<'_> {
         }
     }
 
-    pub(super) fn into_fit(mut self, Judgement { summary, verdict, .. }: Judgement) -> Result<Fit> {
+    pub(super) fn into_fit(mut self, Judgement { summaries, verdict, .. }: Judgement) -> Result<Fit> {
         let sampling_limit = self.sampling_limit(&verdict);
+        let mut notes = self.closing_notes(&verdict, summaries.hurried);
         let mut findings = verdict.findings;
-        let config = self.state.config;
-        if config.precision == Precision::F32 && self.settings.precision.is_some() {
-            findings.extend(self.f32_shortfall()?.map(Shortfall::finding));
+        // These tests can take seconds, which a run that must stop does not spend on draws that it cannot vouch for.
+        let is_spoilt = findings.iter().any(|finding| finding.fatal);
+        if !(self.reporter.cancelled() || is_spoilt && self.budget.is_late(Phase::Sampling)) {
+            let config = self.state.config;
+            if config.precision == Precision::F32 && self.settings.precision.is_some() {
+                findings.extend(self.f32_shortfall()?.map(Shortfall::finding));
+            }
+            let report = audit::last_draws(self.model, &self.chains.points()?, config.precision, config.seed)?;
+            findings.extend(report.finding);
+            notes.extend(report.note);
         }
-        let report = audit::last_draws(self.model, &self.chains.points()?, config.precision, config.seed)?;
-        findings.extend(report.finding);
         self.report_fault();
         // A run that resumes from here takes up this record's notes, so it has none on how this one ended.
         self.seconds.writing += self.collector.commit(&self.record(), &self.state)?;
-        for note in self.closing_notes(sampling_limit).into_iter().chain(report.note) {
-            self.reporter.note(note);
-        }
+        notes.into_iter().for_each(|note| self.reporter.note(note));
 
         let record = Record { limit: sampling_limit.or(self.state.warmup.limit), ..self.record() };
         let source = self.model.source();
         let problems = verdict::word(findings, &source, &record);
-        self.collector.finish(|draws, thinned| Fit { source, record, draws, thinned, summary, problems })
+        self.collector.finish(|draws, thinned| Fit {
+            source,
+            record,
+            draws,
+            thinned,
+            summary: summaries.rows,
+            problems,
+        })
     }
 
     /// The limit that ended sampling before its goal, if one did.
@@ -80,16 +91,23 @@ impl Driver<'_> {
         self.budget.reached(Phase::Sampling).filter(|_| is_short)
     }
 
-    fn closing_notes(&self, sampling_limit: Option<Limit>) -> Vec<String> {
+    fn closing_notes(&self, verdict: &Verdict, hurried_columns: usize) -> Vec<String> {
         let State { tally, tuning, config, .. } = &self.state;
         let mut notes = Vec::from_iter(self.collector.held.note());
         if let restarts @ 1.. = tuning.experience.restarts {
             notes.push(format!("warm-up restarted chains {restarts} times from places of negligible mass"));
         }
-        if let Some(limit) = sampling_limit {
+        if let Some(limit) = self.sampling_limit(verdict) {
             let option = if limit == Limit::Seconds { "--max-seconds" } else { "--max-gradients" };
             notes.push(format!("stopped at {option}, after {} draws of each chain", tally.draws));
         }
+        if hurried_columns > 0 {
+            notes.push(format!(
+                "to stop in time, the last {hurried_columns} columns were summarised from their latest draws"
+            ));
+        }
+        let room = self.collector.held.room();
+        notes.extend(unheeded::at_end(self.settings, &self.task, &self.state, verdict.least_ess, room));
         let outside = tally.outside as f64 / (tally.draws * config.chains) as f64;
         if outside > WALL_SHARE && !self.settings.keeps_bounds() {
             let percent = 100.0 * outside;

@@ -3,21 +3,23 @@
 use std::time::Instant;
 
 use super::Driver;
-use crate::adapt::{self, Retune};
-use crate::diagnostics::Summary;
+use crate::adapt::{self, Retune, Transition};
 use crate::draws::Role;
 use crate::ensemble::{Advance, Block};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::exec::DeviceKind;
 use crate::fit::Seconds;
-use crate::run::Phase;
+use crate::run::budget::Budget;
 use crate::run::draw_counts::{DrawCounts, wanted_ess};
+use crate::run::hurry::Summaries;
+use crate::run::state::State;
 use crate::run::stopping::{Attempts, Look, Next};
+use crate::run::{Phase, unheeded};
 use crate::verdict::{self, Verdict};
 
 /// The outcome of a look. Unless `next` is to stop, it may cover only the parameters.
 pub(super) struct Judgement {
-    pub summary: Vec<Summary>,
+    pub summaries: Summaries,
     pub verdict: Verdict,
     pub next: Next,
     /// With this look counted.
@@ -49,42 +51,59 @@ impl Driver<'_> {
 
     /// Draws until the goal, a cancellation, or the end of the budget.
     pub(super) fn draw(&mut self) -> Result<()> {
-        let most = self.draw_counts().block(self.collector.computed_columns(self.model));
         let started = Instant::now();
         self.collector.held.plan(self.state.goal);
         self.seconds.generated += started.elapsed().as_secs_f64();
         self.reporter.enter(Phase::Sampling, self.state.iterations(), Some(self.state.goal * self.state.thin));
-        let mut last = self.next_block(self.draws_left().min(most), None)?;
-        while last.is_some() {
-            last = self.next_block(self.draws_left().min(most), last)?;
+        let transition = self.state.tuning.transition;
+        let is_late = |budget: &Budget| budget.is_late(Phase::Sampling);
+        let mut last = None;
+        // The gradients are consulted only between stretches, whose lengths do not depend on the clock as blocks' do.
+        while let stretch @ 1.. = self.next_stretch() {
+            let end = self.state.tally.draws + stretch;
+            while self.state.tally.draws < end && !self.is_stopped() {
+                let draws = (end - self.state.tally.draws).min(self.collector.block_draws());
+                last = self.next_block(transition, draws, last, is_late)?;
+            }
         }
-        if self.state.tally.draws == 0 { Err(Error::Interrupted) } else { Ok(()) }
+        if self.state.tally.draws == 0 && !self.reporter.cancelled() {
+            // A run that is out of time still makes one cheap draw, so that there is something to give a verdict on.
+            last = self.next_block(transition.one_step(), 1, None, Budget::is_overdue)?;
+        }
+        self.next_block(transition, 0, last, is_late)?;
+        if self.state.tally.draws == 0 { Err(self.stopped_before("its first draw")) } else { Ok(()) }
     }
 
-    /// The draws of each chain that may yet be made before the next look.
-    fn draws_left(&self) -> usize {
-        let made = self.state.tally.draws;
-        // A run that has spent its budget still makes one draw, so that there is something to give a verdict on.
-        match self.budget.reached(Phase::Sampling) {
-            _ if self.reporter.cancelled() => 0,
-            Some(_) if made > 0 => 0,
-            _ if self.budget.is_late(Phase::Sampling) => 1,
-            _ => self.state.goal - made,
-        }
+    fn is_stopped(&self) -> bool {
+        self.reporter.cancelled() || self.budget.is_late(Phase::Sampling)
+    }
+
+    /// How many draws of each chain to make next, short of the goal and of the gradients that are left.
+    fn next_stretch(&self) -> usize {
+        let State { goal, tally, thin, .. } = self.state;
+        let gradients_a_draw = self.state.mean_steps() * (thin * self.chains.count()) as f64;
+        let affordable = (self.budget.gradients_left() / gradients_a_draw).ceil() as usize;
+        let most = self.draw_counts().block(self.collector.computed_columns(self.model));
+        if self.is_stopped() { 0 } else { affordable.min(most).min(goal - tally.draws) }
     }
 
     /// Makes this many draws, if any, while the collector takes the `last` block.
-    fn next_block(&mut self, draws: usize, last: Option<Block>) -> Result<Option<Block>> {
+    fn next_block(
+        &mut self,
+        transition: Transition,
+        draws: usize,
+        last: Option<Block>,
+        is_too_late: fn(&Budget) -> bool,
+    ) -> Result<Option<Block>> {
         // Storing a block without draws would replace an earlier result with nothing.
         let last = last.filter(|block| block.draws().len() > 0);
         let record = self.collector.stores().then(|| self.record());
         // The CPU's threads are busy with the chains, and gain only when there is a disk to wait for.
         let overlaps = self.chains.device().kind() != DeviceKind::Cpu || self.collector.stores();
         let Self { model, chains, budget, reporter, collector, state, seconds, .. } = self;
-        let steps = state.tuning.transition.steps(chains.iteration(), draws * state.thin);
-        let advance = Advance { skip: state.thin - 1, thin: state.thin, ..state.tuning.transition.advance(&steps) };
-        let was_late = budget.is_late(Phase::Sampling);
-        let stop = || !was_late && (reporter.cancelled() || budget.is_late(Phase::Sampling));
+        let steps = transition.steps(chains.iteration(), draws * state.thin);
+        let advance = Advance { skip: state.thin - 1, thin: state.thin, ..transition.advance(&steps) };
+        let stop = || reporter.cancelled() || is_too_late(budget);
 
         let mut sampling_seconds = 0.0;
         let collect = || last.map_or(Ok(()), |block| collector.collect(model, &block, state, record, seconds));
@@ -109,9 +128,9 @@ impl Driver<'_> {
         let parameters = self.model.columns_up_to(Role::Parameter);
         let all = self.model.columns().len();
         let first = if self.must_stop() || all <= 2 * parameters { all } else { parameters };
-        let mut judgement = self.judge(Vec::new(), first);
+        let mut judgement = self.judge(Summaries::default(), first);
         if judgement.next == Next::Stop && first < all {
-            judgement = self.judge(judgement.summary, all);
+            judgement = self.judge(judgement.summaries, all);
         }
         if judgement.next != Next::Stop {
             self.state.attempts = judgement.attempts;
@@ -125,12 +144,13 @@ impl Driver<'_> {
         self.reporter.cancelled() || self.budget.reached(Phase::Sampling).is_some()
     }
 
-    /// Judges this many `columns`, of which the first ones have a `summary` already.
-    fn judge(&self, mut summary: Vec<Summary>, columns: usize) -> Judgement {
+    /// Judges this many `columns`, of which the first ones have `summaries` already.
+    fn judge(&self, mut summaries: Summaries, columns: usize) -> Judgement {
         let Self { state, collector, .. } = self;
         let held = &collector.held;
-        summary.extend(held.summarize(summary.len()..columns, &state.tuning.superchains));
-        let verdict = verdict::examine(self.model.columns(), held.draws(), held.thinned(), &summary, &self.record());
+        summaries.extend(held, columns, &state.tuning.superchains, || self.is_stopped());
+        let verdict =
+            verdict::examine(self.model.columns(), held.draws(), held.thinned(), &summaries.rows, &self.record());
         let can = |reason| self.budget.can_start_over() && adapt::can_retune(&self.task, &state.tuning, reason);
         let look = Look {
             verdict: &verdict,
@@ -139,13 +159,14 @@ impl Driver<'_> {
             draws: state.tally.draws,
             relative_length: state.iterations() as f64 / state.warmup.iterations as f64,
             is_cautious: state.tuning.experience.caution > 0,
+            missed_acceptance: unheeded::missed_acceptance(&self.task, state),
             can_draw_more: self.settings.draws.is_none(),
             can_warm_longer: can(Retune::Longer),
             can_shrink_steps: can(Retune::Smaller),
         };
         let mut attempts = state.attempts;
         let next = if self.must_stop() { Next::Stop } else { attempts.next(&look) };
-        Judgement { summary, verdict, next, attempts }
+        Judgement { summaries, verdict, next, attempts }
     }
 }
 

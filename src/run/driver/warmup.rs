@@ -1,18 +1,15 @@
-//! The driver in warm-up: it places the chains, and carries out a strategy's commands.
+//! The driver in warm-up: it carries out a strategy's commands.
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use super::Driver;
-use crate::adapt::{Command, Plan, Seen, Strategy, Symptom, Transition, Window};
+use crate::adapt::{Command, Plan, Seen, Strategy, Transition, Window};
 use crate::diagnostics::quantile;
 use crate::draws::Statistic;
-use crate::ensemble::{Advance, Block, Config, Points, Sampler, StepRule, select_chains};
+use crate::ensemble::{Advance, Block, Config, Sampler, StepRule};
 use crate::error::{Error, Result};
-use crate::exec::Precision;
 use crate::fit;
 use crate::run::Phase;
-use crate::run::precision::{self, COMPARED, Shortfall};
-use crate::run::starts::Starts;
 
 /// The most chains whose draws the host looks at. Of the others it sees only statistics and moments.
 const WATCHED: usize = 512;
@@ -20,8 +17,6 @@ const WATCHED: usize = 512;
 const WINDOW_BYTES: usize = 128 << 20;
 /// Discarded iterations are made this many at a time, between which the budget is watched.
 const DISCARDED_AT_ONCE: usize = 1000;
-/// No posterior has mass at a log density this low, so f32 may overflow there.
-const HOPELESS: f64 = -1e30;
 
 /// Why a warm-up is over.
 enum End {
@@ -31,46 +26,6 @@ enum End {
 }
 
 impl Driver<'_> {
-    /// Places every chain where the log density and its gradient are finite.
-    pub(super) fn find_starts(&mut self) -> Result<()> {
-        let mut starts = Starts::new(self.model, &self.settings.init, self.state.config)?;
-        while starts.redraw() {
-            starts.judge(&self.place(starts.positions())?);
-            self.rule_on_suspects()?;
-            if starts.suspects_precision() && self.rescue(&starts)? {
-                starts.judge(&self.place(starts.positions())?);
-            }
-            if !starts.failed().is_empty() && self.reporter.cancelled() {
-                return Err(Error::Interrupted);
-            }
-        }
-        if let Some(note) = starts.share(self.model)? {
-            self.reporter.note(note);
-            self.place(starts.positions())?;
-        }
-        Ok(())
-    }
-
-    /// Leaves f32 if f64 accepts starts that f32 rejected, and says whether it did.
-    fn rescue(&mut self, starts: &Starts) -> Result<bool> {
-        if !self.may_leave_f32() {
-            return Ok(false);
-        }
-        let chosen = &starts.failed()[..starts.failed().len().min(COMPARED)];
-        let positions = select_chains(starts.positions(), self.chains.count(), chosen);
-        let exact = precision::evaluate(self.model, &positions, chosen.len())?;
-        let is_rescued = exact.log_density.iter().any(|&log_density| log_density > HOPELESS);
-        if is_rescued {
-            self.leave_f32("f32 rejects initial points that f64 accepts")?;
-        }
-        Ok(is_rescued)
-    }
-
-    fn place(&mut self, positions: &[f64]) -> Result<Points> {
-        self.budget.gradients += self.chains.count() as u64;
-        self.chains.set_positions(positions)
-    }
-
     /// Follows a strategy until it freezes. When its share of the budget is spent, it is frozen where it is.
     pub(super) fn warm_up(&mut self, mut strategy: Box<dyn Strategy>) -> Result<()> {
         self.reporter.enter(Phase::Warmup, self.state.warmup.iterations, self.settings.warmup);
@@ -119,14 +74,10 @@ impl Driver<'_> {
             Command::SetStepSize(step_size) => self.chains.set_step_sizes(&vec![step_size; self.chains.count()])?,
             Command::SetStepSizes(step_sizes) => self.chains.set_step_sizes(&step_sizes)?,
             Command::MoveChains(sources) => self.move_chains(&sources)?,
+            Command::Scatter { chains, widening } => self.scatter(chains, widening)?,
             Command::Note(note) => self.reporter.note(note),
         }
         Ok(Continue(Seen::Nothing))
-    }
-
-    fn move_chains(&mut self, sources: &[usize]) -> Result<()> {
-        let positions = self.chains.points()?.positions;
-        self.place(&select_chains(&positions, sources.len(), sources)).map(drop)
     }
 
     /// `None` if warm-up had to stop before the window's end.
@@ -206,37 +157,5 @@ impl Driver<'_> {
     fn use_sampler(&mut self, sampler: Sampler) -> Result<()> {
         let config = self.chains.config();
         if config.sampler == sampler { Ok(()) } else { self.chains.reconfigure(Config { sampler, ..config }) }
-    }
-
-    /// f32 is an optimisation that each run must earn, unless the settings insist on it.
-    fn may_leave_f32(&self) -> bool {
-        self.chains.config().precision == Precision::F32 && self.settings.precision.is_none()
-    }
-
-    pub(super) fn f32_shortfall(&mut self) -> Result<Option<Shortfall>> {
-        Shortfall::of(self.model, self.chains.config().sampler, &self.chains.points()?, &self.chains.metric()?)
-    }
-
-    fn check_precision(&mut self) -> Result<Seen> {
-        let shortfall = if self.may_leave_f32() { self.f32_shortfall()? } else { None };
-        shortfall.map_or(Ok(Seen::Nothing), |shortfall| self.leave_f32(&shortfall.reason()))
-    }
-
-    fn suspect_precision(&mut self, symptom: Symptom) -> Result<Seen> {
-        let reason = match symptom {
-            Symptom::Walls => "trajectories end where the density is not finite, which f32 may cause",
-            Symptom::Divergences => "trajectories keep diverging, which f32 may cause",
-        };
-        if self.may_leave_f32() { self.leave_f32(reason) } else { Ok(Seen::Nothing) }
-    }
-
-    /// Goes on in f64, on the CPU if the adapter has none, and says why.
-    fn leave_f32(&mut self, reason: &str) -> Result<Seen> {
-        let device = self.chains.device();
-        let place =
-            if device.has_f64() { String::new() } else { format!(" on the CPU, since {} has none", device.name()) };
-        self.reporter.note(format!("{reason}; going on in f64{place}"));
-        self.chains.reconfigure(Config { precision: Precision::F64, ..self.chains.config() })?;
-        Ok(Seen::PrecisionRaised)
     }
 }
