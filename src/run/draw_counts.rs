@@ -91,7 +91,10 @@ impl DrawCounts<'_> {
         let settings = self.settings;
         // A warm-up that was cut short leaves no time to spare, and has not measured the mixing.
         let is_pressed = self.state.warmup.limit.is_some();
-        if is_pressed || settings.thin.is_some() || settings.draws.is_some() || settings.adapt == Adapt::Stan {
+        // Once steps have had to be made smaller, the verdict needs to see where each divergence falls.
+        let is_wary = self.state.tuning.experience.caution > 0;
+        if is_pressed || is_wary || settings.thin.is_some() || settings.draws.is_some() || settings.adapt == Adapt::Stan
+        {
             return settings.thin.unwrap_or(1);
         }
         let speed = if self.device == DeviceKind::Gpu { GPU_SPEED } else { 1.0 };

@@ -51,6 +51,9 @@ impl Circumstances<'_> {
                 "The step size is too large where they are: try a smaller one, a higher --target-accept, or a \
                  reparameterisation."
             }
+            Fault::Divergences { hidden: true, .. } => {
+                "Try a higher --target-accept, or --thin 1 with enough --memory."
+            }
             Fault::Divergences { .. } if *fatal => "Try a higher --target-accept, or tighter priors.",
             Fault::Divergences { .. } => "A higher --target-accept would make them rarer.",
             Fault::Rhat { .. } if *fatal => {

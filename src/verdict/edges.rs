@@ -22,6 +22,8 @@ const HEAVY_ESS: f64 = 5000.0;
 /// When this share of transitions is rejected outright without diverging, the density has walls.
 const WALL_SHARE: f64 = 0.05;
 const FEWEST_AT_EDGE: usize = 20;
+/// The divergent draws that it takes to say that they fall in no one place.
+const FEWEST_LOCATED: usize = 10;
 /// How many tails are examined.
 const SUSPECTS: usize = 8;
 
@@ -143,7 +145,10 @@ pub(super) fn divergences(evidence: &Evidence) -> Option<Finding> {
     });
     let culprit = greatest(tails).filter(|&(_, excess)| excess > 0.15 + 1.5 / (diverged.len() as f64).sqrt());
     let tail = culprit.map(|((quantity, side), _)| quantity.tail(side));
+    let is_thinned = evidence.draws.len() < record.iterations;
+    let hidden = tail.is_none() && is_thinned && diverged.len() < FEWEST_LOCATED.min(count as usize);
     // Those that survive very small steps at the low end of a parameter mark a neck, however rare they are.
-    let fatal = rate > FATAL_RATE || (persistent && tail.as_ref().is_some_and(|tail| tail.side == Side::Low));
-    Some(Finding { fault: Fault::Divergences { count, total, tail }, fatal })
+    let may_be_neck = hidden || tail.as_ref().is_some_and(|tail| tail.side == Side::Low);
+    let fatal = rate > FATAL_RATE || (persistent && may_be_neck);
+    Some(Finding { fault: Fault::Divergences { count, total, tail, hidden }, fatal })
 }

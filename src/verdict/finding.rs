@@ -57,8 +57,8 @@ pub enum Fault {
     Stuck { count: usize, chains: usize, column: Option<String> },
     /// Proposals from the edge of a tail are accepted less often than is `usual`.
     Funnel { tail: Tail, acceptance: f64, usual: f64 },
-    /// `count` of `total` transitions diverged, most of them in `tail`.
-    Divergences { count: u64, total: usize, tail: Option<Tail> },
+    /// `count` of `total` transitions diverged, most of them in `tail`, unless thinning has `hidden` where.
+    Divergences { count: u64, total: usize, tail: Option<Tail>, hidden: bool },
     /// A column's R-hat is over the limit, as it is for so many `others`.
     Rhat { column: String, value: f64, nested: bool, others: usize },
     /// A parameter's mean moved by `size` standard deviations.

@@ -65,11 +65,12 @@ fn observation(Finding { fault, fatal }: &Finding) -> String {
                 false => "its farthest tail may be missing, and its MCSE too small",
             }
         ),
-        Fault::Divergences { count, total, tail } => {
+        Fault::Divergences { count, total, tail, hidden } => {
             let place = match tail {
                 Some(Tail { column, side }) => {
                     format!(", mostly at {} values of `{column}`", side.choose("low", "high"))
                 }
+                None if *hidden => ", and thinning hides where".into(),
                 None if *fatal => String::new(),
                 None => ", in no one place".into(),
             };

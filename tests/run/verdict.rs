@@ -230,3 +230,18 @@ fn a_column_that_is_constant_but_for_rounding_is_summarised_as_a_constant() {
     }
     assert!(["tiny", "small", "count"].iter().all(|name| fit.summary_of(name).unwrap().sd > 0.0));
 }
+
+#[test]
+fn thinning_does_not_excuse_rare_divergences_in_a_neck() {
+    let diverge = |draws: &mut Draws| {
+        draws.statistics[Statistic::Diverging as usize] =
+            draws.columns[0].iter().map(|&x| f64::from(x < -3.3)).collect();
+    };
+    let Fit { source, record, mut draws, .. } = judged(64, 640, |_, _, noise| noise, diverge);
+    let divergences = draws.statistic(Statistic::Diverging).iter().sum::<f64>() as u64;
+    let record = Record { accept_rate: 0.99, divergences, ..record };
+    for every in [1, 64] {
+        draws.thin(every);
+        fatal(&Fit::new(source.clone(), record.clone(), draws.clone()).judged(), &["divergences"]);
+    }
+}
