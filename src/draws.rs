@@ -78,7 +78,9 @@ type Element = (Vec<usize>, usize);
 
 /// Splits `a[3]:2[1]` into `a:2` and `[3, 1]`.
 fn split_name(name: &str) -> Option<(String, Vec<usize>)> {
-    let (mut stem, mut index, mut rest) = (String::new(), Vec::new(), name);
+    let mut stem = String::new();
+    let mut index = Vec::new();
+    let mut rest = name;
     while let Some((before, after)) = rest.split_once('[') {
         let (inside, after) = after.split_once(']')?;
         stem += before;
@@ -133,8 +135,11 @@ pub enum Statistic {
 }
 
 impl Statistic {
+    /// How many there are.
+    pub const COUNT: usize = Self::Energy as usize + 1;
+
     /// All of them, in the order of [`Draws::statistics`], which is also the order in a Stan CSV file.
-    pub const ALL: [Statistic; 7] = [
+    pub const ALL: [Statistic; Self::COUNT] = [
         Self::LogDensity,
         Self::AcceptRate,
         Self::StepSize,
@@ -155,7 +160,7 @@ pub struct Draws {
     /// One vector for each [`Column`].
     pub columns: Vec<Vec<f64>>,
     /// One vector for each [`Statistic`].
-    pub statistics: [Vec<f64>; 7],
+    pub statistics: [Vec<f64>; Statistic::COUNT],
 }
 
 impl Draws {
@@ -238,7 +243,7 @@ pub struct Share {
 impl Share {
     /// Where a vector of the whole run, counted as in [`Draws::vectors`], is among those of this share.
     pub(crate) fn place(&self, vector: usize) -> Option<usize> {
-        match vector.checked_sub(Statistic::ALL.len()) {
+        match vector.checked_sub(Statistic::COUNT) {
             None => Some(vector),
             Some(column) => self.columns.contains(&column).then(|| vector - self.columns.start),
         }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use gpu_hmc::fit;
-use gpu_hmc::output::{self, Kind};
+use gpu_hmc::output::{self, ElementType};
 use gpu_hmc::run::Settings;
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
@@ -93,9 +93,9 @@ impl Fit {
     fn groups<'py>(&self, py: Python<'py>) -> PyResult<Vec<Grouped<'py>>> {
         let convert = |grouped: output::Grouped| {
             let kind = match grouped.kind {
-                Kind::Real => "float64",
-                Kind::Integer => "int64",
-                Kind::Boolean => "bool",
+                ElementType::Real => "float64",
+                ElementType::Integer => "int64",
+                ElementType::Boolean => "bool",
             };
             (grouped.group, grouped.name, grouped.dimensions, kind, grouped.thinned, array(py, grouped.array))
         };

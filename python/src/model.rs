@@ -52,7 +52,8 @@ impl Model {
         include_paths: Vec<PathBuf>,
         seed: u64,
     ) -> PyResult<Self> {
-        let (data, options) = (data.as_ref().map(convert::data).transpose()?, Options { seed, ..Options::default() });
+        let data = data.as_ref().map(convert::data).transpose()?;
+        let options = Options { seed, ..Options::default() };
         let compile = || {
             let (name, program) = match (is_code, &data) {
                 (true, _) => ("model".into(), Program::parse("model.stan", source, &include_paths)?),
@@ -112,13 +113,15 @@ impl Model {
         points: PyBuffer<f64>,
         count: usize,
     ) -> PyResult<(Memory<'py>, Memory<'py>)> {
-        let (points, threads) = (points.to_vec(py)?, usize::from(count < POINTS_FOR_THREADS));
+        let points = points.to_vec(py)?;
+        let threads = usize::from(count < POINTS_FOR_THREADS);
         let found = detached(py, threads, || self.0.evaluate(&Device::cpu(), Precision::F64, &points, count))?;
         Ok((memory(py, &found.log_density), memory(py, &found.gradient)))
     }
 
     fn unconstrain(&self, py: Python, values: Bound<PyAny>) -> PyResult<Vec<f64>> {
-        let (values, missing) = (convert::data(&values)?, vec![f64::NAN; self.0.dimension() + self.0.discrete()]);
+        let values = convert::data(&values)?;
+        let missing = vec![f64::NAN; self.0.dimension() + self.0.discrete()];
         detached(py, 1, || self.0.instance().unconstrain(&values, &missing))
     }
 

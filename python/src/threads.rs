@@ -75,7 +75,9 @@ pub fn observed<T: Send>(
     threads: usize,
     work: impl FnOnce(&Mailbox) -> Result<T> + Send,
 ) -> (Result<T>, Option<PyErr>) {
-    let (py, mailbox, mut exception) = (listener.py(), &Mailbox::default(), None);
+    let py = listener.py();
+    let mailbox = &Mailbox::default();
+    let mut exception = None;
     let (running, mut ended) = mpsc::channel::<()>();
     let outcome = std::thread::scope(|scope| {
         let worker = scope.spawn(move || {

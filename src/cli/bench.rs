@@ -26,8 +26,10 @@ pub(super) fn run(options: &Bench) -> Result<()> {
     let mut sweep = Vec::new();
     for &sampler in &options.sampler {
         for &chains in if options.chains.is_empty() { usual } else { &options.chains } {
-            let (chains, seed) = (Some(chains), Some(options.seed));
-            let (steps, step_size) = (options.steps, options.step_size);
+            let chains = Some(chains);
+            let seed = Some(options.seed);
+            let steps = options.steps;
+            let step_size = options.step_size;
             let adapt = if step_size.is_some() { Adapt::None } else { Adapt::Auto };
             let settings =
                 Settings { chains, steps, step_size, adapt, sampler, device, precision, seed, ..Settings::default() };
@@ -58,7 +60,8 @@ pub(super) fn run(options: &Bench) -> Result<()> {
         for settings in &sweep {
             let found = run::measure(model, settings, options.seconds)?;
             let [gradients, ess] = [found.gradients_per_second, found.ess_per_second].map(|rate| format!("{rate:.2e}"));
-            let (chains, compile) = (found.chains.to_string(), format!("{:.1}", 1e3 * found.compile_seconds));
+            let chains = found.chains.to_string();
+            let compile = format!("{:.1}", 1e3 * found.compile_seconds);
             line(model.name(), [&found.sampler, &found.precision, &chains, &gradients, &ess, &compile])?;
             runs.push(json!({
                 "model": model.name(), "device": found.device, "sampler": found.sampler, "precision": found.precision,

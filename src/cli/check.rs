@@ -94,7 +94,8 @@ fn evaluate_at(subject: &Subject, path: &Path, as_json: bool) -> Result<()> {
     let Points { points } = serde_json::from_reader(file)
         .map_err(|error| refuse(format!(r#"{error}; the form is {{"points": [{{"q": [...]}}, ...]}}"#)))?;
     let points: Vec<Vec<f64>> = points.into_iter().map(|point| point.q).collect();
-    let (dimension, inputs) = (subject.model.dimension(), subject.model.instance().coordinates().len());
+    let dimension = subject.model.dimension();
+    let inputs = subject.model.instance().coordinates().len();
     if let Some((number, point)) = (1..).zip(&points).find(|(_, point)| point.len() != inputs) {
         return Err(refuse(format!("point {number} has {} values, and the model needs {inputs}", point.len())));
     }
@@ -141,8 +142,11 @@ fn test_gradient(subject: &Subject, options: &Check) -> Result<Status> {
     let tolerance = if subject.precision == Precision::F64 { TOLERANCE } else { 100.0 * TOLERANCE };
     let worst = comparisons.iter().max_by(|a, b| a.error.total_cmp(&b.error));
     let error = worst.map_or(0.0, |worst| worst.error);
-    let (dimension, columns, seconds) = (model.dimension(), model.columns().len(), model.compile_seconds());
-    let (device, precision) = (subject.device.name(), json!(subject.precision));
+    let dimension = model.dimension();
+    let columns = model.columns().len();
+    let seconds = model.compile_seconds();
+    let device = subject.device.name();
+    let precision = json!(subject.precision);
     if options.json {
         print_json(&json!({
             "ok": error <= tolerance, "dim": dimension, "discrete": model.discrete(), "columns": columns,
@@ -150,7 +154,9 @@ fn test_gradient(subject: &Subject, options: &Check) -> Result<Status> {
             "compile_seconds": seconds, "comparisons": comparisons.len(), "error": error, "tolerance": tolerance,
         }))?;
     } else {
-        let (name, precision, milliseconds) = (model.name(), precision.as_str().unwrap_or_default(), 1e3 * seconds);
+        let name = model.name();
+        let precision = precision.as_str().unwrap_or_default();
+        let milliseconds = 1e3 * seconds;
         print(&format!(
             "{name}: compiled in {milliseconds:.1} ms; dimension {dimension}, output columns {columns}.\n"
         ))?;
@@ -174,8 +180,10 @@ fn test_gradient(subject: &Subject, options: &Check) -> Result<Status> {
 
 /// Random points at which the log density is finite.
 fn valid_points(reference: &Subject, random: &mut Pcg64) -> Result<Vec<Vec<f64>>> {
-    let (coordinates, dimension) = (reference.model.instance().coordinates(), reference.model.dimension());
-    let (mut valid, mut rejected) = (Vec::new(), None);
+    let coordinates = reference.model.instance().coordinates();
+    let dimension = reference.model.dimension();
+    let mut valid = Vec::new();
+    let mut rejected = None;
     for batch in (0..TRIES).step_by(POINTS) {
         let radius = 2.0 * (1.0 - batch as f64 / TRIES as f64);
         let mut draw = |(index, coordinate): (usize, &crate::trace::Coordinate)| match index < dimension {

@@ -52,7 +52,8 @@ impl Observer for Watcher {
             state.set_pos(progress.iterations as u64);
         });
         bar.set_prefix(if progress.phase == Phase::Warmup { "Warm-up" } else { "Sampling" });
-        let (seconds, chains) = (elapsed.as_secs_f64(), progress.chains);
+        let seconds = elapsed.as_secs_f64();
+        let chains = progress.chains;
         let ess = progress.ess.map_or(String::new(), |ess| format!(", least ESS {ess:.0}"));
         let rate = progress.gradients as f64 / seconds;
         bar.set_message(format!("{seconds:.0} s, {chains} chains{ess}, {rate:.1e} gradients/s"));

@@ -85,13 +85,16 @@ fn array(scanner: &mut Scanner, numbers: &mut Vec<f64>, depth: usize) -> Result<
     scanner.at += 1;
     let start = numbers.len();
     // While the items are numbers of one shape, `list` stays empty and `count` grows.
-    let (mut count, mut shape, mut list) = (0, Vec::new(), Vec::new());
+    let mut count = 0;
+    let mut shape = Vec::new();
+    let mut list = Vec::new();
     let mut more = !scanner.eat(b']');
     while more {
         let before = numbers.len();
         match item(scanner, numbers, depth + 1)? {
             Item::Numbers(next) if list.is_empty() && (count == 0 || next.iter().eq(&shape)) => {
-                (count, shape) = (count + 1, next)
+                count += 1;
+                shape = next;
             }
             misfit => {
                 let value = match misfit {

@@ -195,10 +195,12 @@ impl<'a> Reader<'_, 'a> {
         self.label()?;
         let mut shape = self.value(vector, depth)?;
         while self.scanner.more(b')')? {
-            let (label, mut attribute) = (self.label()?, Vector::default());
+            let label = self.label()?;
+            let mut attribute = Vector::default();
             self.value(&mut attribute, depth)?;
             if matches!(label, Some(".Dim" | "dim")) {
-                let (sizes, count) = (attribute.numbers, vector.numbers.len() - start);
+                let sizes = attribute.numbers;
+                let count = vector.numbers.len() - start;
                 let whole = sizes.len() <= MAX_DEPTH && sizes.iter().all(|&size| f64::from(size as u32) == size);
                 if !whole || sizes.iter().product::<f64>() != count as f64 {
                     return Err(self.scanner.error(&format!("the dimensions do not fit the {count} elements")));

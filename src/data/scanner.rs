@@ -65,7 +65,8 @@ impl<'a> Scanner<'a> {
 
     /// The string that starts here, with its quotes and escapes.
     pub fn quoted(&mut self) -> Result<&'a str, Error> {
-        let (start, bytes) = (self.at, self.text.as_bytes());
+        let start = self.at;
+        let bytes = self.text.as_bytes();
         let mut end = start + 1;
         while *bytes.get(end).ok_or_else(|| self.error("this string is never closed"))? != bytes[start] {
             end += 1 + usize::from(bytes[end] == b'\\');
@@ -77,9 +78,13 @@ impl<'a> Scanner<'a> {
     /// The number that starts here, if one does: decimal digits, `Inf`, `Infinity` or `NaN`, with any sign.
     #[inline]
     pub fn number(&mut self) -> Option<f64> {
-        let (start, bytes) = (self.at, self.text.as_bytes());
+        let start = self.at;
+        let bytes = self.text.as_bytes();
         let negative = bytes.get(start) == Some(&b'-');
-        let (mut end, mut digits, mut mantissa, mut point) = (start + usize::from(negative), 0, 0u64, None);
+        let mut end = start + usize::from(negative);
+        let mut digits = 0;
+        let mut mantissa = 0u64;
+        let mut point = None;
         loop {
             match bytes.get(end) {
                 Some(&digit @ b'0'..=b'9') => {

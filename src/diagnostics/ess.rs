@@ -9,7 +9,8 @@ const DIRECT_LAGS: usize = 400;
 
 /// The effective sample size of a centred series of half chains.
 pub(super) fn from_autocorrelation(series: &Series) -> f64 {
-    let (draws, count) = (series.draws as f64, series.values.len() as f64);
+    let draws = series.draws as f64;
+    let count = series.values.len() as f64;
     let within = series.within();
     let variance = within * (draws - 1.0) / draws + series.between();
     if variance == 0.0 {
@@ -18,8 +19,11 @@ pub(super) fn from_autocorrelation(series: &Series) -> f64 {
     }
     let correlation = |autocovariance: f64| 1.0 - (within - autocovariance) / variance;
     let mut all_lags = Vec::new();
-    let (mut even, mut odd) = (1.0, correlation(series.autocovariance(1)));
-    let (mut lag, mut pairs, mut least_pair) = (2, 0.0, f64::INFINITY);
+    let mut even = 1.0;
+    let mut odd = correlation(series.autocovariance(1));
+    let mut lag = 2;
+    let mut pairs = 0.0;
+    let mut least_pair = f64::INFINITY;
     while lag + 2 < series.draws && even + odd > 0.0 {
         least_pair = least_pair.min(even + odd);
         pairs += least_pair;
@@ -39,7 +43,8 @@ pub(super) fn from_autocorrelation(series: &Series) -> f64 {
 
 /// The effective sample size of many whole chains, too short to split, from the spread of their means.
 pub(super) fn from_chain_means(series: &Series) -> f64 {
-    let (draws, count) = (series.draws as f64, series.values.len() as f64);
+    let draws = series.draws as f64;
+    let count = series.values.len() as f64;
     let variance = series.within() * (draws - 1.0) / draws + series.between();
     (series.chains as f64 * variance / series.between()).min(count)
 }
@@ -47,7 +52,8 @@ pub(super) fn from_chain_means(series: &Series) -> f64 {
 /// The standard error of the mean, from the spread of whole chains' means. It includes the slow components that
 /// autocorrelations within short half chains miss.
 pub(super) fn error_of_chain_means(series: &Series) -> f64 {
-    let (count, parts) = (series.chains as f64, (series.means.len() / series.chains) as f64);
+    let count = series.chains as f64;
+    let parts = (series.means.len() / series.chains) as f64;
     let centre = series.means.iter().sum::<f64>() / (count * parts);
     let deviation = |chain| series.means.iter().skip(chain).step_by(series.chains).sum::<f64>() / parts - centre;
     ((0..series.chains).map(|chain| deviation(chain).powi(2)).sum::<f64>() / (count * (count - 1.0))).sqrt()
@@ -57,8 +63,10 @@ pub(super) fn error_of_chain_means(series: &Series) -> f64 {
 fn autocovariances(series: &Series) -> Vec<f64> {
     let length = (2 * series.draws).next_power_of_two();
     let mut planner = RealFftPlanner::<f64>::new();
-    let (forward, inverse) = (planner.plan_fft_forward(length), planner.plan_fft_inverse(length));
-    let (mut signal, mut spectrum) = (forward.make_input_vec(), forward.make_output_vec());
+    let forward = planner.plan_fft_forward(length);
+    let inverse = planner.plan_fft_inverse(length);
+    let mut signal = forward.make_input_vec();
+    let mut spectrum = forward.make_output_vec();
     let mut power = forward.make_output_vec();
     for part in series.values.chunks_exact(series.draws * series.chains) {
         for chain in 0..series.chains {

@@ -91,7 +91,8 @@ impl Bins {
     #[inline(always)]
     pub fn quantile(&mut self, values: &[f64], probability: f64) -> f64 {
         let position = probability * (values.len() - 1) as f64;
-        let (below, above) = (position.floor() as usize, position.ceil() as usize);
+        let below = position.floor() as usize;
+        let above = position.ceil() as usize;
         let [first, last] = [below, above].map(|place| self.starts.partition_point(|&s| s as usize <= place) - 1);
         let member = |bin: usize| self.bins.iter().position(|&held| usize::from(held) == bin).map(|at| values[at]);
         if self.is_discrete
@@ -109,7 +110,8 @@ impl Bins {
         }
         let (_, low, higher) = self.sorted.select_nth_unstable_by_key(below - self.starts[first] as usize, |e| e.0);
         let high = higher.iter().min().filter(|_| above > below).unwrap_or(low);
-        let (low, high) = (values[low.1 as usize], values[high.1 as usize]);
+        let low = values[low.1 as usize];
+        let high = values[high.1 as usize];
         if low == high || low.is_infinite() { low } else { low + (high - low) * position.fract() }
     }
 

@@ -24,7 +24,8 @@ pub fn nested_rhat(means: &[f64], variances: &[f64], superchains: &[u32]) -> f64
     let mut groups = vec![Sums::default(); last as usize + 1];
     for ((mean, variance), &superchain) in means.iter().zip(variances).zip(superchains.iter().cycle()) {
         // Sums about the first mean keep their digits under a large offset.
-        let (sums, mean) = (&mut groups[superchain as usize], mean - means[0]);
+        let sums = &mut groups[superchain as usize];
+        let mean = mean - means[0];
         sums.chains += 1.0;
         sums.means += mean;
         sums.squares += mean * mean;

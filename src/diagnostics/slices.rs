@@ -25,7 +25,8 @@ pub fn sum_pairs(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
 
 /// The mean, and the mean squared deviation from it.
 pub fn moments(values: &[f64]) -> (f64, f64) {
-    let (count, first) = (values.len() as f64, values.first().copied().unwrap_or(f64::NAN));
+    let count = values.len() as f64;
+    let first = values.first().copied().unwrap_or(f64::NAN);
     let mean = first + sum_pairs(values, values, |x, _| x - first) / count;
     (mean, sum_pairs(values, values, |x, _| (x - mean) * (x - mean)) / count)
 }

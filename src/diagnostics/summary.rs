@@ -171,7 +171,8 @@ impl Workspace<'_> {
         }
 
         // Splitting an odd number of draws leaves out the middle one.
-        let (half, mut median) = (self.series.values.len() / 2, summary.q50);
+        let half = self.series.values.len() / 2;
+        let mut median = summary.q50;
         self.copy.clear();
         self.copy.extend_from_slice(&values[..half]);
         self.copy.extend_from_slice(&values[values.len() + half - self.series.values.len()..]);
@@ -187,7 +188,8 @@ impl Workspace<'_> {
                 summary.mcse = summary.mcse.max(sd * ess::error_of_chain_means(&self.series));
             }
         }
-        let (q5, q95) = (summary.q5, summary.q95);
+        let q5 = summary.q5;
+        let q95 = summary.q95;
         summary.ess_tail = self.ess_of(|x| f32::from(x <= q5)).min(self.ess_of(|x| f32::from(x <= q95)));
         let location = self.rhats();
         summary.ess_bulk = self.ess();
@@ -195,7 +197,8 @@ impl Workspace<'_> {
         self.copy.iter_mut().for_each(|x| *x = if *x == median { 0.0 } else { (*x - median).abs() });
         self.bins.count(&self.copy, 0.0, (max - median).max(median - min));
         let scale = self.rhats();
-        (summary.rhat, summary.rhat_nested) = (location.0.max(scale.0), location.1.max(scale.1));
+        summary.rhat = location.0.max(scale.0);
+        summary.rhat_nested = location.1.max(scale.1);
         summary
     }
 
@@ -233,7 +236,8 @@ fn moments(values: &[f64]) -> Summary {
     let max = reduce(values, f64::NEG_INFINITY, |x| x, |a, b| if b > a { b } else { a });
     // Sums about the first draw and in units of the range neither lose digits to an offset nor overflow.
     let unit = (max / 2.0 - min / 2.0).max(f64::MIN_POSITIVE);
-    let (first, scale) = (values[0], 1.0 / unit);
+    let first = values[0];
+    let scale = 1.0 / unit;
     let mean = first + sum(values, |x| (x - first) * scale) / count * unit;
     if mean.is_finite() {
         let sd = (sum(values, |x| ((x - mean) * scale).powi(2)) / (count - 1.0)).sqrt() * unit;
@@ -249,7 +253,8 @@ fn moments(values: &[f64]) -> Summary {
 #[inline(always)]
 fn histogram(values: &[f64], summary: &Summary) -> [u8; HISTOGRAM_BINS] {
     let margin = if summary.q95 > summary.q5 { 0.3 * (summary.q95 - summary.q5) } else { f64::INFINITY };
-    let (mut low, high) = (summary.min.max(summary.q5 - margin), summary.max.min(summary.q95 + margin));
+    let mut low = summary.min.max(summary.q5 - margin);
+    let high = summary.max.min(summary.q95 + margin);
     let mut scale = HISTOGRAM_BINS as f64 / (high - low);
     // Counts get a whole number of values in each bar, or some bars would be empty.
     if high - low > 1.0 && [summary.min, summary.q5, summary.q50, summary.q95].iter().all(|x| x.fract() == 0.0) {

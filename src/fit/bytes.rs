@@ -85,7 +85,8 @@ impl Fit {
 fn parse(bytes: &[u8]) -> Option<Fit> {
     let (header, rest) = bytes.split_at(bytes.iter().position(|&byte| byte == b'\n')?);
     let header = serde_json::from_slice::<Header>(header).ok().filter(|header| header.version == VERSION)?;
-    let (mut source, mut rest) = (header.source.into_owned(), &rest[1..]);
+    let mut source = header.source.into_owned();
+    let mut rest = &rest[1..];
     let summary = take(&mut rest, source.columns.len())?;
     for (observed, &length) in source.observed.iter_mut().zip(&header.observed) {
         observed.values = take(&mut rest, length)?;

@@ -84,7 +84,7 @@ impl<'a> Part<'a> {
 
 /// The places among [`Draws::vectors`] of the statistics and of these columns.
 fn vectors(columns: Range<usize>) -> impl Iterator<Item = usize> {
-    let statistics = Statistic::ALL.len();
+    let statistics = Statistic::COUNT;
     (0..statistics).chain(columns.map(move |column| statistics + column))
 }
 
@@ -101,7 +101,8 @@ fn pool(parts: &[Part], columns: Range<usize>, length: usize) -> Draws {
 
 /// Every `every`th of those draws, for the chains that have every column.
 fn pool_thinned(parts: &[Part], columns: Range<usize>, length: usize, every: usize) -> Thinned {
-    let (mut chains, mut earlier) = (Vec::new(), 0);
+    let mut chains = Vec::new();
+    let mut earlier = 0;
     for part in parts {
         chains.extend(part.whole_chains.iter().map(|chain| earlier + chain));
         earlier += part.fit.draws.chains;
@@ -122,10 +123,17 @@ fn pool_thinned(parts: &[Part], columns: Range<usize>, length: usize, every: usi
 
 /// The first run's record, with the counts of all, as if each had made only `length` draws.
 fn pooled_record(fits: &[&Fit], length: usize) -> Record {
-    let mut pooled = Record { seeds: Vec::new(), superchains: Vec::new(), notes: Vec::new(), ..fits[0].record.clone() };
-    (pooled.accept_rate, pooled.divergences, pooled.gradients, pooled.iterations) = Default::default();
     let chains: usize = fits.iter().map(|fit| fit.record.chains).sum();
-    pooled.chains = chains;
+    let mut pooled = Record {
+        seeds: Vec::new(),
+        chains,
+        superchains: Vec::new(),
+        accept_rate: 0.0,
+        divergences: 0,
+        gradients: Default::default(),
+        notes: Vec::new(),
+        ..fits[0].record.clone()
+    };
     let nested = fits.iter().any(|fit| !fit.record.superchains.is_empty());
     let mut transitions = 0.0;
     for Fit { record, draws, .. } in fits {

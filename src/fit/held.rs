@@ -48,7 +48,7 @@ pub struct Sample {
 
 /// The bytes in one draw of one chain.
 fn draw_bytes(columns: usize) -> usize {
-    size_of::<f64>() * (columns + Statistic::ALL.len())
+    size_of::<f64>() * (columns + Statistic::COUNT)
 }
 
 /// The spacing at which `draws` fit in `room`. A power of two can be reached from any smaller one.
@@ -282,7 +282,8 @@ mod tests {
     fn parameters_are_thinned_only_when_they_alone_outgrow_the_memory() {
         let columns = columns(3, 20, 200);
         for memory in [0, 20_000, 100_000, 300_000, 1_000_000, 5_000_000, usize::MAX] {
-            let (mut held, mut done) = (Held::new(&columns, CHAINS, memory), 0);
+            let mut held = Held::new(&columns, CHAINS, memory);
+            let mut done = 0;
             for goal in [10, 37, 150, 380] {
                 held.plan(goal);
                 held.copy(&block(columns.len(), done..goal), done);

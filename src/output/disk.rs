@@ -115,7 +115,8 @@ pub(super) fn remove(path: &Path) -> Result<()> {
 pub(super) fn move_contents(from: &Path, to: &Path, except: &Path) -> Result<()> {
     fs::create_dir_all(to).map_err(Error::writing(to))?;
     for name in names_in(from).collect::<Vec<_>>() {
-        let (source, destination) = (from.join(&name), to.join(&name));
+        let source = from.join(&name);
+        let destination = to.join(&name);
         if source.is_dir() {
             move_contents(&source, &destination, except)?;
         } else if source != except {

@@ -9,19 +9,19 @@ use crate::fit::{Array, Fit, Source};
 const REPLICATE_ENDINGS: [&str; 2] = ["_rep", "rep"];
 /// The variables of a group must have the same draws, so the posterior's thinned ones have a group of their own.
 const THINNED_POSTERIOR: &str = "posterior_thinned";
-const STATISTICS: [(&str, Kind); 7] = [
-    ("lp", Kind::Real),
-    ("acceptance_rate", Kind::Real),
-    ("step_size", Kind::Real),
-    ("tree_depth", Kind::Integer),
-    ("n_steps", Kind::Integer),
-    ("diverging", Kind::Boolean),
-    ("energy", Kind::Real),
+const STATISTICS: [(&str, ElementType); Statistic::COUNT] = [
+    ("lp", ElementType::Real),
+    ("acceptance_rate", ElementType::Real),
+    ("step_size", ElementType::Real),
+    ("tree_depth", ElementType::Integer),
+    ("n_steps", ElementType::Integer),
+    ("diverging", ElementType::Boolean),
+    ("energy", ElementType::Real),
 ];
 
 /// The type that an array's elements should be given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum ElementType {
     /// 64-bit floating point.
     Real,
     /// 64-bit integer.
@@ -30,9 +30,9 @@ pub enum Kind {
     Boolean,
 }
 
-impl Kind {
-    fn of(integer: bool) -> Kind {
-        if integer { Kind::Integer } else { Kind::Real }
+impl ElementType {
+    fn of(integer: bool) -> ElementType {
+        if integer { ElementType::Integer } else { ElementType::Real }
     }
 }
 
@@ -47,7 +47,7 @@ pub struct Grouped<T = Array> {
     /// The name of each dimension.
     pub dimensions: Vec<String>,
     /// The type of the elements.
-    pub kind: Kind,
+    pub kind: ElementType,
     /// Whether it has only the chains and draws of [`Fit::thinned`].
     pub thinned: bool,
     /// The elements.
@@ -147,18 +147,18 @@ pub(super) fn arrange(source: &Source, fold_case: bool) -> Vec<Grouped<Content<'
             group,
             name,
             variable.shape.len(),
-            Kind::of(column.integer),
+            ElementType::of(column.integer),
             Content::Draws(variable.shape.clone(), places),
         );
     }
     for (place, (name, kind)) in STATISTICS.into_iter().enumerate() {
         add("sample_stats", name, 0, kind, Content::Draws(Vec::new(), vec![place]));
     }
-    add("sample_stats", "reached_max_treedepth", 0, Kind::Boolean, Content::Saturated);
+    add("sample_stats", "reached_max_treedepth", 0, ElementType::Boolean, Content::Saturated);
     for data in source.observed.iter().filter(|data| !data.shape.contains(&0)) {
         let is_outcome = outcomes.is_empty() || outcomes.iter().any(|outcome| outcome.name == data.name);
         let group = if is_outcome { "observed_data" } else { "constant_data" };
-        add(group, &data.name, data.shape.len(), Kind::of(data.integer), Content::Observed(data));
+        add(group, &data.name, data.shape.len(), ElementType::of(data.integer), Content::Observed(data));
     }
     arrays
 }

@@ -14,7 +14,7 @@ mod store;
 mod table;
 mod zarr;
 
-pub use groups::{Grouped, Kind, groups};
+pub use groups::{ElementType, Grouped, groups};
 pub use json::json;
 pub use read::{read, stored_record};
 pub(crate) use report::check_report;

@@ -14,7 +14,8 @@ pub(super) fn on_scale(value: f64, scale: f64, digits: i32) -> String {
     if !value.is_finite() || !scale.is_normal() {
         return if value.is_finite() { "0".into() } else { value.to_string() };
     }
-    let (place, largest) = (magnitude(scale) - digits + 1, magnitude(value.abs().max(scale.abs())));
+    let place = magnitude(scale) - digits + 1;
+    let largest = magnitude(value.abs().max(scale.abs()));
     if (-4..6).contains(&largest) || (place <= 0 && (0..15).contains(&largest)) {
         let decimals = (-place).clamp(0, 16 - largest) as usize;
         let text = format!("{value:.decimals$}");

@@ -11,7 +11,7 @@ use crate::fit::{Fit, Held, Record};
 use crate::verdict::{self, Fault, Finding};
 
 /// A result of ours, and the path by which the user named it.
-struct Stored {
+struct Located {
     files: Box<dyn Files>,
     path: PathBuf,
 }
@@ -22,24 +22,24 @@ struct Stored {
 pub fn read(paths: &[PathBuf], memory: usize) -> Result<Fit> {
     match paths {
         [] => return Err(Error::Settings("name a result to read".into())),
-        [path] if let Some(run) = Stored::at(path) => return run.read(memory),
+        [path] if let Some(run) = Located::at(path) => return run.read(memory),
         _ => {}
     }
     let mut runs = Vec::new();
     let mut loose = Vec::new();
     for path in paths {
         match Zarr::find(path) {
-            Some(zarr) => runs.push(Stored { files: Box::new(zarr), path: path.clone() }),
+            Some(zarr) => runs.push(Located { files: Box::new(zarr), path: path.clone() }),
             None => loose.extend(stan_csv::named_by(path)?),
         }
     }
     let (owners, are_whole) = StanCsv::owners(&loose);
-    let stored = |files: StanCsv| Stored { path: files.name(), files: Box::new(files) };
-    let owners: Vec<Stored> = owners.into_iter().map(stored).collect();
+    let stored = |files: StanCsv| Located { path: files.name(), files: Box::new(files) };
+    let owners: Vec<Located> = owners.into_iter().map(stored).collect();
     if !are_whole {
         return match runs.first() {
             None => read_loose(&loose, &owners),
-            Some(Stored { path, .. }) => {
+            Some(Located { path, .. }) => {
                 Err(Error::Settings(format!("{} can be pooled only with other whole runs of gpu-hmc", path.display())))
             }
         };
@@ -51,17 +51,17 @@ pub fn read(paths: &[PathBuf], memory: usize) -> Result<Fit> {
 
 /// The record of the run stored at `path`, without its draws.
 pub fn stored_record(path: &Path) -> Result<Record> {
-    let Stored { files, .. } = Stored::at(path).ok_or_else(|| no_result(path))?;
+    let Located { files, .. } = Located::at(path).ok_or_else(|| no_result(path))?;
     Ok(files.describe(path)?.1.record)
 }
 
-impl Stored {
-    fn at(path: &Path) -> Option<Stored> {
+impl Located {
+    fn at(path: &Path) -> Option<Located> {
         let files: Box<dyn Files> = match Zarr::find(path) {
             Some(zarr) => Box::new(zarr),
             None => Box::new(StanCsv::find(path).filter(|_| !path.is_file())?),
         };
-        Some(Stored { files, path: path.to_owned() })
+        Some(Located { files, path: path.to_owned() })
     }
 
     fn read(&self, memory: usize) -> Result<Fit> {
@@ -90,7 +90,7 @@ impl Stored {
 const UNFINISHED: Finding = Finding { fault: Fault::Unfinished, fatal: true };
 
 /// Reads CSV files that are not whole runs of ours. Any that are part of one keep what is known against it.
-fn read_loose(paths: &[PathBuf], owners: &[Stored]) -> Result<Fit> {
+fn read_loose(paths: &[PathBuf], owners: &[Located]) -> Result<Fit> {
     let (source, record, draws) = stan_csv::read_foreign(paths)?;
     let mut fit = Fit::new(source, record, draws).judged();
     let runs = owners.iter().map(|run| run.files.describe(&run.path)).collect::<Result<Vec<_>>>()?;

@@ -226,8 +226,10 @@ impl Writer {
     /// Puts a staged result in the place of the `old` files. The old state goes first and the new one comes last, so no
     /// state ever counts the wrong draws.
     fn exchange(&self, old: &[PathBuf], staged: &dyn Files) -> Result<()> {
-        let (state, described) = (self.files.state_path(), self.files.companion(DESCRIPTION));
-        let (staged_state, folder) = (staged.state_path(), folder_of(&described));
+        let state = self.files.state_path();
+        let described = self.files.companion(DESCRIPTION);
+        let staged_state = staged.state_path();
+        let folder = folder_of(&described);
         remove(&state)?;
         // The description stays until the new one takes its place, since it proves whose the rest are.
         for path in old.iter().filter(|&path| *path != described) {

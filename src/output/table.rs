@@ -70,7 +70,8 @@ pub(super) fn lines(fit: &Fit, rows: Rows) -> Vec<Line> {
     let brief = rows == Rows::Brief && fit.summary.len() > SHORT_TABLE;
     let mut lines = Vec::new();
     for variable in fit.variables() {
-        let (mut next, elements) = (0, variable.columns.len());
+        let mut next = 0;
+        let elements = variable.columns.len();
         for element in
             if brief && elements > SHORT_VARIABLE { abridge(fit, &variable) } else { (0..elements).collect() }
         {
@@ -93,7 +94,8 @@ pub(super) fn headings(nested: bool) -> Vec<String> {
 
 /// The cells under [`headings`].
 pub(super) fn row(fit: &Fit, column: usize) -> Vec<String> {
-    let (summary, integer) = (&fit.summary[column], fit.source.columns[column].integer);
+    let summary = &fit.summary[column];
+    let integer = fit.source.columns[column].integer;
     // Heavy tails inflate the standard deviation, which would hide the quantiles' digits.
     let width = summary.q95 - summary.q5;
     let scale = if width > 0.0 { summary.sd.min(width) } else { summary.sd };
@@ -171,7 +173,8 @@ pub fn align(lines: &[Vec<String>], left: usize) -> String {
 /// One line on what was run.
 pub(super) fn describe(fit: &Fit) -> String {
     let record = &fit.record;
-    let (chains, draws) = (counted(record.chains as u64, "chain"), counted(record.draws() as u64, "draw"));
+    let chains = counted(record.chains as u64, "chain");
+    let draws = counted(record.draws() as u64, "draw");
     let seeds: Vec<String> = record.seeds.iter().map(u64::to_string).collect();
     let parts = [
         ("", format!("{chains} of {draws} after {} of warm-up", grouped(record.warmup as u64))),

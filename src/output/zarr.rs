@@ -16,7 +16,7 @@ use super::disk::{
     damaged, has_marks, in_the_way, is_taken, is_temporary, names_in, read_json, replace, to_json, unparsable,
 };
 use super::files::{DESCRIPTION, Description, FORMAT_VERSION, Files, State};
-use super::groups::{Content, Grouped, Kind, arrange, saturated};
+use super::groups::{Content, ElementType, Grouped, arrange, saturated};
 use crate::draws::{Draws, Share, Statistic};
 use crate::error::{Error, Result};
 
@@ -46,7 +46,7 @@ struct Node<'a> {
     dimensions: Vec<String>,
     /// With 0 for the number of draws.
     shape: Vec<usize>,
-    kind: Kind,
+    kind: ElementType,
     values: Values<'a>,
 }
 
@@ -107,9 +107,12 @@ impl Zarr {
             Values::Variable(Content::Observed(data)) => return self.write_whole(node, &data.values),
             Values::Fixed(values) => return self.write_whole(node, values),
         };
-        let (chunk_draws, mut bytes, mut done) = (node.chunk_draws(), Vec::new(), 0);
+        let chunk_draws = node.chunk_draws();
+        let mut bytes = Vec::new();
+        let mut done = 0;
         while done < block.len() {
-            let (index, offset) = ((state.draws + done) / chunk_draws, (state.draws + done) % chunk_draws);
+            let index = (state.draws + done) / chunk_draws;
+            let offset = (state.draws + done) % chunk_draws;
             let count = (chunk_draws - offset).min(block.len() - done);
             bytes.clear();
             for draw in done..done + count {
@@ -129,7 +132,8 @@ impl Zarr {
     }
 
     fn write_whole(&self, node: &Node, values: &[f64]) -> Result<()> {
-        let (path, mut bytes) = (self.chunk(node, 0), Vec::new());
+        let path = self.chunk(node, 0);
+        let mut bytes = Vec::new();
         encode(values, node.kind, &mut bytes);
         fs::write(&path, bytes).map_err(Error::writing(&path))
     }
@@ -199,7 +203,8 @@ impl Files for Zarr {
         members.iter().par_bridge().try_for_each(|(key, metadata)| write(key, metadata))?;
 
         // Attributes are flat, so that the tree can also be saved as NetCDF.
-        let (source, record) = (&description.source, &state.record);
+        let source = &description.source;
+        let record = &state.record;
         let seeds: Vec<String> = record.seeds.iter().map(u64::to_string).collect();
         let attributes = json!({
             "format_version": FORMAT_VERSION, "model": source.name, "program": source.program, "seed": seeds.join(","),
@@ -223,7 +228,8 @@ impl Files for Zarr {
     fn read(&self, description: &mut Description, state: &State, share: &Share) -> Result<Draws> {
         let mut draws = Draws::new(share.chains, share.columns.len());
         let mut vectors: Vec<&mut Vec<f64>> = draws.vectors_mut().collect();
-        let (mut bytes, mut observed) = (Vec::new(), Vec::new());
+        let mut bytes = Vec::new();
+        let mut observed = Vec::new();
         for node in variables(description, state) {
             match &node.values {
                 Values::Variable(Content::Draws(_, places)) => {
@@ -231,7 +237,8 @@ impl Files for Zarr {
                     else {
                         continue;
                     };
-                    let (chunk_draws, mut loaded) = (node.chunk_draws(), None);
+                    let chunk_draws = node.chunk_draws();
+                    let mut loaded = None;
                     for draw in (0..state.draws).step_by(share.every) {
                         if loaded.replace(draw / chunk_draws) != Some(draw / chunk_draws) {
                             self.read_chunk(&node, draw / chunk_draws, &mut bytes)?;
@@ -282,8 +289,9 @@ fn nodes<'a>(description: &'a Description, state: &State) -> Vec<Node<'a>> {
             let mut add = |name: &str, values: &dyn Fn() -> Values<'a>| {
                 let key = format!("{group}/{name}");
                 if coordinates.iter().all(|node| node.key != key) {
-                    let (dimensions, shape) = (vec![dimension.clone()], vec![size]);
-                    coordinates.push(Node { key, dimensions, shape, kind: Kind::Integer, values: values() });
+                    let dimensions = vec![dimension.clone()];
+                    let shape = vec![size];
+                    coordinates.push(Node { key, dimensions, shape, kind: ElementType::Integer, values: values() });
                 }
             };
             let indices = || Values::Fixed((0..size).map(|index| index as f64).collect());
@@ -310,7 +318,7 @@ impl Node<'_> {
     }
 
     fn draw_bytes(&self) -> usize {
-        self.draw_numbers().saturating_mul(if self.kind == Kind::Boolean { 1 } else { 8 })
+        self.draw_numbers().saturating_mul(if self.kind == ElementType::Boolean { 1 } else { 8 })
     }
 
     fn chunk_draws(&self) -> usize {
@@ -318,19 +326,21 @@ impl Node<'_> {
     }
 
     fn metadata(&self, draws: usize) -> Value {
-        let (mut shape, mut chunk) = (self.shape.clone(), self.shape.clone());
+        let mut shape = self.shape.clone();
+        let mut chunk = self.shape.clone();
         let mut codecs = vec![json!({"name": "bytes", "configuration": {"endian": "little"}})];
         if let Some(axis) = self.draw_axis() {
-            (shape[axis], chunk[axis]) = (draws, self.chunk_draws());
+            shape[axis] = draws;
+            chunk[axis] = self.chunk_draws();
         }
         if self.draw_axis() == Some(1) {
             let order: Vec<usize> = (1..shape.len()).chain([0]).collect();
             codecs.insert(0, json!({"name": "transpose", "configuration": {"order": order}}));
         }
         let (data_type, fill) = match self.kind {
-            Kind::Real => ("float64", json!("NaN")),
-            Kind::Integer => ("int64", json!(0)),
-            Kind::Boolean => ("bool", json!(false)),
+            ElementType::Real => ("float64", json!("NaN")),
+            ElementType::Integer => ("int64", json!(0)),
+            ElementType::Boolean => ("bool", json!(false)),
         };
         json!({
             "zarr_format": 3, "node_type": "array", "shape": shape, "data_type": data_type, "fill_value": fill,
@@ -341,21 +351,21 @@ impl Node<'_> {
     }
 }
 
-fn encode(values: &[f64], kind: Kind, bytes: &mut Vec<u8>) {
+fn encode(values: &[f64], kind: ElementType, bytes: &mut Vec<u8>) {
     let integer = |&value: &f64| if value.is_nan() { MISSING } else { value as i64 };
     match kind {
-        Kind::Real => bytes.extend(values.iter().flat_map(|value| value.to_le_bytes())),
-        Kind::Integer => bytes.extend(values.iter().map(integer).flat_map(i64::to_le_bytes)),
-        Kind::Boolean => bytes.extend(values.iter().map(|&value| u8::from(value != 0.0))),
+        ElementType::Real => bytes.extend(values.iter().flat_map(|value| value.to_le_bytes())),
+        ElementType::Integer => bytes.extend(values.iter().map(integer).flat_map(i64::to_le_bytes)),
+        ElementType::Boolean => bytes.extend(values.iter().map(|&value| u8::from(value != 0.0))),
     }
 }
 
-fn decode(bytes: &[u8], kind: Kind, values: &mut Vec<f64>) {
+fn decode(bytes: &[u8], kind: ElementType, values: &mut Vec<f64>) {
     let words = bytes.as_chunks().0.iter().copied();
     let real = |integer: i64| if integer == MISSING { f64::NAN } else { integer as f64 };
     match kind {
-        Kind::Real => values.extend(words.map(f64::from_le_bytes)),
-        Kind::Integer => values.extend(words.map(i64::from_le_bytes).map(real)),
-        Kind::Boolean => values.extend(bytes.iter().map(|&byte| f64::from(byte))),
+        ElementType::Real => values.extend(words.map(f64::from_le_bytes)),
+        ElementType::Integer => values.extend(words.map(i64::from_le_bytes).map(real)),
+        ElementType::Boolean => values.extend(bytes.iter().map(|&byte| f64::from(byte))),
     }
 }

@@ -19,7 +19,8 @@ fn significant_score(tests: usize) -> f64 {
 
 /// The problem with the R-hat that decides.
 pub(super) fn rhat(evidence: &Evidence) -> Option<Finding> {
-    let (chains, labels) = (evidence.draws.chains, &evidence.record.superchains);
+    let chains = evidence.draws.chains;
+    let labels = &evidence.record.superchains;
     let nested = evidence.quantities.iter().any(|quantity| !quantity.summary.rhat_nested.is_nan());
     let groups = if nested { labels.iter().max().map_or(1, |&last| last as usize + 1) } else { 2 * chains };
     let rhat = |quantity: &Quantity| if nested { quantity.summary.rhat_nested } else { quantity.summary.rhat };
@@ -47,13 +48,15 @@ pub(super) fn rhat(evidence: &Evidence) -> Option<Finding> {
 /// Whether superchains differ by more than their chains do, which would leave the error bars too narrow. With thousands
 /// of chains that can happen far under nested R-hat's limit. This is the F test of the chains' means.
 pub(super) fn remembers(evidence: &Evidence) -> bool {
-    let (chains, labels) = (evidence.draws.chains, &evidence.record.superchains);
+    let chains = evidence.draws.chains;
+    let labels = &evidence.record.superchains;
     let groups = labels.iter().max().map_or(0, |&last| last as usize + 1);
     if groups < 2 || labels.len() != chains || chains < 2 * groups {
         return false;
     }
     let [between, within] = [groups - 1, chains - groups].map(|freedom| 2.0 / (9.0 * freedom as f64));
-    let (critical, zeros) = (significant_score(evidence.parameters().count()), vec![0.0; chains]);
+    let critical = significant_score(evidence.parameters().count());
+    let zeros = vec![0.0; chains];
     let differs = |Quantity { values, summary, .. }: &Quantity| {
         let mut sums = zeros.clone();
         values.chunks(chains).for_each(|row| sums.iter_mut().zip(row).for_each(|(sum, x)| *sum += x - summary.mean));
@@ -68,11 +71,13 @@ pub(super) fn remembers(evidence: &Evidence) -> bool {
 /// Compares each chain's first quarter with its second half. A bias that all starts share is invisible to nested R-hat,
 /// but it decays, and many chains see that.
 pub(super) fn drift(evidence: &Evidence) -> Option<Finding> {
-    let (chains, draws) = (evidence.draws.chains, evidence.draws.len());
+    let chains = evidence.draws.chains;
+    let draws = evidence.draws.len();
     if chains < MANY_CHAINS || draws < 4 {
         return None;
     }
-    let (early, late) = (draws / 4, draws / 2);
+    let early = draws / 4;
+    let late = draws / 2;
     let change = |quantity: &Quantity| {
         let Quantity { values, summary, .. } = quantity;
         let mut changes = vec![0.0; chains];

@@ -85,7 +85,8 @@ pub(super) fn suspects<'a>(evidence: &'a Evidence) -> Vec<Edge<'a>> {
             tail.retain(|&(value, _)| value >= start);
             mean(tail.iter().map(|&(_, accepted)| accepted))
         };
-        let (wide, acceptance) = (trim(size.max((EDGE.0 * acceptances.len() as f64) as usize)), trim(size));
+        let wide = trim(size.max((EDGE.0 * acceptances.len() as f64) as usize));
+        let acceptance = trim(size);
         let reach = (mean(tail.iter().map(|&(value, _)| value)) - sign * quantity.summary.q50) / quantity.spread();
         Edge { quantity, sign, acceptance, usual, wide, reach }
     };
@@ -122,7 +123,8 @@ pub(super) fn funnel(evidence: &Evidence, edges: &[Edge]) -> Option<Finding> {
 
 /// Judges the divergence rate, and names the parameter in whose tail most of them fall.
 pub(super) fn divergences(evidence: &Evidence) -> Option<Finding> {
-    let (record, flags) = (evidence.record, evidence.draws.statistic(Statistic::Diverging));
+    let record = evidence.record;
+    let flags = evidence.draws.statistic(Statistic::Diverging);
     let diverged: Vec<usize> = (0..flags.len()).filter(|&index| flags[index] > 0.0).collect();
     // The record counts transitions that thinning dropped, but a foreign file's may be empty.
     let (count, total) = match record.iterations * record.chains {
@@ -138,7 +140,9 @@ pub(super) fn divergences(evidence: &Evidence) -> Option<Finding> {
         let share = |beyond: &dyn Fn(f64) -> bool| {
             mean(diverged.iter().map(|&index| f64::from(beyond(quantity.values[index]))))
         };
-        let (q5, q50, q95) = (quantity.summary.q5, quantity.summary.q50, quantity.summary.q95);
+        let q5 = quantity.summary.q5;
+        let q50 = quantity.summary.q50;
+        let q95 = quantity.summary.q95;
         let low = share(&|x| x <= q5) + share(&|x| x < q50) - 0.55;
         let high = share(&|x| x >= q95) + share(&|x| x > q50) - 0.55;
         [((quantity, Side::Low), low), ((quantity, Side::High), high)]

@@ -19,7 +19,8 @@ fn is_too_short(evidence: &Evidence) -> bool {
 
 /// The least and greatest draw of each chain.
 fn ranges(values: &[f64], chains: usize) -> (Vec<f64>, Vec<f64>) {
-    let (mut least, mut most) = (values[..chains].to_vec(), values[..chains].to_vec());
+    let mut least = values[..chains].to_vec();
+    let mut most = values[..chains].to_vec();
     for row in values.chunks(chains) {
         for ((least, most), &value) in least.iter_mut().zip(&mut most).zip(row) {
             *least = if value < *least { value } else { *least };
@@ -42,7 +43,8 @@ fn widest_gap(quantity: &Quantity, chains: usize) -> Option<Gap> {
     let (least, most) = ranges(quantity.values, chains);
     // Chains that span the median all overlap one another, so only the rest need sorting.
     let median = quantity.summary.q50;
-    let (mut central, mut spans) = ((median, median, 0), Vec::new());
+    let mut central = (median, median, 0);
+    let mut spans = Vec::new();
     for (low, high) in least.into_iter().zip(most) {
         match (low <= median) & (median <= high) {
             true => central = (low.min(central.0), high.max(central.1), central.2 + 1),
@@ -51,10 +53,12 @@ fn widest_gap(quantity: &Quantity, chains: usize) -> Option<Gap> {
     }
     spans.extend((central.2 > 0).then_some(central));
     spans.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-    let (mut reach, mut below) = (f64::NAN, 0);
+    let mut reach = f64::NAN;
+    let mut below = 0;
     let gaps = spans.iter().enumerate().map(|(index, &(low, high, count))| {
         let gap = ((index, below, (reach + low) / 2.0), low - reach);
-        (reach, below) = (reach.max(high), below + count);
+        reach = reach.max(high);
+        below += count;
         gap
     });
     let ((index, below, at), width) = greatest(gaps).filter(|&(_, width)| width > 0.0)?;
@@ -84,7 +88,8 @@ pub(super) fn modes(evidence: &Evidence) -> Option<Finding> {
 
 /// Finds chains that rejected every proposal.
 pub(super) fn stuck(evidence: &Evidence) -> Option<Finding> {
-    let (chains, draws) = (evidence.draws.chains, evidence.draws.len());
+    let chains = evidence.draws.chains;
+    let draws = evidence.draws.len();
     let levels = evidence.draws.statistic(Statistic::LogDensity);
     let acceptances = evidence.draws.statistic(Statistic::AcceptRate);
     let stands = |values: &[f64], chain: usize| values.iter().skip(chain).step_by(chains).all(|&x| x == values[chain]);

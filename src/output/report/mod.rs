@@ -45,7 +45,8 @@ pub fn report(fit: &Fit) -> String {
         (!fit.draws.is_empty()).then(|| plots::predictive(fit, variable, data))
     };
 
-    let (history, program) = (&fit.record.history, &fit.source.program);
+    let history = &fit.record.history;
+    let program = &fit.source.program;
     let is_unthinned = fit.draws.len() >= fit.record.iterations;
 
     let sections = [
@@ -78,7 +79,8 @@ pub fn report(fit: &Fit) -> String {
         ),
         ("Program", "", listing(program, PROGRAM_BYTES)),
     ];
-    let (mut links, mut body) = (String::new(), String::new());
+    let mut links = String::new();
+    let mut body = String::new();
     for (title, guide, content) in sections.into_iter().filter(|(_, _, content)| !content.is_empty()) {
         let id = title.to_lowercase().replace(' ', "-");
         links += &format!("<a href=\"#{id}\">{title}</a>");
@@ -129,14 +131,16 @@ fn banner(fit: &Fit) -> String {
         true => "warn",
     };
     let list = if items.is_empty() { items } else { format!("<ul>{items}</ul>") };
-    let (verdict, health) = (escape(&verdict(fit)), escape(&health(fit)));
+    let verdict = escape(&verdict(fit));
+    let health = escape(&health(fit));
     format!("<section id=\"verdict\" class=\"{class}\"><h2>{verdict}</h2><p>{health}</p>{list}</section>")
 }
 
 fn summary(fit: &Fit) -> String {
     let headings = headings(!fit.record.superchains.is_empty());
     let head: String = headings.iter().map(|heading| format!("<th>{heading}")).collect();
-    let (lines, mut shown) = (lines(fit, Rows::Brief), 0);
+    let lines = lines(fit, Rows::Brief);
+    let mut shown = 0;
     let mut html = format!("<div class=\"scroll\"><table><tr>{head}<th>");
     for line in lines.iter().take(TABLE_ROWS) {
         html += &match *line {
@@ -182,7 +186,8 @@ fn table_row(fit: &Fit, column: usize, headings: &[String]) -> String {
 /// The columns to plot: those that problems name, the worst mixed, then the variables' first elements in turn, with
 /// scalars ahead of arrays and parameters ahead of generated quantities.
 fn featured(fit: &Fit, variables: &[Variable]) -> Vec<usize> {
-    let (columns, summary) = (&fit.source.columns, &fit.summary);
+    let columns = &fit.source.columns;
+    let summary = &fit.summary;
     let varies = |&column: &usize| summary[column].min < summary[column].max;
     let named = fit.problems.iter().filter_map(|p| columns.iter().position(|c| Some(&c.name) == p.column.as_ref()));
     let worst = |badness: &dyn Fn(usize) -> f64| {

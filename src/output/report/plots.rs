@@ -103,7 +103,8 @@ fn ranks(fit: &Fit, column: usize, sorted: &Sorted) -> String {
             let expected = row.iter().sum::<f64>() * counts.iter().map(|row| row[bin]).sum::<f64>() / total;
             let errors = (count - expected) / (expected / if ess_share.is_nan() { 1.0 } else { ess_share }).sqrt();
             let corner = |bin: usize, y: f64| (100.0 * bin as f64 / RANK_BINS as f64, y);
-            let (color, opacity) = (if errors > 0.0 { "second" } else { "main" }, (errors / 6.0).abs().powf(1.5));
+            let color = if errors > 0.0 { "second" } else { "main" };
+            let opacity = (errors / 6.0).abs().powf(1.5);
             if opacity > 0.01 {
                 plot.cell(color, opacity.min(1.0), corner(bin, group as f64), corner(bin + 1, group as f64 + 1.0));
             }
@@ -118,7 +119,8 @@ pub(super) fn pairs(fit: &Fit, columns: &[usize]) -> String {
     let divergent: Vec<usize> = (0..flags.len()).filter(|&place| flags[place] != 0.0).collect();
     let divergent: Vec<usize> = spread(divergent.len(), 150).map(|index| divergent[index]).collect();
     let axis = |&column: &usize| {
-        let (name, summary) = (&fit.source.columns[column].name, &fit.summary[column]);
+        let name = &fit.source.columns[column].name;
+        let summary = &fit.summary[column];
         // A funnel's neck shows only on a log scale.
         let is_scale = summary.min > 0.0 && summary.q95 > 8.0 * summary.q5;
         let read = |place: usize| Some(fit.draws.columns[column][place]).map(|x| if is_scale { x.ln() } else { x });
@@ -145,7 +147,8 @@ pub(super) fn pairs(fit: &Fit, columns: &[usize]) -> String {
 
 /// The distribution of energy, and that of its changes between draws.
 pub(super) fn energy(fit: &Fit) -> String {
-    let (energy, chains) = (fit.draws.statistic(Statistic::Energy), fit.draws.chains);
+    let energy = fit.draws.statistic(Statistic::Energy);
+    let chains = fit.draws.chains;
     let median = Sorted::subsample(energy).quantile(0.5);
     let levels = Sorted::new(spread(energy.len(), 20_000).map(|place| energy[place] - median));
     let changes = Sorted::new(spread(energy.len() - chains, 20_000).map(|at| energy[at + chains] - energy[at]));
@@ -181,7 +184,8 @@ pub(super) fn warmup(history: &[Window]) -> String {
 /// The data against data sets simulated from the posterior: as distributions, and one observation at a time.
 pub(super) fn predictive(fit: &Fit, replicate: &Variable, data: &Observed) -> String {
     let vector = |element: usize| fit.values(replicate.columns[element]);
-    let (count, elements) = (vector(0).len(), data.values.len());
+    let count = vector(0).len();
+    let elements = data.values.len();
     let observed = Sorted::subsample(&data.values);
     let simulate = |place: usize| Sorted::new(spread(elements, 5000).map(|element| vector(element)[place]));
     let simulated: Vec<Sorted> = spread(count, 40).map(simulate).collect();
@@ -189,7 +193,8 @@ pub(super) fn predictive(fit: &Fit, replicate: &Variable, data: &Observed) -> St
     let span = Span::of([observed.span().low, observed.span().high, ends.quantile(0.15), ends.quantile(0.85)]);
     let discrete = fit.source.columns[replicate.columns[0]].integer && span.high - span.low <= 60.0;
     let curve = |values: &Sorted| if discrete { values.frequencies(span) } else { values.density(span) };
-    let (actual, curves): (_, Vec<_>) = (curve(&observed), simulated.iter().map(curve).collect());
+    let actual = curve(&observed);
+    let curves: Vec<_> = simulated.iter().map(curve).collect();
     let mut overlay = Plot::unscaled(WIDE, span.padded(), heights(curves.iter().flatten().chain(&actual)));
     curves.into_iter().for_each(|curve| overlay.join("thread main", curve));
     overlay.join("line ink", actual);
@@ -206,7 +211,8 @@ pub(super) fn predictive(fit: &Fit, replicate: &Variable, data: &Observed) -> St
         }
     }
     intervals.dots("ink", (1..).map(f64::from).zip(shown.iter().map(|(_, seen)| *seen)));
-    let (name, replicate) = (&data.name, &replicate.name);
+    let name = &data.name;
+    let replicate = &replicate.name;
     overlay.figure(&format!("Distribution of {name} (dark line), and of draws of {replicate} (blue)"))
         + &intervals.figure(&format!("{name} (dots) in 50% and 90% intervals of {replicate}, by predicted median"))
 }

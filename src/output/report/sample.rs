@@ -13,7 +13,8 @@ const FEW_VALUES: f64 = 60.0;
 pub(super) fn spread(count: usize, most: usize) -> impl Iterator<Item = usize> {
     let taken = count.min(most);
     (0..taken).map(move |index| {
-        let (start, end) = (index * count / taken, (index + 1) * count / taken);
+        let start = index * count / taken;
+        let end = (index + 1) * count / taken;
         start + ((index as f64 * 0.618_033_988_75).fract() * (end - start) as f64) as usize
     })
 }
@@ -39,7 +40,8 @@ impl Sorted {
 
     /// The range to plot: all the values, unless that would squash the bulk.
     pub fn span(&self) -> Span {
-        let (low, high) = (self.quantile(0.02), self.quantile(0.98));
+        let low = self.quantile(0.02);
+        let high = self.quantile(0.98);
         let margin = if high > low { 0.4 * (high - low) } else { f64::INFINITY };
         Span::of([self.quantile(0.0).max(low - margin), self.quantile(1.0).min(high + margin)])
     }
@@ -64,7 +66,8 @@ impl Sorted {
         for fraction in self.0.iter().map(|&value| span.fraction(value)).filter(|f| (0.0..=1.0).contains(f)) {
             counts[((fraction * GRID as f64) as usize).min(GRID - 1)] += 1.0;
         }
-        let (count, cell) = (self.0.len() as f64, (span.high - span.low) / GRID as f64);
+        let count = self.0.len() as f64;
+        let cell = (span.high - span.low) / GRID as f64;
         let spread = (self.quantile(0.75) - self.quantile(0.25)) / 1.34;
         let bandwidth = (0.9 * spread * count.powf(-0.2) / cell).clamp(0.7, GRID as f64 / 4.0);
         let kernel: Vec<f64> = (0..=2 * GRID).map(|gap| (-0.5 * (gap as f64 / bandwidth).powi(2)).exp()).collect();

@@ -123,19 +123,25 @@ impl Plot {
 
     /// A rectangle between opposite corners.
     pub fn cell(&mut self, color: &str, opacity: f64, from: Point, to: Point) {
-        let ((left, bottom), (right, top)) = (self.place(from), self.place(to));
+        let (left, bottom) = self.place(from);
+        let (right, top) = self.place(to);
         let outline = format!("M{left:.1} {top:.1}H{right:.1}V{bottom:.1}H{left:.1}");
         self.marks += &format!("<path class=\"cell {color}\" opacity=\"{opacity:.2}\" d=\"{outline}\"/>");
     }
 
     /// The finished figure. The caption is plain text.
     pub fn figure(self, caption: &str) -> String {
-        let ((width, height), left, caption) = (self.inner(), self.left, escape(caption));
-        let (mut grid, mut labels) = (format!("M{left} {}h{width}", TOP + height), String::new());
+        let (width, height) = self.inner();
+        let left = self.left;
+        let caption = escape(caption);
+        let mut grid = format!("M{left} {}h{width}", TOP + height);
+        let mut labels = String::new();
         for (fraction, label) in self.x.ticks_along(width) {
-            let (x, half) = (left + fraction * width, CHARACTER * label.len() as f64 / 2.0);
+            let x = left + fraction * width;
+            let half = CHARACTER * label.len() as f64 / 2.0;
             grid += &format!("M{x:.1} {TOP}v{}", height + 3.0);
-            let (x, y) = (x.max(half).min(self.size.0 - half), self.size.1 - 4.0);
+            let x = x.max(half).min(self.size.0 - half);
+            let y = self.size.1 - 4.0;
             labels += &format!("<text x=\"{x:.1}\" y=\"{y}\" text-anchor=\"middle\">{label}</text>");
         }
         for (fraction, label) in &self.y_ticks {

@@ -19,12 +19,12 @@ use super::disk::{
     damaged, folder_of, has_marks, in_the_way, is_taken, names_in, no_result, read_json, replace, to_json,
 };
 use super::files::{DESCRIPTION, Description, Files, State};
-use crate::draws::{Draws, Share};
+use crate::draws::{Draws, Share, Statistic};
 use crate::error::{Error, Result};
 use crate::fit::{Record, Source};
 
-/// Stan's names for the [`Statistic`](crate::draws::Statistic)s.
-const STATISTICS: [&str; 7] =
+/// Stan's names for the [`Statistic`]s.
+const STATISTICS: [&str; Statistic::COUNT] =
     ["lp__", "accept_stat__", "stepsize__", "treedepth__", "n_leapfrog__", "divergent__", "energy__"];
 const STATE: &str = "run.json";
 const CONFIG: &str = "1_config.json";
@@ -197,7 +197,8 @@ impl Files for StanCsv {
         let is_empty = |chain: usize| self.chain(chain).metadata().is_ok_and(|file| file.is_file() && file.len() == 0);
         let chains = self.numbered().filter(|&chain| self.wrote_chain(chain) || (is_unfinished && is_empty(chain)));
         let mut written: Vec<PathBuf> = chains.map(|chain| self.chain(chain)).collect();
-        let (state, config) = (self.state_path(), self.companion(CONFIG));
+        let state = self.state_path();
+        let config = self.companion(CONFIG);
         written.extend(has_marks(&state, &["\"chains\"", "\"draws\"", "\"record\"", "\"seeds\""]).then_some(state));
         // CmdStan writes a configuration under the same name.
         let is_ours = is_described || self.wrote_chain(0);
@@ -305,7 +306,8 @@ fn preamble(source: &Source, record: &Record) -> String {
 }
 
 fn timings(record: &Record) -> String {
-    let (warmup, sampling) = (record.seconds.warmup, record.seconds.sampling);
+    let warmup = record.seconds.warmup;
+    let sampling = record.seconds.sampling;
     format!(
         "# \n#  Elapsed Time: {warmup:.6} seconds (Warm-up)\n#                {sampling:.6} seconds (Sampling)\n\
          #                {:.6} seconds (Total)\n# \n",

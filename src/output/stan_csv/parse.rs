@@ -40,7 +40,10 @@ fn kept<'a>(line: &'a str, share: Option<&Share>) -> impl Iterator<Item = &'a st
 
 fn read_chain(path: &Path, limit: usize, share: Option<&Share>) -> Result<Chain> {
     let mut reader = BufReader::with_capacity(1 << 16, File::open(path).map_err(Error::reading(path))?);
-    let (mut chain, mut line, mut number, mut warmup) = (Chain::default(), String::new(), 0, 0);
+    let mut chain = Chain::default();
+    let mut line = String::new();
+    let mut number = 0;
+    let mut warmup = 0;
     let foreign =
         |reason: &str| Error::Store(format!("{} is no Stan CSV file of draws: {reason}", path.display()).into());
     while chain.rows < limit {
@@ -116,7 +119,8 @@ pub(in crate::output) fn read_foreign(paths: &[PathBuf]) -> Result<(Source, Reco
     let chains = read_chains(paths, usize::MAX, None)?;
     let first = &chains[0];
     if let Some(odd) = chains.iter().position(|chain| chain.names != first.names) {
-        let (first, odd) = (paths[0].display(), paths[odd].display());
+        let first = paths[0].display();
+        let odd = paths[odd].display();
         return Err(Error::Store(format!("{first} and {odd} have different columns, so they are not one run").into()));
     }
     let length = chains.iter().map(|chain| chain.rows).fold(usize::MAX, usize::min);
