@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use gpu_hmc::diagnostics::summarize;
+use gpu_hmc::internals::diagnostics::summarize;
 use gpu_hmc::output::{Rows, Target, Writer, json, read, report, table};
 
 #[path = "../tests/output/synthetic.rs"]

@@ -9,8 +9,8 @@ use std::time::Instant;
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
-use gpu_hmc::ensemble::{Advance, Config, Ensemble, Sampler, SamplerKernel};
-use gpu_hmc::exec::{Device, Precision};
+use gpu_hmc::internals::ensemble::{Advance, Config, Ensemble, Sampler, SamplerKernel};
+use gpu_hmc::internals::exec::{Device, Precision};
 use gpu_hmc::model::Model;
 use serde_json::Value;
 

@@ -45,6 +45,7 @@ pub struct Variable {
 impl Variable {
     /// Gathers columns into variables, in order of first appearance. Columns that do not fill a rectangle, as in a
     /// file from which some were cut, stay scalars under their full names.
+    #[doc(hidden)]
     pub fn group(columns: &[Column]) -> Vec<Variable> {
         let mut places = FxHashMap::default();
         let mut groups: Vec<(String, Vec<Element>)> = Vec::new();
@@ -185,11 +186,13 @@ impl Draws {
     }
 
     /// The statistics, then the columns.
+    #[doc(hidden)]
     pub fn vectors(&self) -> impl Iterator<Item = &Vec<f64>> {
         self.statistics.iter().chain(&self.columns)
     }
 
     /// The statistics, then the columns.
+    #[doc(hidden)]
     pub fn vectors_mut(&mut self) -> impl Iterator<Item = &mut Vec<f64>> {
         self.statistics.iter_mut().chain(&mut self.columns)
     }
@@ -205,6 +208,7 @@ impl Draws {
     }
 
     /// Adds later draws of the same chains.
+    #[doc(hidden)]
     pub fn append(&mut self, block: Draws) {
         if self.is_empty() {
             *self = block;
@@ -235,8 +239,11 @@ impl Draws {
 /// A part of a run's draws: some columns, for the first chains, at every so many draws from the first.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Share {
+    /// The columns, counted from 0.
     pub columns: Range<usize>,
+    /// How many chains.
     pub chains: usize,
+    /// The spacing of the draws.
     pub every: usize,
 }
 

@@ -1,24 +1,40 @@
 //! Sample Stan programs with thousands of HMC chains, on any GPU or on the CPU's vector units.
+//!
+//! A [`Model`] is a Stan program compiled with its data. [`sample`] runs it under some [`Settings`], and returns a
+//! [`Fit`], which [`output`] stores, reads back and reports on. `docs/library.md` has examples.
 
-mod adapt;
-pub mod builtin;
-pub mod cli;
-pub mod data;
-pub mod diagnostics;
-pub mod draws;
-pub mod ensemble;
+#![warn(missing_docs)]
+#![cfg_attr(
+    not(all(feature = "cli", feature = "internals")),
+    allow(dead_code, unused_imports, reason = "some items serve only the command, the Python package or the tests")
+)]
+
 pub mod error;
-pub mod exec;
 pub mod fit;
-pub mod graph;
 pub mod model;
 pub mod output;
-pub mod plan;
-mod record;
 pub mod run;
-pub mod stan;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals;
+
+mod adapt;
+mod builtin;
+mod data;
+mod diagnostics;
+mod draws;
+mod ensemble;
+mod exec;
+mod graph;
+mod plan;
+mod record;
+mod stan;
 mod threads;
-pub mod trace;
+mod trace;
 mod verdict;
 
 pub use error::{Error, Result};

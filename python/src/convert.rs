@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 
-use gpu_hmc::data::{Data, Value};
 use gpu_hmc::error::{Error, Result};
+use gpu_hmc::internals::data::{Data, Value};
 use gpu_hmc::run::Settings;
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use gpu_hmc::data::Data;
 use gpu_hmc::error::Error;
-use gpu_hmc::exec::{Device, Precision};
+use gpu_hmc::internals::data::Data;
+use gpu_hmc::internals::exec::{Device, Precision};
+use gpu_hmc::internals::stan::{Program, Sources};
 use gpu_hmc::model::{self, Options};
 use gpu_hmc::output::Target;
 use gpu_hmc::run::{self, Init, MetricChoice};
-use gpu_hmc::stan::{Program, Sources};
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;

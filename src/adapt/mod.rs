@@ -42,7 +42,8 @@ pub(crate) trait Strategy {
 macro_rules! strategies {
     ($($(#[$doc:meta])* $name:ident => $strategy:ty,)*) => {
         /// The warm-up schedule.
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+        #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
         #[serde(rename_all = "kebab-case")]
         pub enum Adapt {
             /// Pooled across chains when there are enough of them, and otherwise Stan's.

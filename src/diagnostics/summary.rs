@@ -75,7 +75,7 @@ const UNDEFINED: Summary = Summary {
 /// ```
 /// // Two chains of four draws: the first near 0 and the second near 10.
 /// let column = [0.1, 10.2, -0.3, 9.9, 0.2, 10.4, 0.0, 9.5];
-/// let summary = gpu_hmc::diagnostics::summarize(&[column], 2, &[])[0];
+/// let summary = gpu_hmc::internals::diagnostics::summarize(&[column], 2, &[])[0];
 /// assert!((summary.mean - 5.0).abs() < 1e-12);
 /// assert!(summary.rhat > 1.1);
 /// ```

@@ -6,8 +6,9 @@ mod held;
 
 pub(crate) use held::{Held, Sample};
 
-use crate::diagnostics::{self, Summary};
-use crate::draws::{Draws, Thinned, Variable};
+use crate::diagnostics;
+pub use crate::diagnostics::{HISTOGRAM_BINS, Summary};
+pub use crate::draws::{Column, Draws, Observed, Role, Statistic, Thinned, Variable};
 pub use crate::record::{DeviceUsed, Gradients, Level, Limit, Problem, Record, Seconds, Source, Window};
 use crate::verdict::{self, Finding};
 

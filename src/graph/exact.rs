@@ -41,7 +41,7 @@ pub fn with_exactness<T>(is_exact: bool, record: impl FnOnce() -> T) -> T {
 
 /// A function of the C library that is not a primitive. Elsewhere than on the host, a formula stands in for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[expect(missing_docs, reason = "they are C's")]
+#[allow(missing_docs, reason = "they are C's")]
 pub enum Libm {
     Exp2,
     Log2,

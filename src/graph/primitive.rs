@@ -6,6 +6,7 @@ use super::{Real, select};
 
 /// A primitive of one argument.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "most are the functions of the same name in C")]
 pub enum Unary {
     /// The argument, as a node of its own.
     Copy,
@@ -44,6 +45,7 @@ pub enum Unary {
 
 /// A primitive of two arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "most are the functions of the same name in C")]
 pub enum Binary {
     Add,
     Sub,

@@ -42,13 +42,14 @@ pub struct Audit {
 
 impl Model {
     /// Whether a check in the density can be worse than a rejection.
-    pub fn can_fault(&self) -> bool {
+    pub(crate) fn can_fault(&self) -> bool {
         self.density.graph().gravest != Severity::Rejection
     }
 
     /// What is wrong at a point where a kernel reported a fault, if it is at least this grave.
     ///
     /// It may be nothing, since f32 can fail a check that f64 passes.
+    #[doc(hidden)]
     pub fn fault_at(&self, point: &[f64], least: Severity) -> Result<Option<Objection>> {
         let make = || batch_of(self.density.graph().clone().into_first_failure(), &self.instance);
         let code = lock(&self.first_failure).get_or_insert_with(make).map(point, &[0])?[1][0];
@@ -62,6 +63,7 @@ impl Model {
     }
 
     /// Interprets one draw, given the log density that a kernel of this precision found there.
+    #[doc(hidden)]
     pub fn audit(&self, point: &[f64], log_density: f64, precision: Precision, key: u64) -> Result<Audit> {
         let evaluation = self.instance.evaluate(point);
         let interpreted = match evaluation.log_density {

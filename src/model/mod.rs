@@ -1,7 +1,7 @@
 //! A Stan program compiled with its data.
 
 mod audit;
-pub mod batch;
+pub(crate) mod batch;
 mod hierarchy;
 mod outputs;
 mod rejections;
@@ -26,10 +26,10 @@ use crate::stan::Program;
 use crate::threads::lock;
 use crate::trace::Instance;
 pub use crate::trace::Options;
-pub use audit::{Audit, Discrepancy};
+pub(crate) use audit::{Audit, Discrepancy};
 use batch::Batch;
 use outputs::{Outputs, Points};
-pub use rejections::Rejections;
+pub(crate) use rejections::Rejections;
 
 /// A Stan program compiled with its data, ready to be sampled any number of times.
 pub struct Model {
@@ -52,6 +52,7 @@ pub struct Model {
 
 /// The log density and its gradient at some points.
 #[derive(Clone, Debug)]
+#[doc(hidden)]
 pub struct Evaluation {
     /// One for each point, with the Jacobian; minus infinity where the program rejects it.
     pub log_density: Vec<f64>,
@@ -60,6 +61,7 @@ pub struct Evaluation {
 }
 
 /// Reads and checks the built-in model with this name, or else the program in this file. Returns its name too.
+#[doc(hidden)]
 pub fn read_program(model: &str, include_paths: &[PathBuf]) -> Result<(String, Program)> {
     let path = Path::new(model);
     let (name, program) =
@@ -99,6 +101,7 @@ impl Model {
     }
 
     /// Runs the program's `transformed data`, and compiles the rest. Whatever cannot be run is refused here.
+    #[doc(hidden)]
     pub fn compile(name: &str, program: impl Into<Arc<Program>>, data: Data, options: Options) -> Result<Self> {
         let start = Instant::now();
         let instance = Instance::bind(program.into(), &data, options)?;
@@ -136,11 +139,13 @@ impl Model {
     }
 
     /// The program bound to its data: its coordinates, what `transformed data` printed, and the interpreter.
+    #[doc(hidden)]
     pub fn instance(&self) -> &Instance {
         &self.instance
     }
 
     /// The data, as given.
+    #[doc(hidden)]
     pub fn data(&self) -> &Data {
         &self.data
     }
@@ -151,7 +156,7 @@ impl Model {
     }
 
     /// How long compiling took, once the program and data were read.
-    pub fn compile_seconds(&self) -> f64 {
+    pub(crate) fn compile_seconds(&self) -> f64 {
         self.compile_seconds
     }
 
@@ -161,11 +166,13 @@ impl Model {
     }
 
     /// The number of int parameters. In a position they follow the continuous ones.
+    #[doc(hidden)]
     pub fn discrete(&self) -> usize {
         self.instance.discrete()
     }
 
     /// The length of a position: the continuous parameters, then the ints.
+    #[doc(hidden)]
     pub fn coordinates(&self) -> usize {
         self.instance.coordinates().len()
     }
@@ -176,27 +183,29 @@ impl Model {
     }
 
     /// How many columns this block and the earlier ones have.
-    pub fn columns_up_to(&self, role: Role) -> usize {
+    pub(crate) fn columns_up_to(&self, role: Role) -> usize {
         outputs::end_of(&self.instance, role)
     }
 
     /// Roughly how many multiplications a gradient is worth.
-    pub fn cost(&self) -> usize {
+    pub(crate) fn cost(&self) -> usize {
         self.solo.cost.operations() as usize
     }
 
     /// What must be added to a kernel's log density to give the program's.
+    #[doc(hidden)]
     pub fn density_offset(&self) -> f64 {
         self.density.offset
     }
 
     /// What a kernel must compute in, for the program's ints, comparisons and roundings to be Stan's.
+    #[doc(hidden)]
     pub fn arithmetic(&self) -> Arithmetic {
         self.density.graph().needs
     }
 
     /// The nearest to this device and precision that has the model's [arithmetic](Self::arithmetic).
-    pub fn exact_enough(&self, device: &Device, precision: Precision) -> (Device, Precision) {
+    pub(crate) fn exact_enough(&self, device: &Device, precision: Precision) -> (Device, Precision) {
         match self.arithmetic() {
             Arithmetic::Any => (device.clone(), precision),
             Arithmetic::Double if device.has_f64() => (device.clone(), Precision::F64),
@@ -206,7 +215,7 @@ impl Model {
     }
 
     /// How many invocations should share each chain. On an adapter, the variable `GPU_HMC_TEAM` overrides the choice.
-    pub fn team(&self, device: &Device, chains: usize) -> usize {
+    pub(crate) fn team(&self, device: &Device, chains: usize) -> usize {
         let asked = std::env::var("GPU_HMC_TEAM").ok().and_then(|team| team.parse::<usize>().ok());
         match (device.kind(), asked) {
             (DeviceKind::Cpu, _) => 1,
@@ -219,6 +228,7 @@ impl Model {
     }
 
     /// The generated WGSL for teams of this size, with the Hessian's functions if `curvature`.
+    #[doc(hidden)]
     pub fn code(&self, team: usize, curvature: bool) -> Result<Arc<Code>> {
         if team == 1 && !curvature {
             return Ok(self.solo.clone());
@@ -231,6 +241,7 @@ impl Model {
     }
 
     /// What a sampler's kernel needs of the model, for teams of this size.
+    #[doc(hidden)]
     pub fn target(&self, config: &Config, team: usize) -> Result<ModelKernel> {
         let (dimension, discrete) = (self.dimension(), self.discrete());
         let sampler = config.sampler.capabilities();
@@ -242,6 +253,7 @@ impl Model {
     }
 
     /// The log density and its gradient at `count` unconstrained points, laid out `[coordinate][point]`.
+    #[doc(hidden)]
     pub fn evaluate(&self, device: &Device, precision: Precision, points: &[f64], count: usize) -> Result<Evaluation> {
         let inputs = self.coordinates();
         if points.len() != inputs * count {
@@ -271,7 +283,7 @@ impl Model {
 
     /// Loads the kernel behind [`Model::outputs`], and with `reference` the f64 one behind [`Model::evaluate`], which
     /// otherwise happens on first use. It is worth calling on a thread that would be idle.
-    pub fn preload(&self, reference: bool) -> Result<()> {
+    pub(crate) fn preload(&self, reference: bool) -> Result<()> {
         if reference {
             self.with_reference(|batch| batch.load(32).map(drop))?;
         }
@@ -281,13 +293,14 @@ impl Model {
     /// The columns up to the end of one block, at positions laid out `[coordinate][point]`.
     ///
     /// `keys` holds a seed for each point's generated quantities.
+    #[doc(hidden)]
     pub fn outputs(&self, positions: &[f64], keys: &[u64], up_to: Role) -> Result<Vec<Vec<f64>>> {
         let mut columns = vec![Vec::new(); self.columns_up_to(up_to)];
         self.append_outputs(positions, keys, &mut columns, &mut Rejections::default()).map(|()| columns)
     }
 
     /// Like [`Model::outputs`], but adds to the first so many columns, and counts what is rejected.
-    pub fn append_outputs(
+    pub(crate) fn append_outputs(
         &self,
         positions: &[f64],
         keys: &[u64],

@@ -10,6 +10,7 @@ use crate::stan::ast::StatementKind;
 
 impl Model {
     /// The model's name, text, columns and data, with a fingerprint of the program and of the data that it reads.
+    #[doc(hidden)]
     pub fn source(&self) -> Source {
         let program = self.instance.program();
         let mut fingerprint = Xxh3::new();

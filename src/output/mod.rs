@@ -14,10 +14,15 @@ mod store;
 mod table;
 mod zarr;
 
+#[doc(hidden)]
 pub use groups::{ElementType, Grouped, groups};
 pub use json::json;
-pub use read::{read, stored_record};
+pub use read::read;
+pub(crate) use read::stored_record;
 pub(crate) use report::check_report;
 pub use report::{report, save_report};
-pub use store::{Format, Resumed, Target, Writer};
-pub use table::{Rows, align, table, verdict};
+pub use store::{Format, Target};
+#[doc(hidden)]
+pub use store::{Resumed, Writer};
+pub(crate) use table::align;
+pub use table::{Rows, table, verdict};

@@ -21,7 +21,8 @@ use crate::fit::{Fit, Problem, Record, Source};
 use crate::verdict::{self, Fault, Finding, Kind};
 
 /// A way to store draws.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "kebab-case")]
 pub enum Format {
     /// A Zarr v3 folder, for ArviZ.

@@ -14,6 +14,7 @@ impl Init {
     ///
     /// Parameters that are left out start at random. What else an earlier draw holds is passed over, and the run has a
     /// note on any other name.
+    #[doc(hidden)]
     pub fn from_data(model: &Model, starts: &[Data]) -> Result<Self> {
         let missing = vec![f64::NAN; model.coordinates()];
         let mut points = Vec::new();

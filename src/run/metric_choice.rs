@@ -34,6 +34,7 @@ pub enum MetricChoice {
 
 impl MetricChoice {
     /// The metric called `auto`, `unit`, `diag`, `low-rank` or `dense`. Stan's `diag_e` and the like work too.
+    #[doc(hidden)]
     pub fn named(name: &str) -> Result<Self> {
         match name.trim_end_matches("_e") {
             "auto" => Ok(Self::Auto),
@@ -48,6 +49,7 @@ impl MetricChoice {
     }
 
     /// The metric in a Stan metric file, whose `inv_metric` is a vector or a square matrix.
+    #[doc(hidden)]
     pub fn from_data(data: &Data) -> Result<Self> {
         if let Some(Value::Numbers { shape, values }) = data.value("inv_metric") {
             match shape[..] {

@@ -1,6 +1,6 @@
 //! A run from start to verdict: placement, initialisation, warm-up, sampling and stopping.
 //!
-//! The [`driver`] acts. The other modules, and the strategies of warm-up, decide or keep account.
+//! The driver acts. The other modules, and the strategies of warm-up, decide or keep account.
 //!
 //! Every decision here is made on the host in f64, from the draws and from counts of operations, and never from the
 //! clock: the same seed, chain count, build and device give the same draws. [`Settings::max_seconds`] is the one
@@ -28,6 +28,7 @@ mod unheeded;
 
 use std::time::Instant;
 
+#[doc(hidden)]
 pub use measure::{Throughput, measure};
 pub use metric_choice::MetricChoice;
 pub use observer::{Observer, Phase, Progress};
@@ -36,7 +37,8 @@ pub use settings::{BoundsChoice, DeviceChoice, Init, SamplerChoice, Settings};
 pub use crate::adapt::Adapt;
 use crate::adapt::Tuning;
 use crate::error::{Error, Result};
-use crate::exec::{Device, Precision};
+use crate::exec::Device;
+pub use crate::exec::Precision;
 use crate::fit::Fit;
 use crate::model::Model;
 use driver::{Driver, Job};
@@ -55,6 +57,7 @@ pub fn sample(model: &Model, settings: &Settings, observer: &mut dyn Observer) -
 
 /// Like [`sample`], on a device that the caller has chosen. If it fails and [`Settings::device`] is `Auto`, the run goes
 /// on on the CPU.
+#[doc(hidden)]
 pub fn sample_on(device: Device, model: &Model, settings: &Settings, observer: &mut dyn Observer) -> Result<Fit> {
     settings.validate().map_err(Error::Settings)?;
     run(device, model, settings, observer, Instant::now())

@@ -34,6 +34,7 @@ const HELD_DRAWS: usize = 128;
 
 impl DeviceChoice {
     /// The device that this names. With no job to weigh, `Auto` is the CPU.
+    #[doc(hidden)]
     pub fn open(self) -> Result<Device> {
         match self {
             Self::Auto | Self::Cpu | Self::Index(0) => Ok(Device::cpu()),

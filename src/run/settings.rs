@@ -11,7 +11,8 @@ use crate::model::{Model, Options};
 use crate::output::Target;
 
 /// The transition kernel.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "kebab-case")]
 pub enum SamplerChoice {
     /// HMC, handing over to NUTS where that does better.
@@ -41,7 +42,8 @@ impl SamplerChoice {
 }
 
 /// How parameters with box constraints are kept inside them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "kebab-case")]
 pub enum BoundsChoice {
     /// Sample an unconstrained transform, as Stan does.
@@ -64,7 +66,7 @@ pub enum DeviceChoice {
     Cpu,
     /// The best wgpu adapter, even a software one.
     Gpu,
-    /// A position in [`Device::list`](crate::exec::Device::list).
+    /// A position in the list that `gpu-hmc devices` prints.
     Index(usize),
 }
 
@@ -247,11 +249,12 @@ impl Settings {
     }
 
     /// Whether they need a model that was compiled with [`Options::keep_bounds`].
-    pub fn keeps_bounds(&self) -> bool {
+    pub(crate) fn keeps_bounds(&self) -> bool {
         self.bounds != BoundsChoice::Transform
     }
 
     /// The model compiled afresh, if its treatment of bounds is not the one that they ask for.
+    #[doc(hidden)]
     pub fn recompile(&self, model: &Model) -> Result<Option<Model>> {
         let options = Options { keep_bounds: self.keeps_bounds(), ..model.options() };
         (options.keep_bounds != model.options().keep_bounds).then(|| model.with_options(options)).transpose()

@@ -1,8 +1,8 @@
 //! What chains adapt and accumulate on the device, against the same rules applied to their recorded draws.
 
 use crate::support::*;
-use gpu_hmc::ensemble::{Advance, Block, Draw, Ending, Metric, Recording, Sampler, StepRule};
-use gpu_hmc::exec::Device;
+use gpu_hmc::internals::ensemble::{Advance, Block, Draw, Ending, Metric, Recording, Sampler, StepRule};
+use gpu_hmc::internals::exec::Device;
 
 const CHAINS: usize = 20;
 

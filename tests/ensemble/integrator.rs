@@ -1,8 +1,8 @@
 //! The integrators reverse, are of second order, and never let a NaN through.
 
 use crate::support::*;
-use gpu_hmc::ensemble::{Advance, Config, Ending, Integrator, Metric, Recording, Sampler};
-use gpu_hmc::exec::{Device, DeviceKind, Precision};
+use gpu_hmc::internals::ensemble::{Advance, Config, Ending, Integrator, Metric, Recording, Sampler};
+use gpu_hmc::internals::exec::{Device, DeviceKind, Precision};
 
 const CHAINS: usize = 64;
 const PROPOSALS: Recording = Recording { proposals: true, ..Recording::POSITIONS };

@@ -1,8 +1,8 @@
 //! Chains that start from exact draws still follow the target after several transitions.
 
 use crate::support::*;
-use gpu_hmc::ensemble::{Advance, Bounds, Config, Ensemble, Integrator, Metric, Sampler, SamplerKernel};
-use gpu_hmc::exec::Device;
+use gpu_hmc::internals::ensemble::{Advance, Bounds, Config, Ensemble, Integrator, Metric, Sampler, SamplerKernel};
+use gpu_hmc::internals::exec::Device;
 
 const CHAINS: usize = 100_000;
 

@@ -6,7 +6,7 @@ macro_rules! on_both_executors {
         mod cpu {
             $(#[test]
             fn $test() {
-                super::$test(&gpu_hmc::exec::Device::cpu());
+                super::$test(&gpu_hmc::internals::exec::Device::cpu());
             })*
         }
         mod gpu {

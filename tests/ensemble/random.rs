@@ -1,8 +1,8 @@
 //! The momenta and uniforms that the kernels draw, read back through a random walk on a flat density.
 
 use crate::support::*;
-use gpu_hmc::ensemble::{Advance, Block, Config, Recording, Sampler};
-use gpu_hmc::exec::Device;
+use gpu_hmc::internals::ensemble::{Advance, Block, Config, Recording, Sampler};
+use gpu_hmc::internals::exec::Device;
 
 const CHAINS: usize = 4096;
 const DIMENSION: usize = 7;

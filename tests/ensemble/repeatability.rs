@@ -1,8 +1,8 @@
 //! The draws depend on the seed, and not on how the work is divided or where it runs.
 
 use crate::support::*;
-use gpu_hmc::ensemble::{Advance, Block, Config, Ensemble, Recording, Sampler, StepRule};
-use gpu_hmc::exec::{Device, Precision};
+use gpu_hmc::internals::ensemble::{Advance, Block, Config, Ensemble, Recording, Sampler, StepRule};
+use gpu_hmc::internals::exec::{Device, Precision};
 
 /// Not a whole number of blocks.
 const CHAINS: usize = 150;

@@ -1,8 +1,8 @@
 //! Cancelled and invalid requests.
 
 use crate::support::*;
-use gpu_hmc::ensemble::{Advance, Bounds, Config, Ensemble, EnsembleError, Metric, Sampler};
-use gpu_hmc::exec::Device;
+use gpu_hmc::internals::ensemble::{Advance, Bounds, Config, Ensemble, EnsembleError, Metric, Sampler};
+use gpu_hmc::internals::exec::Device;
 use std::cell::Cell;
 
 #[test]

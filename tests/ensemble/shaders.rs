@@ -1,8 +1,8 @@
 //! Every variant of the kernels is valid WGSL, and translates for every back end.
 
 use crate::support::*;
-use gpu_hmc::ensemble::{Bounds, Config, Sampler};
-use gpu_hmc::exec::{Device, Precision, check_translations};
+use gpu_hmc::internals::ensemble::{Bounds, Config, Sampler};
+use gpu_hmc::internals::exec::{Device, Precision, check_translations};
 
 #[test]
 fn every_variant_translates_to_spirv_msl_and_hlsl() {

@@ -1,7 +1,9 @@
 //! Targets with exact draws, and the statistics that the tests share.
 
-use gpu_hmc::ensemble::{Advance, Block, Bounds, Config, Ensemble, EnsembleError, Metric, Sampler, SamplerKernel};
-use gpu_hmc::exec::{Device, Precision};
+use gpu_hmc::internals::ensemble::{
+    Advance, Block, Bounds, Config, Ensemble, EnsembleError, Metric, Sampler, SamplerKernel,
+};
+use gpu_hmc::internals::exec::{Device, Precision};
 use gpu_hmc::model::{Model, Options};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;

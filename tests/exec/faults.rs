@@ -1,6 +1,6 @@
 //! A dispatch that did not run to its end never passes for one that did.
 
-use gpu_hmc::exec::{ExecError, Fault, Kernel, Precision};
+use gpu_hmc::internals::exec::{ExecError, Fault, Kernel, Precision};
 
 use crate::adapter;
 

@@ -1,6 +1,6 @@
 //! Seeded random programs, with every kind of control flow, whose arithmetic is exact so that all executors agree.
 
-use gpu_hmc::exec::{Device, Kernel, Precision};
+use gpu_hmc::internals::exec::{Device, Kernel, Precision};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 

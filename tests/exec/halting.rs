@@ -1,6 +1,6 @@
 //! The host can halt a dispatch on the CPU, however long a chain would take.
 
-use gpu_hmc::exec::{Device, Fetch, Kernel};
+use gpu_hmc::internals::exec::{Device, Fetch, Kernel};
 
 use crate::PRECISIONS;
 

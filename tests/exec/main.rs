@@ -7,7 +7,7 @@ mod maths;
 mod memory;
 mod refusals;
 
-use gpu_hmc::exec::{Device, Kernel, Precision};
+use gpu_hmc::internals::exec::{Device, Kernel, Precision};
 
 const PRECISIONS: [Precision; 2] = [Precision::F32, Precision::F64];
 
@@ -34,7 +34,7 @@ macro_rules! on_both_executors {
         mod $check {
             #[test]
             fn cpu() {
-                gpu_hmc::exec::Device::cpu_targets().iter().for_each(super::$check);
+                gpu_hmc::internals::exec::Device::cpu_targets().iter().for_each(super::$check);
             }
 
             #[test]

@@ -1,6 +1,6 @@
 //! The elementary functions against the platform's f64 library, in units in the last place.
 
-use gpu_hmc::exec::{Device, DeviceKind, Kernel, Precision};
+use gpu_hmc::internals::exec::{Device, DeviceKind, Kernel, Precision};
 use rand::{RngExt, SeedableRng};
 
 use crate::{on_both_executors, precisions, run};

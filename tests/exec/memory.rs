@@ -1,6 +1,6 @@
 //! The prelude's memory functions, teams, and the host's view of a kernel's memory.
 
-use gpu_hmc::exec::{Device, DeviceKind, ExecError, Fetch, Kernel, Precision, check_translations};
+use gpu_hmc::internals::exec::{Device, DeviceKind, ExecError, Fetch, Kernel, Precision, check_translations};
 
 use crate::{PRECISIONS, adapter, on_both_executors, precisions, run};
 

@@ -1,6 +1,6 @@
 //! WGSL that is wrong, or that the CPU executor does not run, is refused by name.
 
-use gpu_hmc::exec::{Device, ExecError, Kernel, Precision};
+use gpu_hmc::internals::exec::{Device, ExecError, Kernel, Precision};
 
 use crate::on_both_executors;
 

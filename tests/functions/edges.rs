@@ -1,8 +1,8 @@
 //! The ends of supports, arguments outside their domains, and which terms `~` drops.
 
-use gpu_hmc::exec::{Device, Precision};
+use gpu_hmc::internals::exec::{Device, Precision};
 use gpu_hmc::model::Model;
-use gpu_hmc::trace::Options;
+use gpu_hmc::model::Options;
 
 use crate::{compile, last_column, on_parameter};
 

@@ -4,9 +4,9 @@ mod draws;
 mod edges;
 mod values;
 
-use gpu_hmc::draws::Role;
+use gpu_hmc::fit::Role;
 use gpu_hmc::model::Model;
-use gpu_hmc::trace::Options;
+use gpu_hmc::model::Options;
 
 fn compile(program: &str) -> Model {
     Model::from_text(program, "{}", Options::default()).unwrap_or_else(|error| panic!("{error}\n{program}"))

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use gpu_hmc::exec::{Device, Precision};
+use gpu_hmc::internals::exec::{Device, Precision};
 use gpu_hmc::model::Model;
 
 use crate::{compile, replace_literals};

@@ -1,7 +1,7 @@
 //! The JSON and R dump readers, and how values are fitted to declarations.
 
-use gpu_hmc::data::Declared::{self, Int, Real, Tuple};
-use gpu_hmc::data::{Data, Typed};
+use gpu_hmc::internals::data::Declared::{self, Int, Real, Tuple};
+use gpu_hmc::internals::data::{Data, Typed};
 
 fn get(text: impl AsRef<[u8]>, declared: &Declared) -> Result<Typed, String> {
     Data::parse("test", text.as_ref()).and_then(|data| data.get("x", declared)).map_err(|error| error.to_string())

@@ -1,6 +1,6 @@
 //! The built-in models.
 
-use gpu_hmc::builtin;
+use gpu_hmc::internals::builtin;
 use gpu_hmc::model::{Model, Options};
 
 #[test]

@@ -1,6 +1,6 @@
 //! The ODE solvers, against closed forms and published solutions.
 
-use gpu_hmc::exec::{Device, Precision};
+use gpu_hmc::internals::exec::{Device, Precision};
 use gpu_hmc::model::{Model, Options};
 
 /// A model whose log density is `target`, with the parameters `a`, `b`, `c` and `d`.

@@ -1,7 +1,7 @@
 //! What the parser and the checker accept, what they make of it, and what they say when they refuse.
 
-use gpu_hmc::stan::ast::{Callee, Expr, ExprKind, StatementKind, declarations};
-use gpu_hmc::stan::{MAX_DEPTH, Program, library_names};
+use gpu_hmc::internals::stan::ast::{Callee, Expr, ExprKind, StatementKind, declarations};
+use gpu_hmc::internals::stan::{MAX_DEPTH, Program, library_names};
 
 fn parse(text: &str) -> Program {
     Program::parse("test.stan", text, &[]).unwrap_or_else(|error| panic!("{error}"))
@@ -26,7 +26,7 @@ fn inspect<T>(expression: &str, look: impl Fn(&Program, &Expr) -> T) -> T {
          }}"
     ));
     match &program.transformed_data.last().unwrap().kind {
-        StatementKind::Print(items) if let [gpu_hmc::stan::ast::Printable::Value(value)] = &items[..] => {
+        StatementKind::Print(items) if let [gpu_hmc::internals::stan::ast::Printable::Value(value)] = &items[..] => {
             look(&program, value)
         }
         other => panic!("{other:?}"),

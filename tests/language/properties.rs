@@ -1,8 +1,8 @@
 //! Seeded property tests of the parser and the data readers.
 
-use gpu_hmc::builtin;
-use gpu_hmc::data::{Data, Declared, Typed};
-use gpu_hmc::stan::Program;
+use gpu_hmc::internals::builtin;
+use gpu_hmc::internals::data::{Data, Declared, Typed};
+use gpu_hmc::internals::stan::Program;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};

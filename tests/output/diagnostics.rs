@@ -1,6 +1,6 @@
 //! Diagnostics against ArviZ 1.3's values, and on degenerate columns.
 
-use gpu_hmc::diagnostics::{MANY_CHAINS, Summary, e_bfmi, summarize};
+use gpu_hmc::internals::diagnostics::{MANY_CHAINS, Summary, e_bfmi, summarize};
 
 use crate::synthetic::series;
 

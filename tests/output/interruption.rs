@@ -3,7 +3,7 @@
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use gpu_hmc::draws::Draws;
+use gpu_hmc::fit::Draws;
 use gpu_hmc::output::read;
 
 use crate::command::{Desk, Outcome};

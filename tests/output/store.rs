@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use gpu_hmc::draws::Share;
 use gpu_hmc::fit::Fit;
+use gpu_hmc::internals::Share;
 use gpu_hmc::output::{Format, Target, Writer, read};
 
 use crate::synthetic::{block, fit};

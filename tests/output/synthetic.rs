@@ -1,6 +1,6 @@
 //! Draws and fits made without a sampler.
 
-use gpu_hmc::draws::{Column, Draws, Observed, Role};
+use gpu_hmc::fit::{Column, Draws, Observed, Role};
 use gpu_hmc::fit::{Fit, Record, Source, Window};
 
 /// Autoregressive chains that repeat a fifth of their draws, as rejections do. `arviz_reference.py` makes the same.

@@ -1,6 +1,6 @@
 //! Seeded programs with the structures that real models have: maps, indexing, products, sums, recurrences and loops.
 
-use gpu_hmc::graph::{self, Real, select};
+use gpu_hmc::internals::graph::{self, Real, select};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 use rand_pcg::Pcg64;

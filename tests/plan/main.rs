@@ -4,10 +4,10 @@ mod generate;
 
 use std::convert::Infallible;
 
-use gpu_hmc::exec::{Device, Precision};
-use gpu_hmc::graph::{self, Graph, Real, select};
-use gpu_hmc::model::batch::Batch;
-use gpu_hmc::plan::{self, Density};
+use gpu_hmc::internals::Batch;
+use gpu_hmc::internals::exec::{Device, Precision};
+use gpu_hmc::internals::graph::{self, Graph, Real, select};
+use gpu_hmc::internals::plan::{self, Density};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 

@@ -1,7 +1,7 @@
 //! A faulty device never yields draws: the run moves to the CPU, or fails with the cause.
 
 use gpu_hmc::error::Error;
-use gpu_hmc::exec::{Device, Fault};
+use gpu_hmc::internals::exec::{Device, Fault};
 use gpu_hmc::run::{self, DeviceChoice, Settings};
 
 use crate::support::{EIGHT_SCHOOLS, assert_right, built_in, has_note, settings};

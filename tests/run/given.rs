@@ -1,7 +1,7 @@
 //! What is given is used, refused or noted, and never passed over.
 
-use gpu_hmc::data::Data;
 use gpu_hmc::error::Result;
+use gpu_hmc::internals::data::Data;
 use gpu_hmc::run::{Init, MetricChoice, SamplerChoice, Settings};
 
 use crate::support::{built_in, compile, has_note, sample, settings};

@@ -1,7 +1,7 @@
 //! Whole runs of programs that are exact, in error or rejected only here and there, and the audit that ends each run.
 
 use gpu_hmc::error::Error;
-use gpu_hmc::exec::Precision;
+use gpu_hmc::internals::exec::Precision;
 use gpu_hmc::run::{self, DeviceChoice, SamplerChoice, Settings};
 
 use crate::support::{assert_right, compile, has_note, sample, settings};

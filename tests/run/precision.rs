@@ -1,6 +1,6 @@
 //! f32 is kept where it is good enough, and left where it is not.
 
-use gpu_hmc::exec::Precision;
+use gpu_hmc::internals::exec::Precision;
 use gpu_hmc::run::Settings;
 
 use crate::support::{assert_right, built_in, compile, fatal, has_note, sample, settings};

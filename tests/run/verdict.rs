@@ -1,6 +1,6 @@
 //! The verdict raises an alarm for each fault, and for nothing else.
 
-use gpu_hmc::draws::{Column, Draws, Role, Statistic};
+use gpu_hmc::fit::{Column, Draws, Role, Statistic};
 use gpu_hmc::fit::{Fit, Record, Source};
 use gpu_hmc::run::{BoundsChoice, Settings};
 use rand::SeedableRng;

@@ -1,6 +1,6 @@
 //! Initialisation and warm-up reach posteriors of every shape, under each schedule and sampler.
 
-use gpu_hmc::draws::Statistic;
+use gpu_hmc::fit::Statistic;
 use gpu_hmc::run::{self, Adapt, BoundsChoice, Init, MetricChoice, SamplerChoice, Settings};
 
 use crate::support::{EIGHT_SCHOOLS, assert_right, built_in, compile, sample, settings};

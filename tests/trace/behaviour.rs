@@ -1,10 +1,10 @@
 //! What has no counterpart in Stan's output: rejections under branches, int parameters, kept bounds and messages.
 
-use gpu_hmc::data::Data;
-use gpu_hmc::draws::Role;
-use gpu_hmc::exec::{Device, Precision};
+use gpu_hmc::fit::Role;
+use gpu_hmc::internals::data::Data;
+use gpu_hmc::internals::exec::{Device, Precision};
 use gpu_hmc::model::Model;
-use gpu_hmc::trace::Options;
+use gpu_hmc::model::Options;
 
 use crate::{bind, bind_with};
 

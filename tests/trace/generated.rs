@@ -2,11 +2,11 @@
 //!
 //! `GPU_HMC_PROGRAMS=FIRST..END` tries other seeds.
 
-use gpu_hmc::draws::Role;
-use gpu_hmc::exec::{Device, Precision};
-use gpu_hmc::graph::Severity;
+use gpu_hmc::fit::Role;
+use gpu_hmc::internals::exec::{Device, Precision};
+use gpu_hmc::internals::graph::Severity;
 use gpu_hmc::model::Model;
-use gpu_hmc::trace::Options;
+use gpu_hmc::model::Options;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
@@ -194,7 +194,8 @@ fn check_point(model: &Model, point: &[f64]) -> Result<(), String> {
     if objection.is_some() {
         return Ok(());
     }
-    let wanted = model.instance().generate(point, vec![gpu_hmc::trace::Randomness::Seed(0)]).unwrap().remove(0);
+    let wanted =
+        model.instance().generate(point, vec![gpu_hmc::internals::trace::Randomness::Seed(0)]).unwrap().remove(0);
     let same = |(a, b): (&f64, &f64)| a == b || a.is_nan() && b.is_nan();
     match (model.outputs(point, &[0], Role::Generated), wanted.objection.filter(|objection| objection.is_fatal())) {
         (Ok(found), None) if found.concat().iter().zip(&wanted.columns).all(same) => Ok(()),

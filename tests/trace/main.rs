@@ -9,10 +9,10 @@ mod stan;
 
 use std::sync::Arc;
 
-use gpu_hmc::data::Data;
 use gpu_hmc::error::Result;
-use gpu_hmc::stan::Program;
-use gpu_hmc::trace::{Instance, Options};
+use gpu_hmc::internals::data::Data;
+use gpu_hmc::internals::stan::Program;
+use gpu_hmc::internals::trace::{Instance, Options};
 
 /// Binds a valid program to its data.
 fn bind_with(program: &str, data: &str, options: Options) -> Result<Instance> {

@@ -1,10 +1,10 @@
 //! What an optimisation could change: exact values, checks, and the terms that `~` drops.
 
-use gpu_hmc::draws::Role;
-use gpu_hmc::exec::{Device, Precision};
-use gpu_hmc::graph::{Arithmetic, Severity};
+use gpu_hmc::fit::Role;
+use gpu_hmc::internals::exec::{Device, Precision};
+use gpu_hmc::internals::graph::{Arithmetic, Severity};
 use gpu_hmc::model::Model;
-use gpu_hmc::trace::Options;
+use gpu_hmc::model::Options;
 
 const REJECTED: f64 = f64::NEG_INFINITY;
 
@@ -40,7 +40,7 @@ fn whole_results_are_whole_on_every_cpu_target() {
     assert_eq!(wanted[..8], [2.0, 6.0, 10.0, 14.0, 18.0, 22.0, 26.0, 30.0]);
     let code = model.code(1, false).unwrap();
     for device in Device::cpu_targets() {
-        let mut batch = gpu_hmc::model::batch::Batch::density(&code, &device, Precision::F64, 1, 0);
+        let mut batch = gpu_hmc::internals::Batch::density(&code, &device, Precision::F64, 1, 0);
         let found = batch.map(&points, &[0; 16]).unwrap().remove(0);
         assert_eq!(found.iter().map(|x| x + model.density_offset()).collect::<Vec<_>>(), wanted, "{}", device.name());
     }

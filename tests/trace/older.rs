@@ -1,7 +1,7 @@
 //! Syntax that Stan has removed means what its replacement means, and today's programs are read as before.
 
-use gpu_hmc::stan::Program;
-use gpu_hmc::trace::Options;
+use gpu_hmc::internals::stan::Program;
+use gpu_hmc::model::Options;
 
 use crate::{bind, bind_with};
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use gpu_hmc::trace::Options;
-use gpu_hmc::trace::library::Library;
+use gpu_hmc::internals::trace::library::Library;
+use gpu_hmc::model::Options;
 
 use crate::{bind, bind_with};
 
@@ -124,6 +124,6 @@ fn the_manual_lists_exactly_the_missing_functions() {
     let section = manual.split("\n## ").find(|section| section.starts_with("Missing functions")).unwrap();
     let rows = section.lines().filter(|line| line.starts_with('|'));
     let listed: BTreeSet<_> = rows.flat_map(|row| row.split('`').skip(1).step_by(2)).map(String::from).collect();
-    let names = gpu_hmc::stan::library_names().map(String::from);
+    let names = gpu_hmc::internals::stan::library_names().map(String::from);
     assert_eq!(names.filter(|name| !Library::has(name)).collect::<BTreeSet<_>>(), listed);
 }

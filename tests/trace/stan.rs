@@ -3,11 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use gpu_hmc::data::Data;
-use gpu_hmc::draws::Role;
-use gpu_hmc::exec::{Device, Precision};
+use gpu_hmc::fit::Role;
+use gpu_hmc::internals::data::Data;
+use gpu_hmc::internals::exec::{Device, Precision};
 use gpu_hmc::model::Model;
-use gpu_hmc::trace::Options;
+use gpu_hmc::model::Options;
 use serde::Deserialize;
 
 type Outcome = Result<(), Box<dyn std::error::Error>>;
@@ -153,9 +153,9 @@ fn the_outputs_of_programs_serve_as_initial_values() {
         let instance = model.instance();
         let outputs = instance.evaluate_outputs(&point, &[1])?;
         let mut inits = Data::default();
-        for variable in gpu_hmc::draws::Variable::group(model.columns()) {
+        for variable in gpu_hmc::fit::Variable::group(model.columns()) {
             let values = variable.columns.iter().map(|&column| outputs[column]).collect();
-            inits.insert(variable.name, gpu_hmc::data::Value::array(variable.shape, values));
+            inits.insert(variable.name, gpu_hmc::internals::data::Value::array(variable.shape, values));
         }
         let again = instance.evaluate_outputs(&instance.unconstrain(&inits, &vec![f64::NAN; point.len()])?, &[1])?;
         agree("the outputs", &again, &outputs, 1e-9)

@@ -27,7 +27,7 @@ use crate::stan::ast::{Declaration, declarations};
 pub struct Options {
     /// Seeds the random numbers of `transformed data`.
     pub seed: u64,
-    /// Leaves parameters with `lower` and `upper` untransformed; their [`Coordinate`]s then have bounds.
+    /// Leaves parameters with `lower` and `upper` untransformed; their coordinates then have bounds.
     pub keep_bounds: bool,
 }
 

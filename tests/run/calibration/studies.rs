@@ -43,7 +43,7 @@ pub const EXACT: [Exact; 5] = [
 
 /// A standard normal number.
 pub fn normal(generator: &mut Pcg64) -> f64 {
-    gpu_hmc::diagnostics::normal_quantile(generator.random_range(f64::EPSILON..1.0))
+    gpu_hmc::internals::diagnostics::normal_quantile(generator.random_range(f64::EPSILON..1.0))
 }
 
 fn sample(model: &Model, chains: usize, seed: u64) -> Fit {
