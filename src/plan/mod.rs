@@ -67,8 +67,8 @@ pub struct Code {
 pub enum Refusal {
     /// The Gibbs sweep would pass the size limit.
     #[error(
-        "a Gibbs sweep over the int parameters is too large to compile: it evaluates each term once for every value of \
-         every int that the term depends on; narrow their bounds, or sum them out of the model"
+        "a Gibbs sweep over the int parameters is too large to compile: it evaluates each term several times for \
+         every int that the term depends on; sum them out of the model"
     )]
     LargeSweep,
     /// The third derivatives would pass the size limit.

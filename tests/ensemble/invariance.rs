@@ -102,7 +102,35 @@ fn gibbs_sweeps_keep_a_target_with_an_int_parameter(device: &Device) {
     }
 }
 
+/// The first int has much of its mass against a bound. The second's conditional is narrow, and moves with the first.
+fn metropolis_steps_keep_a_target_with_wide_ints(device: &Device) {
+    const WIDE: &str = "
+        parameters { real x; int<lower=-5, upper=1000000> n; int<lower=-5, upper=1000100> k; }
+        model { target += -0.1 * n - 0.5 * (k - n); if (k < n) reject(\"below\"); x ~ normal(0.1 * k, 1); }";
+    let positions = exact_draws(CHAINS, |[u, v, w]| {
+        let n = (-(-u).ln_1p() / 0.1).floor() - 5.0;
+        let k = n + (-(-v).ln_1p() / 0.5).floor();
+        [0.1 * k + normal_quantile(w), n, k]
+    });
+    let mut ensemble = start(program(WIDE, device, config(Sampler::Hmc, CHAINS)), device, &positions, 0.7);
+    let departure = departure(&mut ensemble, Advance::new(&[3; 6]), wide_to_uniforms);
+    assert!(departure < KOLMOGOROV_LIMIT, "the steps left the target: {departure}");
+    let after = ensemble.points().unwrap().positions;
+    for int in [CHAINS..2 * CHAINS, 2 * CHAINS..3 * CHAINS] {
+        assert!(int.filter(|&at| after[at] != positions[at]).count() > CHAINS / 3);
+    }
+}
+
+/// The real's uniform spreads each value of a geometric count over its share of the interval, and its later digits
+/// spread the other's.
+fn wide_to_uniforms([x, n, k]: [f64; 3]) -> [f64; 3] {
+    let spread = |count: f64, rate: f64, u: f64| 1.0 - (-rate * count).exp() * (1.0 + u * (-rate).exp_m1());
+    let u = normal_cdf(x - 0.1 * k);
+    [u, spread(n + 5.0, 0.1, u), spread(k - n, 0.5, (64.0 * u).fract())]
+}
+
 on_both_executors!(
+    metropolis_steps_keep_a_target_with_wide_ints,
     gibbs_sweeps_keep_a_target_with_an_int_parameter,
     every_sampler_keeps_the_target,
     every_metric_keeps_the_target,

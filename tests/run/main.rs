@@ -12,3 +12,4 @@ mod resume;
 mod support;
 mod verdict;
 mod warmup;
+mod wide_ints;
