@@ -28,6 +28,7 @@ mod data;
 mod diagnostics;
 mod draws;
 mod ensemble;
+mod evidence;
 mod exec;
 mod graph;
 mod plan;

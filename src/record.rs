@@ -115,6 +115,20 @@ pub struct Record {
     pub interrupted: bool,
     /// The limit that cut warm-up or sampling short, if one did.
     pub limit: Option<Limit>,
+    /// The log marginal likelihood, if it was asked for and the draws could be trusted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log_evidence: Option<Estimate>,
+}
+
+/// A figure with its Monte Carlo standard error.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Estimate {
+    /// The figure.
+    #[serde(deserialize_with = "number")]
+    pub estimate: f64,
+    /// Its standard error.
+    #[serde(deserialize_with = "number")]
+    pub mcse: f64,
 }
 
 /// What a run may spend only so much of.

@@ -1,7 +1,7 @@
 """Sample Stan programs with thousands of HMC chains, on any GPU or on the CPU's vector units."""
 
 from ._core import VERSION as __version__
-from ._fit import Fit, Problem, Thinned, combine, read
+from ._fit import Estimate, Fit, Problem, Thinned, combine, read
 from ._model import Model, Options, sample
 from ._progress import Progress
 from .errors import (
@@ -21,6 +21,7 @@ __all__ = [
     "DataError",
     "DeviceError",
     "Error",
+    "Estimate",
     "Fit",
     "Interrupted",
     "Model",

@@ -26,6 +26,13 @@ class Problem(NamedTuple):
     message: str
 
 
+class Estimate(NamedTuple):
+    """A figure with its Monte Carlo standard error."""
+
+    estimate: float
+    mcse: float
+
+
 class Thinned(NamedTuple):
     """The derived variables of which a fit had room for only some draws, and which chains and draws those are."""
 
@@ -69,6 +76,12 @@ class Fit:
         """What was thinned to fit in `memory`, if anything was. Parameters never are, to make room for the rest."""
         found = self._core.thinned
         return None if found is None else Thinned(*found)
+
+    @property
+    def log_evidence(self) -> Estimate | None:
+        """The log marginal likelihood, if `evidence=True` asked for it and the draws can be trusted."""
+        found = self._core.log_evidence
+        return None if found is None else Estimate(*found)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints: the verdict, the seed, the device, counts, times and the summary."""

@@ -45,6 +45,7 @@ class Options(TypedDict, total=False):
     threads: int | None
     memory: int | None
     seed: int | None
+    evidence: bool | None
     output: Path | None
     force: bool | None
     progress: bool | Callable[[Progress], object] | None

@@ -58,6 +58,11 @@ impl Fit {
     }
 
     #[getter]
+    fn log_evidence(&self) -> Option<(f64, f64)> {
+        self.0.record.log_evidence.map(|found| (found.estimate, found.mcse))
+    }
+
+    #[getter]
     fn variables(&self) -> Vec<String> {
         self.0.variables().into_iter().map(|variable| variable.name).collect()
     }

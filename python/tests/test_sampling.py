@@ -21,6 +21,12 @@ def test_eight_schools_matches_quadrature():
         assert abs(summary.loc[name, "mean"] - mean) < 5 * summary.loc[name, "mcse"]
 
 
+def test_the_evidence_of_eight_schools_matches_quadrature():
+    found = gpu_hmc.sample("eight_schools", chains=64, seed=1, device="cpu", evidence=True).log_evidence
+    assert found is not None
+    assert abs(found.estimate + 31.3113) < 5 * found.mcse
+
+
 def test_draws_have_shape_chain_draw_then_the_variables(fit, assert_matrix):
     assert list(fit) == ["mu", "m", "y_rep", "log_lik", "positive", "pair:1", "pair:2"]
     assert fit["m"].shape == (128, 100, 2, 3)

@@ -148,6 +148,9 @@ pub(super) struct Sample {
 
     #[command(flatten)]
     pub show: Show,
+    /// Also estimate the log marginal likelihood, with every constant that ~ drops
+    #[arg(long)]
+    pub evidence: bool,
     /// Store the draws as they are made: a folder, or NAME.csv for NAME_1.csv and so on
     #[arg(short, long, value_name = "PATH")]
     pub output: Option<PathBuf>,

@@ -94,6 +94,7 @@ fn overlay(options: &Sample, base: Settings) -> Result<Settings> {
         device: options.hardware.device.unwrap_or(base.device),
         precision: options.hardware.precision.map_or(base.precision, |choice| choice.fixed()),
         seed: options.seed.or(base.seed),
+        evidence: options.evidence || base.evidence,
         memory: options.memory.map_or(base.memory, |megabytes| megabytes.saturating_mul(1 << 20)),
         ..base
     })

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::{Fit, Record, Source};
+use super::{Estimate, Fit, Record, Source};
+use crate::diagnostics::moments;
 use crate::draws::{Draws, Statistic, Thinned};
 use crate::error::{Error, Result};
 use crate::record::Difference;
@@ -33,6 +34,7 @@ impl Fit {
         let thinned = (!columns.is_empty()).then(|| pool_thinned(&parts, columns, length, every));
         let mut pooled = Fit::from_parts(first.source.clone(), pooled_record(fits, length), draws, thinned).judged();
         fits.iter().for_each(|fit| verdict::inherit(&mut pooled.problems, &fit.problems, &fit.record));
+        pooled.record.log_evidence = pooled_evidence(fits, pooled.converged());
         Ok(pooled)
     }
 }
@@ -119,6 +121,16 @@ fn pool_thinned(parts: &[Part], columns: Range<usize>, length: usize, every: usi
         }
     }
     Thinned { draws, chains, every }
+}
+
+/// The mean of the runs' estimates. Its error is no less than their spread implies.
+fn pooled_evidence(fits: &[&Fit], can_be_trusted: bool) -> Option<Estimate> {
+    let runs = Vec::from_iter(fits.iter().filter_map(|fit| fit.record.log_evidence));
+    let count = runs.len() as f64;
+    let (estimate, variance) = moments(&Vec::from_iter(runs.iter().map(|run| run.estimate)));
+    let stated = runs.iter().map(|run| run.mcse.powi(2)).sum::<f64>().sqrt() / count;
+    let mcse = stated.max((variance / (count - 1.0)).sqrt());
+    (can_be_trusted && !runs.is_empty()).then_some(Estimate { estimate, mcse })
 }
 
 /// The first run's record, with the counts of all, as if each had made only `length` draws.

@@ -62,6 +62,11 @@ impl Model {
         })
     }
 
+    /// What `~` and `_lupdf` leave out of the log density, found by interpreting one draw.
+    pub(crate) fn dropped_constants(&self, point: &[f64]) -> Result<f64> {
+        self.instance.dropped_constants(point)
+    }
+
     /// Interprets one draw, given the log density that a kernel of this precision found there.
     #[doc(hidden)]
     pub fn audit(&self, point: &[f64], log_density: f64, precision: Precision, key: u64) -> Result<Audit> {

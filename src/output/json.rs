@@ -53,7 +53,7 @@ pub fn json(fit: &Fit) -> String {
     let thinned = fit.thinned.as_ref().map(
         |Thinned { draws, .. }| json!({"columns": draws.columns.len(), "chains": draws.chains, "draws": draws.len()}),
     );
-    let run = json!({
+    let mut run = json!({
         "converged": fit.converged(), "problems": fit.problems, "interrupted": record.interrupted,
         "notes": record.notes, "model": fit.source.name, "device": record.device, "precision": record.precision,
         "sampler": record.sampler, "seed": record.seeds.first(), "chains": record.chains, "warmup": record.warmup,
@@ -63,5 +63,8 @@ pub fn json(fit: &Fit) -> String {
         "e_bfmi": fit.e_bfmi(),
         "gradients": record.gradients, "seconds": record.seconds,
     });
+    if record.log_evidence.is_some() || record.settings["evidence"] == true {
+        run["log_evidence"] = json!(record.log_evidence);
+    }
     to_json(&Document { run, summary: fit })
 }

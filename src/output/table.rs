@@ -5,7 +5,7 @@ use std::fmt;
 use super::number::{counted, duration, fixed, grouped, on_scale};
 use crate::diagnostics::Summary;
 use crate::draws::Variable;
-use crate::fit::Fit;
+use crate::fit::{Estimate, Fit};
 use crate::verdict::RHAT_LIMIT;
 
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -13,6 +13,8 @@ const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '
 const SHORT_TABLE: usize = 40;
 /// Otherwise it shortens each variable with more elements than this.
 const SHORT_VARIABLE: usize = 12;
+/// An error in the log evidence that is too small to show.
+const FINEST_EVIDENCE: f64 = 1e-4;
 
 /// Which rows a table shows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -37,7 +39,8 @@ pub fn table(fit: &Fit, rows: Rows) -> String {
     all.extend(lines(fit, rows).into_iter().map(cells));
     let name = if fit.source.name.is_empty() { "model" } else { &fit.source.name };
     let aside = aside(fit).map_or(String::new(), |aside| format!("{aside}\n"));
-    format!("{name}: {}\n\n{}\n{aside}{}\n", describe(fit), align(&all, 1), health(fit))
+    let evidence = evidence(fit).map_or(String::new(), |evidence| format!("{evidence}\n"));
+    format!("{name}: {}\n\n{}\n{aside}{evidence}{}\n", describe(fit), align(&all, 1), health(fit))
 }
 
 /// Explains a split R-hat that would alarm someone used to four long chains.
@@ -185,6 +188,13 @@ pub(super) fn describe(fit: &Fit) -> String {
     ];
     let known = parts.iter().filter(|(_, part)| !part.is_empty()).flat_map(|(joint, part)| [joint, &part[..]]);
     known.collect()
+}
+
+/// One line on the marginal likelihood, if it was estimated.
+pub(super) fn evidence(fit: &Fit) -> Option<String> {
+    let Estimate { estimate, mcse } = fit.record.log_evidence?;
+    let scale = mcse.max(FINEST_EVIDENCE);
+    Some(format!("Log evidence {}, with an MCSE of {}.", on_scale(estimate, scale, 2), on_scale(mcse, scale, 2)))
 }
 
 /// One line on how the sampler behaved.

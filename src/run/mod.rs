@@ -73,6 +73,10 @@ fn run(
     let (device, _) = model.exact_enough(&device, Precision::F32);
     let recompiled = settings.recompile(model)?;
     let model = recompiled.as_ref().unwrap_or(model);
+    if settings.evidence {
+        // A prior that has no evidence is refused before anything is sampled or replaced.
+        model.instance().normalisation()?;
+    }
     let opened = settings.output.as_ref().map(|target| Storage::open(target, &model.source(), settings)).transpose()?;
     let (mut storage, stored) = opened.unzip();
     let job = Job { model, settings, observer, device, storage: storage.as_mut(), started };

@@ -165,6 +165,8 @@ pub struct Settings {
     pub precision: Option<Precision>,
     /// The seed; by default random.
     pub seed: Option<u64>,
+    /// Whether to estimate the log marginal likelihood too, as [`Record::log_evidence`](crate::fit::Record::log_evidence).
+    pub evidence: bool,
     /// Bytes of draws that the fit may hold in memory. Beyond that it holds a thinned sample.
     pub memory: usize,
     /// Where to store every draw as it is made, or the stored run to resume.
@@ -194,6 +196,7 @@ impl Default for Settings {
             device: DeviceChoice::Auto,
             precision: None,
             seed: None,
+            evidence: false,
             memory: 800 << 20,
             output: None,
         }

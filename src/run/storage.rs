@@ -14,7 +14,7 @@ use crate::output::{Resumed, Target, Writer};
 const INTERVAL: Duration = Duration::from_secs(1);
 const PENDING_BYTES: usize = 64 << 20;
 /// The settings that may differ when a run is resumed: none of them changes what a transition does.
-const ADJUSTABLE: [&str; 6] = ["draws", "target_ess", "max_seconds", "max_gradients", "device", "memory"];
+const ADJUSTABLE: [&str; 7] = ["draws", "target_ess", "max_seconds", "max_gradients", "device", "memory", "evidence"];
 
 pub(super) struct Storage {
     pub writer: Writer,

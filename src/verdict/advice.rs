@@ -26,6 +26,10 @@ impl Circumstances<'_> {
             Fault::Miscompiled { .. } => {
                 "This is a fault of gpu-hmc or of a driver: try --device cpu, and please report it."
             }
+            Fault::Evidence(_) if *fatal => {
+                "Raise --target-ess, or reparameterise to make the posterior more nearly normal."
+            }
+            Fault::Evidence(_) => "",
             Fault::Unfinished => "Finish it with --resume.",
             Fault::NotFinite { .. } if !fatal => {
                 "Check the expression for overflow, and for arguments that a function rejects."

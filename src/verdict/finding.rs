@@ -42,6 +42,21 @@ pub struct Minority {
     pub divide: f64,
 }
 
+/// A reason to doubt the log evidence.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Doubt {
+    /// Of so many `draws`, the posterior and its approximation have only about `shared` in common.
+    Overlap { shared: f64, draws: usize },
+    /// The priors of these parameters have a mass that is not known.
+    Unweighed(Vec<String>),
+    /// These parameters are in terms that are not plain priors or densities of data.
+    ByHand(Vec<String>),
+    /// The program adds this constant, which may or may not normalise a prior.
+    Constant(f64),
+    /// The program can reject points that its declarations allow.
+    Rejections,
+}
+
 /// Everything that can be wrong with draws, with the figures that show it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fault {
@@ -81,6 +96,8 @@ pub enum Fault {
     Unfinished,
     /// At one draw, a kernel and the interpreter disagree on a column, or else on the log density.
     Miscompiled { column: Option<String>, compiled: f64, interpreted: f64 },
+    /// The log evidence may be wrong, though the draws are not.
+    Evidence(Vec<Doubt>),
 }
 
 /// The classes of fault that scripts and the stopping rule tell apart.
@@ -103,6 +120,7 @@ pub enum Kind {
     Unfinished,
     Limit,
     Audit,
+    Evidence,
 }
 
 impl Kind {
@@ -113,7 +131,7 @@ impl Kind {
 
     /// Whether the draws are the evidence for it, and not something that only the run could see.
     pub(super) fn shows_in_draws(self) -> bool {
-        !matches!(self, Self::Precision | Self::Audit | Self::Failed | Self::Unfinished)
+        !matches!(self, Self::Precision | Self::Audit | Self::Evidence | Self::Failed | Self::Unfinished)
     }
 
     pub(super) fn named(name: &str) -> Option<Kind> {
@@ -139,6 +157,7 @@ impl Fault {
             Self::Failed { .. } => Kind::Failed,
             Self::Unfinished => Kind::Unfinished,
             Self::Miscompiled { .. } => Kind::Audit,
+            Self::Evidence(_) => Kind::Evidence,
         }
     }
 

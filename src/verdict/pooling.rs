@@ -13,7 +13,7 @@ impl Kind {
             Self::NotFinite | Self::Stuck | Self::Funnel | Self::Divergences | Self::Drift => fatal,
             Self::TreeDepth | Self::Energy => fatal,
             // Draws do not show these at all.
-            Self::Precision | Self::Audit | Self::Failed | Self::Unfinished => true,
+            Self::Precision | Self::Audit | Self::Evidence | Self::Failed | Self::Unfinished => true,
         }
     }
 }

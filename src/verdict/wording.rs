@@ -1,7 +1,7 @@
 //! The words for each finding: what was seen, then [what to try](super::advice).
 
 use super::advice::Circumstances;
-use super::finding::{Fault, Finding, Minority, Tail};
+use super::finding::{Doubt, Fault, Finding, Minority, Tail};
 use super::{LEAST_E_BFMI, LEAST_ESS, RHAT_LIMIT};
 use crate::record::{Limit, Problem, Record, Source};
 
@@ -113,7 +113,39 @@ fn observation(Finding { fault, fatal }: &Finding) -> String {
                 Limit::Gradients => "--max-gradients",
             }
         ),
+        Fault::Evidence(doubts) => {
+            format!("the log evidence {}.", Vec::from_iter(doubts.iter().map(doubt)).join(". It "))
+        }
         Fault::Failed { error } => format!("the run ended in an error: {error}"),
         Fault::Unfinished => "the run never reached its final checks: it failed, was killed, or is still going.".into(),
+    }
+}
+
+/// What is said of the log evidence.
+fn doubt(doubt: &Doubt) -> String {
+    match doubt {
+        Doubt::Overlap { shared, draws } => format!(
+            "and its MCSE cannot be relied on: of {draws} draws, only about {shared:.0} lie where the posterior overlaps its \
+             normal approximation"
+        ),
+        Doubt::Unweighed(names) => format!(
+            "does not divide the prior of `{}` by its mass over what is declared, which cannot be worked out, so it is right \
+             only if the program does",
+            names.join("`, `")
+        ),
+        Doubt::ByHand(names) => format!(
+            "takes the terms in `{}` as they are written, so it is right only if they have all their constants, and give a \
+             prior that integrates to 1 over what is declared",
+            names.join("`, `")
+        ),
+        Doubt::Constant(constant) => format!(
+            "divides each prior by its mass within its bounds, and keeps the {constant:.4} that the program adds to the \
+             target, so it is right only if that is not meant to do the same"
+        ),
+        Doubt::Rejections => {
+            "gives no likelihood to points that `reject` or a transformed parameter's bounds rule out, so \
+                              it is too low if they are meant to truncate the prior"
+                .into()
+        }
     }
 }

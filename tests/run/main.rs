@@ -3,6 +3,7 @@
 mod calibration;
 mod cases;
 mod course;
+mod evidence;
 mod faults;
 mod given;
 mod limits;

@@ -47,6 +47,7 @@ impl Driver<'_> {
             notes: self.reporter.notes.clone(),
             interrupted: self.reporter.cancelled(),
             limit: warmup.limit,
+            log_evidence: None,
         }
     }
 
@@ -70,7 +71,8 @@ impl Driver<'_> {
         self.seconds.writing += self.collector.commit(&self.record(), &self.state)?;
         notes.into_iter().for_each(|note| self.reporter.note(note));
 
-        let record = Record { limit: sampling_limit.or(self.state.warmup.limit), ..self.record() };
+        let log_evidence = self.log_evidence(verdict.least_ess, &mut findings)?;
+        let record = Record { limit: sampling_limit.or(self.state.warmup.limit), log_evidence, ..self.record() };
         let source = self.model.source();
         let problems = verdict::word(findings, &source, &record);
         self.collector.finish(|draws, thinned| Fit {

@@ -140,7 +140,7 @@ impl Driver<'_> {
         judgement
     }
 
-    fn must_stop(&self) -> bool {
+    pub(super) fn must_stop(&self) -> bool {
         self.reporter.cancelled() || self.budget.reached(Phase::Sampling).is_some()
     }
 

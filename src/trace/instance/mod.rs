@@ -1,5 +1,6 @@
 //! A program bound to its data.
 
+mod constants;
 mod runs;
 mod wording;
 

@@ -69,7 +69,7 @@ impl Instance {
     }
 
     /// The node for one coordinate.
-    fn input(&self, at: usize) -> Real {
+    pub(super) fn input(&self, at: usize) -> Real {
         let input = graph::input(at);
         if at >= self.dimension {
             graph::declare_int(input, [self.coordinates[at].lower, self.coordinates[at].upper]);
@@ -78,11 +78,19 @@ impl Instance {
         input
     }
 
-    fn run_density(&self, interpreter: &mut Interpreter, coordinate: impl Fn(usize) -> Real) -> Result<Real> {
-        // What is constant to Stan may depend on an int parameter.
+    /// Drops constants as Stan does, unless there is an int parameter, on which they may depend.
+    pub(super) fn drop_constants(&self, interpreter: &mut Interpreter) {
         if self.discrete() == 0 {
             interpreter.drop_constants();
         }
+    }
+
+    fn run_density(&self, interpreter: &mut Interpreter, coordinate: impl Fn(usize) -> Real) -> Result<Real> {
+        self.drop_constants(interpreter);
+        self.run_model(interpreter, coordinate)
+    }
+
+    pub(super) fn run_model(&self, interpreter: &mut Interpreter, coordinate: impl Fn(usize) -> Real) -> Result<Real> {
         self.transform(interpreter, coordinate)?;
         interpreter.check_constraints(&self.program.transformed_parameters)?;
         interpreter.run(&self.program.model)?;

@@ -77,10 +77,17 @@ impl Interpreter<'_> {
     /// Calls a function at the current site. See [`Call::keeps`] for `kept`.
     pub(super) fn apply(&mut self, callee: Callee, arguments: &[Value], kept: Option<u64>) -> Result<Value> {
         let index = match callee {
-            Callee::User(index) => return self.apply_user(index, arguments, kept),
+            Callee::User(index) => {
+                let value = self.apply_user(index, arguments, kept)?;
+                let Some(ledger) = &mut self.ledger else { return Ok(value) };
+                return ledger.returned(&self.program.functions[index].name, arguments, value);
+            }
             Callee::Library(index) => index,
         };
         let name = &self.program.library[index].name;
+        if let Some(stand_in) = self.ledger.as_mut().and_then(|ledger| ledger.stand_in(name, arguments, kept)) {
+            return Ok(Value::Real(stand_in));
+        }
         let (function, nature) = match self.functions[index] {
             Some((arity, function, nature)) if arity == arguments.len() => (function, nature),
             _ => {

@@ -16,6 +16,7 @@ use super::guard::Guards;
 use super::index::Selector;
 use super::library::{Function, Nature, check};
 use super::limits::Budget;
+use super::priors::Ledger;
 use super::{FailureKind, Result, Value, exactness};
 use crate::graph::{self, Real, select};
 use crate::stan::Program;
@@ -107,6 +108,8 @@ pub struct Interpreter<'a> {
     budget: Budget,
     /// The results of `_rng` functions.
     pub draws: Draws,
+    /// Where densities are noted, in a run that reads the prior.
+    pub ledger: Option<Ledger>,
     /// While `reduce_sum` may drop constants, which of its arguments vary.
     handed_on: Option<u64>,
     /// The terms of the target.
@@ -147,6 +150,7 @@ impl<'a> Interpreter<'a> {
             guards: Guards::default(),
             budget: Budget::new(),
             draws: Draws::Free,
+            ledger: None,
             handed_on: None,
             terms: Vec::new(),
             printed: String::new(),

@@ -23,6 +23,10 @@ impl Interpreter<'_> {
         let mut bound = |bound: &Option<Expr>| bound.as_ref().map(|bound| self.evaluate(bound)).transpose();
         let (lower, upper) = (bound(&truncation.lower)?, bound(&truncation.upper)?);
         self.enter(id);
+        let is_library = matches!(truncation.log_cdf.or(truncation.log_ccdf), Some(Callee::Library(_)));
+        if is_library && let Some(ledger) = &mut self.ledger {
+            return ledger.truncate(&arguments[0], [lower, upper]);
+        }
         let (outcomes, parameters) = (arguments[0].reals(), &arguments[1..]);
         if let Some(lower) = lower.as_ref().map(Value::real).transpose()? {
             check::each("the outcome", &outcomes, "at least the lower bound of the truncation", |y| y.ge(lower))?;
@@ -33,7 +37,6 @@ impl Interpreter<'_> {
         // The lower bound of a count is itself possible.
         let below = lower.map(|lower| if let Value::Int(int) = lower { Value::Int(int - 1.0) } else { lower });
         let bounds = [below, upper];
-        let is_library = matches!(truncation.log_cdf.or(truncation.log_ccdf), Some(Callee::Library(_)));
         let log_mass = match parameters.iter().find(|parameter| !parameter.is_scalar()) {
             Some(container) if is_library && bounds.iter().all(Option::is_some) => {
                 let scalars: Vec<_> = parameters.iter().map(Value::reals).collect();
