@@ -7,6 +7,20 @@ fn triangle_row(row: u32) -> u32 {
     return row * (row + 1u) / 2u;
 }
 
+fn copy_scaled(to: u32, source: u32, count: u32, scale: real) {
+    for (var k = 0u; k < count; k += 1u) {
+        set_work(to + k, scale * work(source + k));
+    }
+}
+
+fn set_identity(matrix: u32, size: u32) {
+    for (var j = 0u; j < size; j += 1u) {
+        for (var i = 0u; i < size; i += 1u) {
+            set_work(matrix + j * size + i, select(real(0), real(1), i == j));
+        }
+    }
+}
+
 // Input: the left factor, then the right one.
 fn matrix_product(input: u32, output: u32, rows: u32, inner: u32, columns: u32) {
     let right = input + rows * inner;
@@ -96,8 +110,13 @@ fn solve_lower_reverse(input: u32, output: u32, input_adjoint: u32, output_adjoi
     }
 }
 
-// Jacobi's method converges quadratically, and needs about ten sweeps at the most.
-const JACOBI_SWEEPS = 30u;
+// Jacobi's method converges quadratically, and seldom needs more than ten sweeps.
+const JACOBI_SWEEPS = 60u;
+
+// Whether two eigenvalues differ by more than rounding. If not, the turn between their vectors would be noise over noise.
+fn is_real_gap(gap: real, total: real) -> bool {
+    return abs(gap) > real(8) * EPSILON * abs(total);
+}
 
 // Turns the vectors at `first` and `second` in their plane.
 fn rotate_pair(first: u32, second: u32, stride: u32, size: u32, cosine: real, sine: real) {
@@ -127,7 +146,8 @@ fn jacobi_rotation(matrix: u32, vectors: u32, size: u32, p: u32, q: u32, negligi
 }
 
 // Input: the lower triangle of a symmetric matrix. Output: its eigenvalues in ascending order, its eigenvectors with
-// first elements that are not negative, and a square of scratch space.
+// first elements that are not negative, and a square of scratch space, which starts with 1 if the
+// method converged.
 fn eigen_symmetric(input: u32, output: u32, size: u32) {
     let vectors = output + size;
     let matrix = vectors + size * size;
@@ -137,9 +157,9 @@ fn eigen_symmetric(input: u32, output: u32, size: u32) {
             let element = work(input + triangle_row(max(i, j)) + min(i, j));
             largest = max(largest, abs(element));
             set_work(matrix + j * size + i, element);
-            set_work(vectors + j * size + i, select(real(0), real(1), i == j));
         }
     }
+    set_identity(vectors, size);
     var again = true;
     for (var sweep = 0u; again & (sweep < JACOBI_SWEEPS); sweep += 1u) {
         again = false;
@@ -152,6 +172,7 @@ fn eigen_symmetric(input: u32, output: u32, size: u32) {
     for (var i = 0u; i < size; i += 1u) {
         set_work(output + i, work(matrix + i * size + i));
     }
+    set_work(matrix, select(real(1), real(0), again));
     for (var p = 0u; p < size; p += 1u) {
         for (var q = p + 1u; q < size; q += 1u) {
             let low = work(output + q);
@@ -180,7 +201,7 @@ fn eigen_symmetric_reverse(input: u32, output: u32, input_adjoint: u32, output_a
             let gap = work(output + j) - work(output + i);
             let turn = work_dot(vectors + i * size, 1u, vectors_adjoint + j * size, 1u, size)
                 - work_dot(vectors + j * size, 1u, vectors_adjoint + i * size, 1u, size);
-            let element = select(real(0), real(0.5) * turn / gap, gap > real(0));
+            let element = select(real(0), real(0.5) * turn / gap, is_real_gap(gap, work(output + j) + work(output + i)));
             set_work(middle + j * size + i, element);
             set_work(middle + i * size + j, element);
         }

@@ -8,8 +8,12 @@ use crate::plan::Code;
 /// A batch of about this many slots stays in cache on its way to the device and back.
 const BATCH_SLOTS: usize = 1 << 16;
 
-const LIBRARY: [&str; 2] =
-    [include_str!("../../shaders/math/special.wgsl"), include_str!("../../shaders/math/linalg.wgsl")];
+const LIBRARY: [&str; 4] = [
+    include_str!("../../shaders/math/special.wgsl"),
+    include_str!("../../shaders/math/linalg.wgsl"),
+    include_str!("../../shaders/math/matrix_exp.wgsl"),
+    include_str!("../../shaders/math/svd.wgsl"),
+];
 
 /// Generated code and the functions that it calls, as a kernel that still lacks `run`.
 pub fn kernel(code: &Code, precision: Precision) -> Kernel {

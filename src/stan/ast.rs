@@ -315,7 +315,7 @@ pub struct Truncation {
     pub upper: Option<Expr>,
     /// The log cdf; present if there is an upper bound.
     pub log_cdf: Option<Callee>,
-    /// The log complementary cdf; present if there is only a lower bound.
+    /// The log complementary cdf; present if there is only a lower bound, or both bounds and the library's cdfs.
     pub log_ccdf: Option<Callee>,
 }
 

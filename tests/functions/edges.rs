@@ -144,6 +144,9 @@ fn a_sampling_statement_drops_the_terms_that_stan_drops() {
         ("3 ~ neg_binomial_2(2, x);", -4.246476356817),
         ("1100 ~ poisson_log(x);", 1645.518310929662),
         ("1100 ~ binomial_logit(2300, x);", -2263.250539360331),
+        ("{1, 4} ~ neg_binomial_2_log_glm([[1], [2]], x, [0.5]', 3);", -16.404013172718),
+        ("{1, 4} ~ neg_binomial_2_log_glm([[1], [2]], 1, [0.5]', x);", -10.787815591196),
+        ("{2, 0, 5} ~ dirichlet_multinomial([x, 1, 2]');", -2.536059472070),
         ("x ~ weibull(2, 3);", 0.155465108108),
     ];
     for (statement, wanted) in cases {

@@ -2,6 +2,7 @@
 
 mod draws;
 mod edges;
+mod limits;
 mod values;
 
 use gpu_hmc::fit::Role;

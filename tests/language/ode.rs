@@ -108,6 +108,21 @@ fn the_stiff_solver_takes_few_steps_where_the_explicit_one_runs_out() {
 }
 
 #[test]
+fn steps_are_limited_only_as_stan_counts_them() {
+    let functions = "vector spring(real t, vector y, real a) { return [y[2], -a * y[1]]'; }";
+    let solve = |solver: &str, steps: u32| {
+        let model =
+            model(functions, &format!("{solver}(spring, [1, 0]', 0, {{1, 2, 10}}, 1e-6, 1e-6, {steps}, a)[3, 1]"));
+        evaluate(&model, &Device::cpu(), Precision::F64, [4.0, 0.0, 0.0, 0.0])[0]
+    };
+    // From stanli, which needs 67 steps.
+    assert_eq!(solve("ode_rk45_tol", 66), f64::NEG_INFINITY);
+    for (solver, steps) in [("ode_rk45_tol", 67), ("ode_bdf_tol", 10), ("ode_adams_tol", 10)] {
+        assert!((solve(solver, steps) - 20f64.cos()).abs() < 1e-4, "{solver}");
+    }
+}
+
+#[test]
 fn a_failure_rejects_the_point_unless_its_branch_is_not_taken() {
     for solver in ["ode_rk45", "ode_bdf"] {
         // The solution is 1 / (1 - a t).

@@ -110,7 +110,7 @@ fn a_truncated_statement_names_its_density_and_cdf() {
     });
     assert_eq!(
         functions.collect::<Vec<_>>(),
-        [["poisson_lpmf", "", "poisson_lccdf"], ["normal_lpdf", "normal_lcdf", ""]]
+        [["poisson_lpmf", "", "poisson_lccdf"], ["normal_lpdf", "normal_lcdf", "normal_lccdf"]]
     );
 }
 

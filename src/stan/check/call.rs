@@ -224,13 +224,10 @@ impl<'a> Checker<'a> {
         });
         std::mem::swap(bound, &mut arguments[0]);
         let (cdf, ccdf) = (cdf?, ccdf?);
-        let (name, found) = if has_upper { cdf } else { ccdf };
-        let callee = self.callee(&name, family.span, &found);
-        Ok(Some(Truncation {
-            lower,
-            upper,
-            log_cdf: has_upper.then_some(callee),
-            log_ccdf: (!has_upper).then_some(callee),
-        }))
+        // As in Stan, a user's complementary cdf serves only a lower bound that stands alone.
+        let needs_ccdf = !has_upper || lower.is_some() && cdf.1.user.is_none() && ccdf.1.user.is_none();
+        let log_cdf = has_upper.then(|| self.callee(&cdf.0, family.span, &cdf.1));
+        let log_ccdf = needs_ccdf.then(|| self.callee(&ccdf.0, family.span, &ccdf.1));
+        Ok(Some(Truncation { lower, upper, log_cdf, log_ccdf }))
     }
 }

@@ -1,7 +1,9 @@
 //! Distribution statements, and their truncation `T[lower, upper]`.
 
+use std::f64::consts::LN_2;
+
 use super::Interpreter;
-use crate::graph::{self, Real};
+use crate::graph::{self, Real, Unary, select};
 use crate::stan::ast::{Call, Callee, Expr, Statement, Truncation};
 use crate::trace::library::check;
 use crate::trace::{Result, Value};
@@ -71,9 +73,18 @@ impl Interpreter<'_> {
             return Ok(tail(truncation.log_ccdf, 0)?.unwrap_or(Real::ZERO));
         }
         let up_to = tail(truncation.log_cdf, 1)?.unwrap_or(Real::ZERO);
-        Ok(match tail(truncation.log_cdf, 0)? {
-            Some(below) if !below.is(f64::NEG_INFINITY) => up_to + (-(below - up_to).expm1()).ln(),
-            _ => up_to,
-        })
+        let Some(below) = tail(truncation.log_cdf, 0)?.filter(|below| !below.is(f64::NEG_INFINITY)) else {
+            return Ok(up_to);
+        };
+        // Far above the median both cdfs round to 1, so the mass is taken from the other tail.
+        let is_high = below.gt(-LN_2);
+        let (whole, excluded) = match tail(truncation.log_ccdf.filter(|_| !is_high.is(0.0)), 0)? {
+            Some(from) => {
+                let beyond = tail(truncation.log_ccdf, 1)?.unwrap_or(f64::NEG_INFINITY.into());
+                (select(is_high, from, up_to), select(is_high, beyond, below))
+            }
+            None => (up_to, below),
+        };
+        Ok(whole + (excluded - whole).unary(Unary::Log1mExp))
     }
 }

@@ -7,7 +7,7 @@ use faer::Side;
 use super::linalg::{self, from_faer, minus, to_faer};
 use super::reductions::{dot_self, product};
 use super::{Library, check};
-use crate::graph::{self, Real, select};
+use crate::graph::{self, Real, Unary, select};
 use crate::trace::limits::{allow_container, allow_operations};
 use crate::trace::{Failure, Matrix, Result, Value};
 
@@ -125,24 +125,75 @@ pub fn solve(matrix: &Matrix, right: &Matrix) -> Result<Matrix> {
     Ok(linalg::solve_upper(&upper, &reflected))
 }
 
-/// The Moore-Penrose inverse. On nodes, the matrix must have full rank.
+/// The Moore-Penrose inverse.
 fn generalized_inverse(matrix: &Matrix) -> Result<Matrix> {
-    let (rows, columns) = (matrix.rows(), matrix.columns());
-    if matrix.is_known() {
-        let (left, values, right) = svd(matrix)?;
-        let least = values.first().map_or(Real::ZERO, |&largest| largest * (f64::EPSILON * rows.max(columns) as f64));
-        let scaled = |i, k: usize| select(values[k].gt(least), right[(i, k)] / values[k], 0.0);
-        return Ok(linalg::multiply(&Matrix::from_fn(columns, values.len(), scaled), &left.transpose()));
+    if matrix.rows() < matrix.columns() {
+        return Ok(generalized_inverse(&matrix.transpose())?.transpose());
     }
-    match rows.cmp(&columns) {
-        std::cmp::Ordering::Less => Ok(generalized_inverse(&matrix.transpose())?.transpose()),
-        std::cmp::Ordering::Equal => solve(matrix, &Matrix::identity(rows)),
-        std::cmp::Ordering::Greater => linalg::solve_positive(&linalg::cross_product(matrix), &matrix.transpose()),
+    if !matrix.is_known() && graph::in_loop() {
+        return inverse_of_full_rank(matrix);
     }
+    let fixed = matrix.map(Real::detach);
+    let (left, values, right) = svd(&fixed)?;
+    let least = negligible_beside(values.first().copied().unwrap_or_default(), matrix);
+    let scaled = |i, k: usize| select(values[k].gt(least), right[(i, k)] / values[k], 0.0);
+    let inverse = linalg::multiply(&Matrix::from_fn(right.rows(), values.len(), scaled), &left.transpose());
+    Ok(if matrix.is_known() { inverse } else { with_derivative(&inverse.map(Real::detach), matrix, &fixed) })
 }
 
+/// The size at which a singular value is rounding error, given the largest.
+fn negligible_beside(largest: Real, matrix: &Matrix) -> Real {
+    largest.unary(Unary::Roundoff) * matrix.rows() as f64
+}
+
+/// The pseudo-inverse P of a tall matrix A, with its derivative at constant rank, which holds at equal singular values
+/// too: -P dA P + P P' dA' (I - A P) + (I - P A) dA' P' P.
+fn with_derivative(inverse: &Matrix, matrix: &Matrix, fixed: &Matrix) -> Matrix {
+    let times = linalg::multiply;
+    let less = |x: &Matrix, y: &Matrix| Matrix::from_fn(x.rows(), x.columns(), |i, j| x[(i, j)] - y[(i, j)]);
+    // It is zero, and has the derivative of A.
+    let change = less(matrix, fixed);
+    let turned = change.transpose();
+    let projected = times(inverse, &change);
+    let inside = times(&projected, inverse);
+    let off_range =
+        times(&times(inverse, &inverse.transpose()), &less(&times(&times(&turned, fixed), inverse), &turned));
+    let kernel = less(&times(inverse, fixed), &Matrix::identity(matrix.columns()));
+    let off_domain = times(&times(&kernel, &projected.transpose()), inverse);
+    let kept = less(inverse, &inside);
+    less(&if matrix.rows() > matrix.columns() { less(&kept, &off_range) } else { kept }, &off_domain)
+}
+
+/// The pseudo-inverse of a tall matrix by QR, for where no routine can be called.
+fn inverse_of_full_rank(matrix: &Matrix) -> Result<Matrix> {
+    let factors = qr(matrix, matrix.columns())?;
+    let upper = factors[1].matrix()?;
+    let largest = upper.values().iter().fold(Real::ZERO, |largest, x| largest.max(x.abs()));
+    for pivot in upper.diagonal() {
+        check::insist(!pivot.le(negligible_beside(largest, matrix)), || {
+            "inside a solver, or a loop whose length depends on a parameter, the matrix needs full rank".into()
+        })?;
+    }
+    Ok(linalg::solve_upper(&upper, &factors[0].matrix()?.transpose()))
+}
+
+const NO_CONVERGENCE: &str = "the decomposition did not converge";
+
 fn no_convergence<E>(_: E) -> Failure {
-    Failure::rejected("the decomposition failed: the matrix must be finite")
+    Failure::limit(NO_CONVERGENCE)
+}
+
+/// Calls one of the routines that use Jacobi's method. Its scratch space follows the results, and starts with a flag.
+#[track_caller]
+fn jacobi(name: &'static str, sizes: &[usize], results: usize, inputs: &[Real]) -> Result<Vec<Real>> {
+    if graph::in_loop() {
+        return Err(Failure::untraceable("it is used in a solver, or in a loop whose length depends on a parameter"));
+    }
+    let square = sizes[sizes.len() - 1].pow(2);
+    let mut outputs = linalg::call_routine(name, sizes, results + square, 30 * sizes[0] * square, inputs);
+    check::insist(outputs[results].gt(0.0), || NO_CONVERGENCE.into())?;
+    outputs.truncate(results);
+    Ok(outputs)
 }
 
 fn check_finite(matrix: &Matrix) -> Result<()> {
@@ -161,21 +212,20 @@ fn eigen(matrix: &Matrix) -> Result<(Matrix, Vec<Real>)> {
         let vectors = Matrix::from_fn(size, size, |i, j| select(vectors[(0, j)].lt(0.0), -1.0, 1.0) * vectors[(i, j)]);
         return Ok((vectors, eigen.S().column_vector().iter().map(|&x| x.into()).collect()));
     }
-    if graph::in_loop() {
-        return Err(Failure::untraceable("it is used in a solver, or in a loop whose length depends on a parameter"));
-    }
-    let (results, cost) = (size + 2 * size * size, 30 * size.pow(3));
-    let results = linalg::call_routine("eigen_symmetric", &[size], results, cost, &linalg::pack_lower(matrix));
-    Ok((Matrix::new(size, size, results[size..][..size * size].to_vec()), results[..size].to_vec()))
+    let mut values = jacobi("eigen_symmetric", &[size], size + size * size, &linalg::pack_lower(matrix))?;
+    Ok((Matrix::new(size, size, values.split_off(size)), values))
 }
 
-/// The thin decomposition U diag(s) V', with s in descending order. On nodes it comes from the eigenvalues of A'A.
+/// The thin decomposition U diag(s) V', with s in descending order.
 fn svd(matrix: &Matrix) -> Result<(Matrix, Vec<Real>, Matrix)> {
     let (rows, size) = (matrix.rows(), matrix.columns());
     if rows < size {
         return svd(&matrix.transpose()).map(|(left, values, right)| (right, values, left));
     }
-    if matrix.is_known() && size > 0 {
+    if size == 0 {
+        return Ok((matrix.clone(), Vec::new(), Matrix::zeros(0, 0)));
+    }
+    if matrix.is_known() {
         check_finite(matrix)?;
         let svd = to_faer(matrix).thin_svd().map_err(no_convergence)?;
         let signed = |side: faer::MatRef<f64>| {
@@ -183,9 +233,7 @@ fn svd(matrix: &Matrix) -> Result<(Matrix, Vec<Real>, Matrix)> {
         };
         return Ok((signed(svd.U()), svd.S().column_vector().iter().map(|&x| x.into()).collect(), signed(svd.V())));
     }
-    let (vectors, squares) = eigen(&linalg::cross_product(matrix))?;
-    let right = Matrix::from_fn(size, size, |i, j| vectors[(i, size - 1 - j)]);
-    let values: Vec<_> = squares.iter().rev().map(|square| square.max(0.0).sqrt()).collect();
-    let scaled = linalg::multiply(matrix, &right);
-    Ok((Matrix::from_fn(rows, size, |i, j| scaled[(i, j)] * values[j].recip()), values, right))
+    let mut values = jacobi("svd", &[rows, size], size + (rows + size) * size, matrix.values())?;
+    let right = Matrix::new(size, size, values.split_off(size + rows * size));
+    Ok((Matrix::new(rows, size, values.split_off(size)), values, right))
 }

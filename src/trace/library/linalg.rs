@@ -10,9 +10,6 @@ use super::check;
 use crate::graph::{self, Real, Routine};
 use crate::trace::{Matrix, Result};
 
-/// The WGSL of the routines that this module and the eigendecomposition call.
-pub const WGSL: &str = include_str!("../../../shaders/math/linalg.wgsl");
-
 /// The largest order that is traced element by element.
 const LARGEST_TRACED: usize = 16;
 const REMEMBERED_FACTORS: usize = 16;

@@ -1,16 +1,12 @@
-//! Specialised products, divisions by structured matrices, and matrix powers and exponentials.
+//! Specialised products, divisions by structured matrices, and matrix powers.
 
 use super::decompose::check_system;
+use super::exponential::exponential;
 use super::operators::{divide_right, elementwise_product, matrix_product, product, shaped_like};
 use super::{Library, check, linalg};
-use crate::graph::{self, Real, select};
+use crate::graph::{self, Real};
 use crate::trace::limits::allow_container;
 use crate::trace::{Failure, Matrix, Result, Value};
-
-/// The exponential's series is cut at the 15th power, which is exact to rounding for a norm up to one half.
-const SERIES_BLOCK: usize = 4;
-/// How often an exponential that depends on parameters can be squared.
-const MOST_SQUARINGS: i32 = 20;
 
 pub(super) fn register(library: &mut Library) {
     register_products(library);
@@ -141,36 +137,4 @@ fn power(matrix: &Matrix, exponent: i64) -> Result<Matrix> {
             even => linalg::multiply(&even, matrix),
         },
     })
-}
-
-/// The matrix exponential, by scaling and squaring a Taylor series that is summed as Paterson and Stockmeyer do.
-fn exponential(matrix: &Matrix) -> Result<Matrix> {
-    check::square("the matrix", matrix)?;
-    let size = matrix.rows();
-    let column_norm = |j| graph::sum(matrix.column(j).iter().map(|x| x.abs()));
-    let norm = (0..size).map(column_norm).fold(Real::from(0.25), Real::max).detach();
-    let squarings = (norm.ln() * std::f64::consts::LOG2_E).floor() + 2.0;
-    let most = squarings.known().map_or(MOST_SQUARINGS, |known| known.min(1100.0) as i32);
-    check::require(squarings.le(f64::from(most)), || "the matrix must be finite".into())?;
-    // Repeated halving is exact, which the shader's `pow` need not be.
-    let needs: Vec<_> = (0..most).map(|k| squarings.gt(f64::from(k))).collect();
-    let scale = needs.iter().fold(Real::ONE, |scale, &needed| select(needed, scale * 0.5, scale));
-
-    let mut powers = vec![Matrix::identity(size), matrix.map(|x| x.scale(scale))];
-    for k in 2..=SERIES_BLOCK {
-        powers.push(linalg::multiply(&powers[k - 1], &powers[1]));
-    }
-    let coefficient = |k: usize| (1..=k).fold(1.0, |term, factor| term / factor as f64);
-    let mut result = Matrix::zeros(size, size);
-    for block in (0..SERIES_BLOCK).rev() {
-        let higher = if block + 1 < SERIES_BLOCK { linalg::multiply(&result, &powers[SERIES_BLOCK]) } else { result };
-        let weights: Vec<_> = (0..SERIES_BLOCK).map(|k| coefficient(block * SERIES_BLOCK + k).into()).collect();
-        let own = |i, j| graph::dot(&weights, &powers[..SERIES_BLOCK].iter().map(|x| x[(i, j)]).collect::<Vec<_>>());
-        result = Matrix::from_fn(size, size, |i, j| higher[(i, j)] + own(i, j));
-    }
-    for needed in needs {
-        let square = linalg::multiply(&result, &result);
-        result = Matrix::from_fn(size, size, |i, j| select(needed, square[(i, j)], result[(i, j)]));
-    }
-    Ok(result)
 }

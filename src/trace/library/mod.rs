@@ -10,6 +10,7 @@ mod complex;
 pub mod decompose;
 mod distributions;
 mod domain;
+mod exponential;
 mod gaussian_process;
 mod hidden_markov;
 mod higher_order;
@@ -99,6 +100,7 @@ impl Library {
         arity: RangeInclusive<usize>,
         body: impl Fn(&mut Call) -> Result<Value> + Send + Sync + 'static,
     ) {
+        let body = move |call: &mut Call| special::numerics::finishing(|| body(call));
         self.functions.entry(name.into()).or_default().push(Overload { arity, body: Box::new(body) });
     }
 

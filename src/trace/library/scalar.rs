@@ -168,13 +168,7 @@ fn register_ints(library: &mut Library) {
 }
 
 fn register_hypergeometric(library: &mut Library) {
-    let converged = |upper: &[Real], lower: &[Real], z: &Value| {
-        let value = hypergeometric::generalised(upper, lower, z.real()?);
-        check::require(!value.is_nan(), || {
-            "the series does not converge to an accurate sum at these arguments".into()
-        })?;
-        Ok(value)
-    };
+    let converged = |upper: &[Real], lower: &[Real], z: &Value| hypergeometric::generalised(upper, lower, z.real()?);
     library.pure("hypergeometric_1F0", move |[a, z]| {
         check::each("z", &z.reals(), "strictly between -1 and 1", |z| z.abs().lt(1.0))?;
         converged(&a.reals(), &[], z)

@@ -1,15 +1,15 @@
 //! Matrices in compressed sparse row form: values `w`, their columns `v`, and where each row starts in them, `u`.
 
 use super::building::size;
-use super::{Library, check};
-use crate::graph::{self, Real};
+use super::{Call, Library, check};
+use crate::graph::{self, Binary, Op, Real, Unary};
 use crate::trace::limits::allow_container;
 use crate::trace::{Failure, Matrix, Result, Value};
 
 pub(super) fn register(library: &mut Library) {
-    library.pure("csr_extract", |[x]| extract(&*x.matrix()?).map(Value::tuple));
+    library.add("csr_extract", 1..=1, |call| extract(call).map(Value::tuple));
     for (at, part) in ["w", "v", "u"].into_iter().enumerate() {
-        library.pure(format!("csr_extract_{part}"), move |[x]| Ok(extract(&*x.matrix()?)?[at].clone()));
+        library.add(format!("csr_extract_{part}"), 1..=1, move |call| Ok(extract(call)?[at].clone()));
     }
     library.pure("csr_to_dense_matrix", |[rows, columns, w, v, u]| {
         let (rows, columns) = (size(rows)?, size(columns)?);
@@ -30,14 +30,30 @@ pub(super) fn register(library: &mut Library) {
     });
 }
 
-/// `w`, `v` and `u`. A node counts as not zero.
-fn extract(matrix: &Matrix) -> Result<[Value; 3]> {
+/// Whether a number is zero at every point, as where a parameter scales sparse data. It looks `depth` operations back.
+fn is_always_zero(x: Real, depth: usize) -> bool {
+    let is_zero = |operand| is_always_zero(operand, depth - 1);
+    match x.definition().filter(|_| depth > 0) {
+        Some((Op::Binary(Binary::Mul), [left, right])) => is_zero(left) || is_zero(right),
+        Some((Op::Binary(Binary::Add | Binary::Sub), [left, right])) => is_zero(left) && is_zero(right),
+        Some((Op::Binary(Binary::Div) | Op::Unary(Unary::Neg), [first, _])) => is_zero(first),
+        _ => x.is(0.0),
+    }
+}
+
+/// `w`, `v` and `u`. Their sizes cannot change from point to point, so the other nodes must never be zero.
+fn extract(call: &Call) -> Result<[Value; 3]> {
+    const DEPTH: usize = 6;
+    const VARIES: &str = "which elements are zero depends on a parameter";
+    let matrix = call.arguments[0].matrix()?;
     let (mut values, mut columns, mut starts) = (Vec::new(), Vec::new(), vec![Value::count(1)]);
     for i in 0..matrix.rows() {
-        for (j, x) in matrix.row(i).into_iter().enumerate().filter(|(_, x)| !x.is(0.0)) {
-            if let Some((graph::Op::Select, _)) = x.definition() {
-                return Err(Failure::untraceable("which elements are zero depends on a parameter"));
+        for (j, x) in matrix.row(i).into_iter().enumerate().filter(|(_, x)| !is_always_zero(*x, DEPTH)) {
+            // Outputs can be interpreted draw by draw instead.
+            if x.definition().is_some_and(|(op, _)| op == Op::Select || !call.host.differentiates()) {
+                return Err(Failure::untraceable(VARIES));
             }
+            check::insist(!x.equals(0.0), || VARIES.into())?;
             values.push(x);
             columns.push(Value::count(j + 1));
         }

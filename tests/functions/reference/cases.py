@@ -94,13 +94,16 @@ inc_beta: 2.7 1.3 0.4, 30.0 2.0 0.1, 4.0e5 6.0e5 0.401
 inv_inc_beta: 2.7 1.3 0.4, 0.5 20.0 1.0e-9, 300.0 200.0 0.9999
 rising_factorial falling_factorial: 5.7 3, -2.5 4, 40.5 20, 2.5 0
 log_rising_factorial log_falling_factorial: 5.7 2.2, 1.0e12 3.0, 900.0 899.5
-bessel_first_kind: 0 2.7, -3 -1.5, 20 1.0, 2 150.0
-bessel_second_kind: 0 2.7, -3 1.5, 12 1.0, 1 150.0
+bessel_first_kind: 0 2.7, -3 -1.5, 20 1.0, 2 150.0, 1 -30.5, 3 1.5e6, 40 45.0
+bessel_second_kind: 0 2.7, -3 1.5, 12 1.0, 1 150.0, 0 30.5, 3 1.5e6
 modified_bessel_first_kind: 0 2.7, -3 -1.5, 20 1.0, 2 70.0
 modified_bessel_second_kind: 0 2.7, -3 1.5, 12 1.0, 1 70.0, 0 1.0e-9
 log_modified_bessel_first_kind: 1.5 2.7, 0.5 45.0, 2.0 1.0e7, 300.0 900.0, 40.0 1.0e-9, -0.5 0.3
+log_modified_bessel_first_kind: 1001.0 5000.0, 3000.0 0.01
 hypergeometric_1F0: 2.7 0.4, 30.0 -0.99
 hypergeometric_2F1: 0.7 1.3 2.5 0.4, -2.0 1.5 3.0 0.6, 1.5 2.0 2.5 -9.0, 3.0 2.0 1.5 0.95
+hypergeometric_2F1: 2.2 3.4 5.1 0.999999, 1.5 2.5 4.0 0.9999, 1.5 2.0 5.5 0.99999, 1.0 2.0 30.0 0.9999
+hypergeometric_2F1: 1.5 2.5 4.0 -1.0e7, -20.5 30.0 2.5 0.5, 20.2 22.4 23.1 0.9, 0.7 1.3 -3.5 0.9
 """
 
 X = "[[1, -2], [3, 1], [0, 2]]"

@@ -207,7 +207,14 @@ fn dirichlet_multinomial(call: &Call) -> Result<Real> {
     check::not_empty("the vector of prior counts", alpha.len())?;
     Positive.check("the prior count", &alpha)?;
     let each = counts.iter().zip(alpha.iter()).filter(|(n, _)| !n.is(0.0)).map(|(&n, &a)| log_multichoose(n, a));
-    Ok(sum(each) - log_multichoose(sum(counts.iter().copied()), sum(alpha.iter().copied())))
+    let total = sum(counts.iter().copied());
+    let density = sum(each) - log_multichoose(total, sum(alpha.iter().copied()));
+    if call.keeps(&[0]) {
+        return Ok(density);
+    }
+    // What Stan takes for the constant.
+    let log = |n: Real| n.max(1.0).ln();
+    Ok(density - log(total) + sum(counts.iter().copied().map(log)))
 }
 
 fn draw_dirichlet(alpha: &Value) -> Result<Vec<Real>> {

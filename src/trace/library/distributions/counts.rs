@@ -13,9 +13,11 @@ use crate::trace::library::Library;
 use crate::trace::library::domain::Domain::{self, Any, AtLeast, Finite, Number, Positive, Probability};
 use crate::trace::library::domain::Parameter;
 use crate::trace::library::special::elementary::{log1m_exp, logit};
-use crate::trace::library::special::gamma::{lbeta, lchoose, lgamma, log_gamma_peak, log_multichoose};
+use crate::trace::library::special::gamma::{
+    lbeta, lchoose, lgamma, log_gamma_peak, log_multichoose, log_rising_factorial,
+};
 use crate::trace::library::special::incomplete::{beta_tails, gamma_tails};
-use crate::trace::library::special::numerics::{log_finite_series, series};
+use crate::trace::library::special::numerics::{give_up_if, log_finite_series, series};
 use crate::trace::library::special::{Tails, branch};
 
 const COUNT: Domain = Domain::NON_NEGATIVE;
@@ -27,6 +29,11 @@ const AT_MOST_TRIALS: &str = "the outcome must be at most the number of trials";
 
 /// Up to this count, the usual terms are within about 0.0005 in f32.
 const LARGEST_PLAIN_COUNT: f64 = 1000.0;
+
+/// Above this log probability, its complement loses two digits or more.
+const LOG_NEARLY_ALL: f64 = -0.01;
+/// And above this, it keeps fewer than about six in f64.
+const LEAST_COMPLEMENT: f64 = -1e-8;
 
 pub fn register(library: &mut Library) {
     register_bernoulli(library);
@@ -196,6 +203,12 @@ fn draw_negative_binomial(shape: Real, log_odds: Real) -> Real {
     draw::poisson((draw::log_gamma(shape) + log_odds).exp())
 }
 
+fn negative_binomial_log_density(terms: &mut Terms, n: &Argument, [eta, phi]: [&Argument; 2]) {
+    term!(terms, |n, eta, phi| negative_binomial(n, phi, eta - phi.ln()));
+    terms.omit([n, eta], |[n, eta]| n * eta);
+    terms.add_tallied([n, phi], log_multichoose);
+}
+
 fn register_negative_binomial(library: &mut Library) {
     Family::new(library, "neg_binomial", Ints(0.0), [SHAPE, RATE])
         .density(COUNT, |terms, n, [alpha, beta]| {
@@ -215,10 +228,14 @@ fn register_negative_binomial(library: &mut Library) {
         .draw(|[mu, phi]| draw_negative_binomial(phi, mu.ln() - phi.ln()));
 
     Family::new(library, "neg_binomial_2_log", Ints(0.0), [("the log mean", Finite), PRECISION])
-        .density_and_glm("neg_binomial_2_log_glm", 0, COUNT, |terms, n, [eta, phi]| {
-            term!(terms, |n, eta, phi| negative_binomial(n, phi, eta - phi.ln()));
-            terms.omit([n, eta], |[n, eta]| n * eta);
-            terms.add_tallied([n, phi], log_multichoose);
+        .density(COUNT, negative_binomial_log_density)
+        .glm("neg_binomial_2_log_glm", 0, COUNT, |terms, n, [eta, phi]| {
+            negative_binomial_log_density(terms, n, [eta, phi]);
+            // Stan splits this form into other terms, so it drops others.
+            match phi.is_kept {
+                true => terms.omit([n], |[n]| -lgamma(n + 1.0)),
+                false => terms.omit([n, phi], |[_, phi]| phi * phi.ln()),
+            }
         })
         .draw(|[eta, phi]| draw_negative_binomial(phi, eta - phi.ln()));
 }
@@ -227,10 +244,34 @@ fn beta_binomial(n: Real, trials: Real, alpha: Real, beta: Real) -> Real {
     log_multichoose(n, alpha) + log_multichoose(trials - n, beta) - log_multichoose(trials, alpha + beta)
 }
 
-/// The log probability of at most n successes.
-fn beta_binomial_head(n: Real, trials: Real, alpha: Real, beta: Real) -> Real {
-    let ratio = |k: Real| (trials - k) / (k + 1.0) * (alpha + k) / (beta + (trials - k - 1.0));
-    beta_binomial(Real::ZERO, trials, alpha, beta) + log_finite_series(n + 1.0, ratio)
+/// The tails, given the log of the lower. Where that leaves too few digits for the upper and `may_sum` holds, the upper
+/// is summed: from the log of its first term, by the ratios of the later ones.
+fn summed_tails(lower: Real, may_sum: Real, first: Real, ratio: impl Fn(Real) -> Real) -> Tails {
+    let is_far = lower.gt(LOG_NEARLY_ALL).and(may_sum);
+    let upper = series(|k| select(is_far, ratio(k), 0.0));
+    give_up_if(upper.is_unfinished.and(lower.gt(LEAST_COMPLEMENT)), "its tail needs over ten million terms");
+    let is_summed = is_far.and(!upper.is_unfinished);
+    Tails::from_either(!is_summed, select(is_summed, first + upper.total.ln(), lower))
+}
+
+/// It sums the side of n that has fewer outcomes, so a huge number of trials costs nothing while successes are few.
+fn beta_binomial_tails(n: Real, [trials, alpha, beta]: [Real; 3]) -> Tails {
+    let is_low = (n * 2.0).lt(trials);
+    let last = select(is_low, n, trials - n - 1.0);
+    let (alpha, beta) = (select(is_low, alpha, beta), select(is_low, beta, alpha));
+    let ratio =
+        |k: Real| select(k.lt(trials), (trials - k) / (k + 1.0) * (alpha + k) / (beta + (trials - k - 1.0)), 0.0);
+    // The log probability of no successes is symmetric in alpha and the trials, and cancels least in this order.
+    let in_order = alpha.le(trials);
+    let (few, many) = (select(in_order, alpha, trials), select(in_order, trials, alpha));
+    let none = log_rising_factorial(beta, few) - log_rising_factorial(beta + many, few);
+    let count = last + 1.0;
+    let head = none + log_finite_series(count, ratio);
+    let rest = trials - count;
+    let next = none + log_multichoose(count, alpha) + log_rising_factorial(rest + 1.0, count)
+        - log_rising_factorial(beta + rest, count);
+    let tails = summed_tails(head, n.ge(0.0).and(n.lt(trials)), next, |k| ratio(count + k));
+    Tails::choose(is_low, tails, tails.swapped())
 }
 
 /// The log probability of n, which need not be whole.
@@ -244,9 +285,7 @@ fn beta_negative_binomial_tails(n: Real, [r, alpha, beta]: [Real; 3]) -> Tails {
     // The upper tail is symmetric in n + 1 and alpha, and its terms fall as a power of whichever takes alpha's place.
     let in_order = alpha.le(n + 1.0);
     let (first, power) = (select(in_order, alpha, n + 1.0), select(in_order, n + 1.0, alpha));
-    let is_far = lower.gt(-0.01).and(power.ge(6.0));
-    let far = || beta_negative_binomial(first, r, power, beta) + series(|k| ratio(first + k, power) * is_far).ln();
-    Tails::from_either(!is_far, branch(is_far, far, || lower))
+    summed_tails(lower, power.ge(6.0), beta_negative_binomial(first, r, power, beta), |k| ratio(first + k, power))
 }
 
 fn register_beta_mixtures(library: &mut Library) {
@@ -256,12 +295,7 @@ fn register_beta_mixtures(library: &mut Library) {
             terms.omit([n, trials], |[n, trials]| lchoose(trials, n));
             terms.support([n, trials], |[n, trials]| n.ge(0.0).and(n.le(trials)));
         })
-        .tails(|n, [trials, alpha, beta]| {
-            Tails::clamped(Real::ZERO, n.ge(trials), || {
-                let upper = beta_binomial_head(trials - n - 1.0, trials, beta, alpha);
-                Tails::from_smaller(beta_binomial_head(n.min(trials), trials, alpha, beta), upper)
-            })
-        })
+        .tails(|n, parameters| Tails::clamped(Real::ZERO, n.ge(parameters[0]), || beta_binomial_tails(n, parameters)))
         .draw(|[trials, alpha, beta]| draw::binomial(trials, draw::beta(alpha, beta)));
 
     Family::new(

@@ -152,15 +152,20 @@ impl<'a, const P: usize> Family<'a, P> {
         self
     }
 
-    /// Registers the density, and its form called `name` in which parameter `linear` is given as x, alpha and beta.
+    /// Registers the density, and the same as [`Self::glm`].
     pub fn density_and_glm(&mut self, name: &str, linear: usize, domain: Domain, density: Density<P>) -> &mut Self {
+        self.glm(name, linear, domain, density).density(domain, density)
+    }
+
+    /// Registers the form of the density called `name`, in which parameter `linear` is given as x, alpha and beta.
+    pub fn glm(&mut self, name: &str, linear: usize, domain: Domain, density: Density<P>) -> &mut Self {
         let signature = self.signature;
         self.library.add(self.density_name(name), P + 3..=P + 3, move |call| {
             let mut parameters = from_fn(|at| Argument::of(call, if at < linear { at + 1 } else { at + 3 }));
             parameters[linear] = linear_predictor(call, linear + 1, Some(linear + 2), linear + 3)?;
             signature.density(call, domain, density, parameters)
         });
-        self.density(domain, density)
+        self
     }
 
     /// Registers `_lcdf`, `_lccdf` and `_cdf`. The tails are asked for only inside the support.

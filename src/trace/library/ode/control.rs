@@ -11,6 +11,8 @@ pub(super) const FAILED: f64 = 2.0;
 
 /// A loop counts its passes in a real, which may be an f32.
 const MOST_PASSES: i64 = (1 << 24) - 1;
+/// Passes allowed for each step that the program allows. Some are rejected, and our method may not be Stan's.
+const PASSES_PER_STEP: i64 = 100;
 /// The least relative tolerance, in machine epsilons. Below it the error estimate is rounding noise.
 const NOISE: f64 = 16.0;
 /// How many times the tolerance a step may err by when it cannot be made shorter, as at a jump in the derivative.
@@ -22,12 +24,19 @@ pub(super) struct Tolerances<'a> {
     pub absolute: &'a [Real],
     /// The most steps from one output time to the next.
     pub steps: i64,
+    /// Whether our steps are the very ones that Stan takes. If not, the same count means nothing.
+    pub steps_as_stan: bool,
 }
 
 impl Tolerances<'_> {
-    /// Stan counts only accepted steps, and about as many again may be rejected.
+    /// The most passes of the loop for one output time.
     pub fn passes(&self) -> u32 {
-        (self.steps.min(MOST_PASSES) * 2).min(MOST_PASSES) as u32
+        self.steps.saturating_mul(PASSES_PER_STEP).min(MOST_PASSES) as u32
+    }
+
+    /// Whether Stan would give up after accepting this many steps.
+    pub fn is_spent(&self, taken: Real) -> Real {
+        if self.steps_as_stan { taken.ge(self.steps as f64) } else { Real::ZERO }
     }
 
     /// The worst error in units of its tolerance, from each `(element, magnitude, error)`. It is huge, not NaN, if
@@ -45,12 +54,14 @@ impl Tolerances<'_> {
         select(total.is_finite(), worst, 1e30).detach()
     }
 
-    /// Rejects the point unless a loop's last status says that it reached `time`.
-    pub fn require_done(&self, status: Real, time: Real) -> Result<()> {
-        check::require(status.equals(DONE), || match status.is(FAILED) {
-            true => format!("the solution or its derivative stops being finite before time {time:?}"),
-            false => format!("{} steps did not reach time {time:?}; allow more, or change the solver", self.steps),
-        })
+    /// Fails unless a loop's last status says that it reached `time`. The point is rejected only where Stan's would be.
+    pub fn require_done(&self, status: Real, is_spent: Real, time: Real) -> Result<()> {
+        check::require(status.le(DONE), || {
+            format!("the solution or its derivative stops being finite before time {time:?}")
+        })?;
+        let advice = |steps| format!("{steps} steps did not reach time {time:?}; allow more, or change the solver");
+        check::require(status.equals(DONE).or(!is_spent), || advice(self.steps))?;
+        check::insist(status.equals(DONE), || advice(self.passes().into()))
     }
 }
 

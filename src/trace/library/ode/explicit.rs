@@ -83,16 +83,17 @@ pub(super) fn integrate(system: &mut System, problem: &Problem) -> Result<Vec<Ve
     let Problem { start, times, ref tolerances, .. } = *problem;
     let (coupling, first) = Coupling::new(system, problem)?;
     let (size, last) = (first.len(), (times[times.len() - 1] - start).detach());
-    // The loop's state: its status, the time since the start, the length to try next, the coupled state, the output.
-    let mut carried = [&[control::first_status(), Real::ZERO, FIRST_STEP.into()][..], &first].concat();
+    // The loop's state: its status, the time since the start, the length to try next, the steps taken since the last
+    // output, the coupled state, the output.
+    let mut carried = [&[control::first_status(), Real::ZERO, FIRST_STEP.into(), Real::ZERO][..], &first].concat();
     let mut states = Vec::with_capacity(times.len());
     for &time in times {
         carried[0] = control::restart(carried[0]);
-        carried.resize(3 + 2 * size, Real::ZERO);
+        carried.resize(4 + 2 * size, Real::ZERO);
         let wanted = time - start;
         carried = graph::try_iterate(tolerances.passes(), &carried, |carried| {
-            let ([status, elapsed, proposed], state) =
-                ([0, 1, 2].map(|at| carried[at].detach()), &carried[3..3 + size]);
+            let [status, elapsed, proposed, taken] = [0, 1, 2, 3].map(|at| carried[at].detach());
+            let state = &carried[4..4 + size];
             let shortest = control::shortest_step(elapsed);
             let reached = (elapsed + proposed.max(shortest)).min(last);
             let length = reached - elapsed;
@@ -108,12 +109,16 @@ pub(super) fn integrate(system: &mut System, problem: &Problem) -> Result<Vec<Ve
             let proposed = select(resizes, length * control::factor(error, select(accepted, 5.0, 3.0)), proposed);
 
             let status = select(failed, FAILED, select(done, DONE, 0.0));
-            let control = [status, select(advances, reached, elapsed), proposed].into_iter();
+            let taken = taken + accepted;
+            let again = status.lt(DONE).and(!tolerances.is_spent(taken));
+            let control = [status, select(advances, reached, elapsed), proposed, taken].into_iter();
             let output = step.interpolate((wanted - elapsed) / length);
-            Ok((control.chain(control::choose(advances, &step.to, state)).chain(output).collect(), status.lt(DONE)))
+            Ok((control.chain(control::choose(advances, &step.to, state)).chain(output).collect(), again))
         })?;
-        tolerances.require_done(carried[0], time)?;
-        states.push(coupling.finish(system, time, &carried.split_off(3 + size))?);
+        tolerances.require_done(carried[0], tolerances.is_spent(carried[3]), time)?;
+        // The step that is taken again has been counted.
+        carried[3] = -Real::ONE;
+        states.push(coupling.finish(system, time, &carried.split_off(4 + size))?);
     }
     Ok(states)
 }

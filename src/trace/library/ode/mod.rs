@@ -19,8 +19,15 @@ use crate::trace::{Failure, Result, Value};
 /// The right-hand side: the derivative of the state, given the time, the state and the parameters.
 type System<'a> = dyn FnMut(Real, &[Real], &[Real]) -> Result<Vec<Real>> + 'a;
 
-/// Gives the state at each of a problem's times.
-type Method = fn(&mut System, &Problem) -> Result<Vec<Vec<Real>>>;
+/// How a problem is solved.
+#[derive(Clone, Copy, PartialEq)]
+enum Method {
+    /// Stan's own, step for step.
+    Rk45,
+    /// The same method, in place of another of Stan's.
+    Explicit,
+    Stiff,
+}
 
 struct Problem<'a> {
     /// The state at `start`.
@@ -42,10 +49,10 @@ pub(super) fn register(library: &mut Library) {
     let loose = [1e-6, 1e-6, 1e6];
     let tight = [1e-10, 1e-10, 1e8];
     let solvers: [(&str, Method, [f64; 3]); 4] = [
-        ("rk45", explicit::integrate, loose),
-        ("ckrk", explicit::integrate, loose),
-        ("adams", explicit::integrate, tight),
-        ("bdf", stiff::integrate, tight),
+        ("rk45", Method::Rk45, loose),
+        ("ckrk", Method::Explicit, loose),
+        ("adams", Method::Explicit, tight),
+        ("bdf", Method::Stiff, tight),
     ];
     for (name, method, defaults) in solvers {
         let with_defaults = move |call: &mut Call| {
@@ -76,8 +83,8 @@ fn adjoint(call: &mut Call) -> Result<Value> {
     let arguments = call.arguments;
     check::same_size("the absolute tolerance", arguments[5].size(), "the initial state", arguments[1].size())?;
     let method = match arguments[13].int()? {
-        1 => explicit::integrate,
-        2 => stiff::integrate,
+        1 => Method::Explicit,
+        2 => Method::Stiff,
         other => return Err(Failure::invalid(format!("the forward solver is {other}, but must be 1 or 2"))),
     };
     solve(call, method, [4, 5, 10].map(|at| &arguments[at]), &arguments[15..])
@@ -89,8 +96,12 @@ fn solve(call: &mut Call, method: Method, controls: [&Value; 3], further: &[Valu
     let (function, initial) = (&arguments[0], &arguments[1]);
     let (state, start, times) = (initial.reals(), arguments[2].real()?, arguments[3].reals());
     check_problem(&state, start, &times)?;
-    let tolerances =
-        Tolerances { relative: controls[0].real()?, absolute: &controls[1].reals(), steps: controls[2].int()? };
+    let tolerances = Tolerances {
+        relative: controls[0].real()?,
+        absolute: &controls[1].reals(),
+        steps: controls[2].int()?,
+        steps_as_stan: method == Method::Rk45,
+    };
     check::positive("the relative tolerance", &[tolerances.relative])?;
     check::positive("the absolute tolerance", tolerances.absolute)?;
     check::positive("the most steps", &[controls[2].real()?])?;
@@ -113,7 +124,8 @@ fn solve(call: &mut Call, method: Method, controls: [&Value; 3], further: &[Valu
         check::same_size("the derivative", slope.size(), "the state", state.len())?;
         Ok(slope.reals().into_owned())
     };
-    let states = method(&mut system, &problem)?;
+    let integrate = if method == Method::Stiff { stiff::integrate } else { explicit::integrate };
+    let states = integrate(&mut system, &problem)?;
     Ok(Value::array(states.into_iter().map(|state| initial.with_reals(state))))
 }
 

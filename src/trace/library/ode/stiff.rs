@@ -41,7 +41,7 @@ pub(super) fn integrate(system: &mut System, problem: &Problem) -> Result<Vec<Ve
                 progress.lt(DONE),
             ))
         })?;
-        tolerances.require_done(carried[0], end)?;
+        tolerances.require_done(carried[0], Real::ZERO, end)?;
         states.push(carried[2..].to_vec());
         start = end;
     }

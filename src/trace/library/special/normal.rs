@@ -22,8 +22,14 @@ pub fn scaled_tail(distance: Real) -> Real {
 
 /// log Φ(z).
 pub fn log_cdf(z: Real) -> Real {
-    let (is_left, exponent) = (z.lt(0.0), z.square() * -0.5);
-    let scaled = scaled_tail(magnitude(z));
+    log_cdf_at(z, magnitude(z))
+}
+
+/// The same, given |z|, so that both tails can share their costly part.
+fn log_cdf_at(z: Real, distance: Real) -> Real {
+    let is_left = z.lt(0.0);
+    let exponent = distance.square() * -0.5;
+    let scaled = scaled_tail(distance);
     let beyond = scaled * exponent.exp();
     let slope = select(is_left, 1.0, exponent.exp()) / select(is_left, scaled, 1.0 - beyond) * PEAK;
     branch(is_left, || scaled.ln() + exponent, || beyond.log1m()).with_partials(&[(z, slope)])
@@ -37,7 +43,8 @@ pub fn log_interval(low: Real, high: Real) -> Real {
 
 /// The tails at z.
 pub fn tails(z: Real) -> Tails {
-    Tails { lower: log_cdf(z), upper: log_cdf(-z) }
+    let distance = magnitude(z);
+    Tails { lower: log_cdf_at(z, distance), upper: log_cdf_at(-z, distance) }
 }
 
 /// The quantile of a probability.

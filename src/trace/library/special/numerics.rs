@@ -1,17 +1,43 @@
 //! The loops behind the special functions: series, continued fractions, quadrature and Newton's method.
 //!
-//! Each stops at the precision of whatever runs it, and gives NaN rather than an answer that has not converged.
+//! Each stops at the precision of whatever runs it, and fails by name rather than give an answer that has not converged.
 
+use std::cell::RefCell;
 use std::f64::consts::PI;
 
 use crate::graph::{Real, Unary, iterate, select};
+use crate::trace::library::check;
+use crate::trace::{Failure, Result};
 
-/// The most passes of a sum, beyond which its result is NaN.
-const MOST_PASSES: u32 = 10_000_000;
+/// The most passes of a sum. Its counter may be an f32.
+pub const MOST_PASSES: u32 = 10_000_000;
 
 /// The most that one pass may shrink a bound on the remainder. At a whole-numbered parameter an expansion can end
 /// early while its derivative in that parameter goes on, so a term that vanishes must not end the loop.
 const LEAST_SHRINKAGE: f64 = 0.05;
+
+/// Newton's method needs about ten passes. After this many, a correction that changes its sign is rounding noise.
+const NEWTON_PATIENCE: f64 = 30.0;
+
+thread_local! {
+    /// The first limit that the current library function has met. It spares every formula a `Result`.
+    static LIMIT_MET: RefCell<Option<Failure>> = const { RefCell::new(None) };
+}
+
+/// Runs a library function, and fails if one of its loops was left unfinished.
+#[inline]
+pub fn finishing<T>(function: impl FnOnce() -> Result<T>) -> Result<T> {
+    let outcome = function();
+    LIMIT_MET.take().map_or(outcome, Err)
+}
+
+/// Makes the current library function fail wherever `what` is unfinished.
+#[track_caller]
+pub fn give_up_if(is_unfinished: Real, what: &str) {
+    if let Err(failure) = check::insist(!is_unfinished, || format!("{what} at these arguments")) {
+        LIMIT_MET.with_borrow_mut(|first| _ = first.get_or_insert(failure));
+    }
+}
 
 /// [`iterate`] on a state of fixed size.
 #[track_caller]
@@ -29,6 +55,7 @@ pub fn repeat<const N: usize>(
 
 /// Applies `step(total, k)` for each whole k from zero up to, but not including, `count`.
 pub fn fold<const N: usize>(count: Real, start: [Real; N], step: impl Fn([Real; N], Real) -> [Real; N]) -> [Real; N] {
+    give_up_if(count.gt(f64::from(MOST_PASSES)), "it needs over ten million terms");
     let is_feasible = count.le(f64::from(MOST_PASSES));
     let count = select(is_feasible, count, 0.0);
     let last = iterate(MOST_PASSES, &[&start[..], &[Real::ZERO]].concat(), |state| {
@@ -44,24 +71,29 @@ pub fn matters(term: Real, total: Real) -> Real {
     term.gt(total.unary(Unary::Roundoff) * 0.25)
 }
 
-fn shrink(bound: Real, ratio: Real) -> Real {
+/// The bound on a remainder, after a term with this ratio to the last.
+pub fn shrink(bound: Real, ratio: Real) -> Real {
     (bound * ratio.abs().max(LEAST_SHRINKAGE)).detach()
 }
 
-/// 1 + r(0) + r(0) r(1) + ..., or NaN if it overflows or cancellation leaves it fewer than six digits.
-pub fn series(ratio: impl Fn(Real) -> Real) -> Real {
-    let one = Real::ONE;
-    let [_, _, total, _, largest, unfinished] =
-        repeat(MOST_PASSES, [Real::ZERO, one, one, one, one, one], |[k, term, total, bound, largest, _]| {
+/// As much of an infinite series as has been added up.
+pub struct Series {
+    /// The sum of its terms.
+    pub total: Real,
+    /// Whether [`MOST_PASSES`] of them were too few.
+    pub is_unfinished: Real,
+}
+
+/// 1 + r(0) + r(0) r(1) + ..., whose terms must neither overflow nor cancel.
+pub fn series(ratio: impl Fn(Real) -> Real) -> Series {
+    let [_, _, total, bound] =
+        repeat(MOST_PASSES, [Real::ZERO, Real::ONE, Real::ONE, Real::ONE], |[k, term, total, bound]| {
             let ratio = ratio(k);
-            let (term, bound) = (term * ratio, shrink(bound, ratio));
-            let total = total + term;
-            let is_polynomial = term.equals(0.0).and(ratio.abs().ge(1.0));
-            let again = matters(bound, total).and(!is_polynomial);
-            ([k + 1.0, term, total, bound, largest.max(term.abs()).detach(), again], again)
+            let term = term * ratio;
+            let bound = shrink(bound, ratio);
+            ([k + 1.0, term, total + term, bound], matters(bound, total + term))
         });
-    let cancelled = largest.unary(Unary::Roundoff).gt(total.abs().max(1.0) * 1e-6);
-    select(unfinished.or(cancelled).or(!total.is_finite()), f64::NAN, total)
+    Series { total, is_unfinished: matters(bound, total) }
 }
 
 /// The log of the first `count` ≥ 1 terms of 1 + r(0) + r(0) r(1) + ..., which are positive and may overflow.
@@ -85,7 +117,8 @@ pub fn continued_fraction(first: Real, terms: impl Fn(Real) -> [Real; 2]) -> Rea
             let bound = shrink(bound, a * scale * select(n.equals(1.0), 1.0, denominator));
             ([n + 1.0, next, value * scale, scale, bound], matters(bound, next))
         });
-    select(matters(bound, value), f64::NAN, value)
+    give_up_if(matters(bound, value), "its continued fraction needs over ten million terms");
+    value
 }
 
 /// The integral from zero to `length`, by the tanh-sinh rule of Takahasi and Mori (1974).
@@ -105,9 +138,13 @@ pub fn integrate(length: Real, integrand: impl Fn(Real) -> Real) -> Real {
 /// The root near `start`, given the function over its slope.
 pub fn newton(start: Real, correction: impl Fn(Real) -> Real) -> Real {
     // Derivatives converge one pass after the value does, hence the test on the previous correction.
-    let [root, unfinished] = repeat(200, [start.detach(), Real::ONE], |[x, was_large]| {
+    let first = [start.detach(), Real::ZERO, Real::ZERO, Real::ONE];
+    let [root, _, _, is_large] = repeat(1000, first, |[x, passes, previous, was_large]| {
         let correction = correction(x);
-        ([x - correction, matters(correction.square() * 0.25, x.square() + 1.0)], was_large)
+        let is_noise = passes.gt(NEWTON_PATIENCE).and((correction * previous).lt(0.0));
+        let is_large = matters(correction.square() * 0.25, x.square() + 1.0).and(!is_noise);
+        ([x - correction, passes + 1.0, correction.detach(), is_large.and(was_large.gt(0.0))], was_large)
     });
-    select(unfinished, f64::NAN, root)
+    give_up_if(is_large.gt(0.0), "Newton's method does not converge");
+    root
 }

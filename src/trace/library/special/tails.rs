@@ -61,7 +61,8 @@ impl Tails {
         Self { lower: self.upper, upper: self.lower }
     }
 
-    fn choose(condition: Real, yes: Self, no: Self) -> Self {
+    /// `yes` where the condition holds, and `no` elsewhere.
+    pub fn choose(condition: Real, yes: Self, no: Self) -> Self {
         Self { lower: select(condition, yes.lower, no.lower), upper: select(condition, yes.upper, no.upper) }
     }
 }
