@@ -38,3 +38,17 @@ impl Strategy for Fixed {
         self.tuning
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::adapt::made_up::{follow, iterations, task};
+
+    #[test]
+    fn it_discards_the_iterations_asked_for_and_keeps_the_step_size() {
+        let mut fixed = Box::new(Fixed::new(Task { iterations: Some(7), step_size: Some(0.1), ..task() }, None));
+        let commands = follow(&mut *fixed, |_| unreachable!("it looks at no window"));
+        assert_eq!(iterations(&commands), [3, 4]);
+        assert_eq!(fixed.freeze().transition.step_size, 0.1);
+    }
+}

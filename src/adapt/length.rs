@@ -65,3 +65,38 @@ fn reach_factor(Mixing { jump, elasticity }: Mixing) -> f64 {
         1.0
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::adapt::made_up::{healthy, task, window};
+
+    const MIXED: Mixing = Mixing { jump: 1.0, elasticity: 0.0 };
+
+    fn length_after(window: &Window, mixing: Mixing, widest: f64) -> f64 {
+        let mut tuning = Tuning::new(&task());
+        adjust(&task(), &mut tuning, window, mixing, widest);
+        tuning.transition.length
+    }
+
+    #[test]
+    fn it_is_a_quarter_turn_of_the_widest_coordinate_as_far_as_steps_are_free() {
+        assert_eq!(length_after(&healthy(4), MIXED, 2.0), 2.0 * QUARTER_TURN);
+        assert_eq!(length_after(&healthy(4), MIXED, 1000.0), FREE_STEPS * 0.25);
+    }
+
+    #[test]
+    fn slow_chains_follow_the_slope() {
+        let length = |elasticity| length_after(&healthy(4), Mixing { jump: 0.1, elasticity }, 1.0);
+        assert!(length(0.0) < QUARTER_TURN && length(2.0) > QUARTER_TURN);
+        assert_eq!(length(f64::NAN), BLIND_GROWTH * QUARTER_TURN);
+    }
+
+    #[test]
+    fn walls_shorten_it_and_rejections_keep_it_to_the_steps_taken() {
+        let walled = window(4, |_, _, made| made.ending = Ending::Outside);
+        assert_eq!(length_after(&walled, MIXED, 1.0), WALL_SHRINKING * QUARTER_TURN);
+        let rejected = window(4, |_, _, made| made.acceptance = 0.1);
+        assert_eq!(length_after(&rejected, MIXED, 1000.0), 2.0 * 4.0 * 0.25);
+    }
+}

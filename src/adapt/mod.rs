@@ -12,6 +12,8 @@
 mod command;
 mod fixed;
 mod length;
+#[cfg(test)]
+mod made_up;
 mod metric;
 mod pooled;
 mod rescale;

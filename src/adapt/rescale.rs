@@ -26,3 +26,21 @@ impl Strategy for Rescale {
         self.tuning
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::adapt::Retune;
+    use crate::adapt::made_up::task;
+
+    #[test]
+    fn every_step_size_shrinks_alike() {
+        let task = Task { target_accept: Some(0.95), ..task() };
+        let reason = Retune::Rescale { acceptance: 0.88 };
+        let earlier = Earlier { reason, tuning: Tuning::new(&task), iterations: 100, step_sizes: vec![1.0, 2.0] };
+        let commands = crate::adapt::strategy(&task, Some(earlier)).next(Seen::Nothing);
+        let [Command::SetStepSizes(sizes), Command::Freeze] = &commands[..] else { panic!("{commands:?}") };
+        // Near 1, rejections go as the step size to the power 2.5.
+        assert!((sizes[0] - (0.05_f64 / 0.12).powf(0.4)).abs() < 0.01 && sizes[1] == 2.0 * sizes[0]);
+    }
+}

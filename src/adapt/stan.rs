@@ -217,3 +217,53 @@ fn regularized(squares: &[f64], iterations: usize) -> Metric {
     let variance = |sum: &f64| (count * sum / (count - 1.0) + PRIOR_DRAWS * PRIOR_VARIANCE) / (count + PRIOR_DRAWS);
     Metric::PerChain(squares.iter().map(|sum| variance(sum).sqrt().min(Metric::GREATEST_SCALE)).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::adapt::made_up::{follow, healthy, iterations, task};
+
+    fn commands(task: Task) -> Vec<Command> {
+        follow(&mut Stan::new(task, None), |plan| healthy(plan.iterations))
+    }
+
+    #[test]
+    fn the_windows_are_stans() {
+        let windows = |total| iterations(&commands(Task { iterations: Some(total), ..task() }));
+        assert_eq!(windows(1000), [75, 25, 50, 100, 200, 500, 50]);
+        assert_eq!(windows(100), [15, 75, 10]);
+        assert_eq!(windows(19), [19]);
+        assert!(windows(0).is_empty());
+    }
+
+    #[test]
+    fn what_is_given_is_not_adapted() {
+        let given = Task { step_size: Some(0.1), metric: MetricRule::Given(Metric::Unit), ..task() };
+        for command in commands(given) {
+            match command {
+                Command::Probe(_) => panic!("it searched for a step size"),
+                Command::Run(plan) => assert_eq!(plan.step_rule, StepRule::Fixed),
+                Command::SetMetric(metric) => assert_eq!(metric, Metric::Unit),
+                Command::SetStepSizes(sizes) => assert!(sizes.iter().all(|&size| size == 0.1)),
+                _ => {}
+            }
+        }
+    }
+
+    #[test]
+    fn each_chain_searches_until_its_acceptance_crosses() {
+        let mut search = Search::default();
+        let mut step_sizes = [1.0, 1.0];
+        assert!(!search.narrow(&mut step_sizes, &[0.9, 0.1]));
+        assert!(!search.narrow(&mut step_sizes, &[0.5, 0.1]));
+        assert!(search.narrow(&mut step_sizes, &[0.9, 0.9]));
+        assert_eq!(step_sizes, [2.0, 0.25]);
+    }
+
+    #[test]
+    fn variances_are_shrunk_as_in_stan() {
+        let expected = (25.0 / 30.0 * 4.0 + 1e-3 * 5.0 / 30.0_f64).sqrt();
+        let Metric::PerChain(scales) = regularized(&[24.0 * 4.0], 25) else { panic!() };
+        assert!((scales[0] - expected).abs() < 1e-12);
+    }
+}

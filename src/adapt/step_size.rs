@@ -103,3 +103,63 @@ pub fn factor(task: &Task, tuning: &Tuning, acceptance: f64, trust: f64) -> f64 
     let most = BOLDER_GROWTH.into_iter().find(|&(over, _)| acceptance > over).map_or(MOST_GROWTH, |(_, most)| most);
     (error(target(task, tuning)) / error(acceptance)).powf(power).clamp(MOST_SHRINKING, most)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::adapt::made_up::{all_chains, task, window};
+    use crate::ensemble::Sampler;
+
+    fn factor_after(task: &Task, acceptance: f64) -> f64 {
+        let window = window(10, |_, _, made| made.acceptance = acceptance);
+        correct(task, &mut Tuning::new(task), &window, &all_chains(), 1.0)
+    }
+
+    #[test]
+    fn the_step_size_moves_toward_the_target_within_bounds() {
+        assert!((factor_after(&task(), 0.8) - 1.0).abs() < 1e-9);
+        assert!((0.5..1.0).contains(&factor_after(&task(), 0.6)));
+        assert_eq!([0.96, 0.99, 1.0].map(|acceptance| factor_after(&task(), acceptance)), [1.4, 1.8, 3.0]);
+        assert_eq!(factor_after(&Task { target_accept: Some(0.99), ..task() }, 0.0), 0.3);
+        assert_eq!(factor_after(&Task { step_size: Some(0.1), ..task() }, 0.0), 1.0);
+    }
+
+    #[test]
+    fn trajectories_that_meet_a_wall_do_not_shrink_it() {
+        let window = window(10, |draw, _, made| {
+            made.acceptance = if draw < 5 { 0.0 } else { 0.8 };
+            made.ending = if draw < 5 { Ending::Outside } else { Ending::Completed };
+        });
+        assert!((correct(&task(), &mut Tuning::new(&task()), &window, &all_chains(), 1.0) - 1.0).abs() < 1e-9);
+    }
+
+    #[test]
+    fn divergences_raise_the_target_if_they_are_widespread_and_it_was_reached() {
+        let target_after = |task: Task, acceptance: f64, diverges: fn(usize, usize) -> bool| {
+            let window = window(20, |draw, chain, made| {
+                made.acceptance = acceptance;
+                made.ending = if diverges(draw, chain) { Ending::Diverged } else { Ending::Completed };
+            });
+            let mut tuning = Tuning::new(&task);
+            heed_divergences(&task, &mut tuning, &window, &all_chains());
+            target(&task, &tuning)
+        };
+        assert_eq!(target_after(task(), 0.8, |draw, _| draw == 0), 0.93);
+        assert_eq!(target_after(task(), 0.8, |_, chain| chain == 0), 0.8);
+        assert_eq!(target_after(task(), 0.5, |draw, _| draw == 0), 0.8);
+        assert_eq!(target_after(Task { target_accept: Some(0.7), ..task() }, 0.8, |draw, _| draw == 0), 0.7);
+    }
+
+    #[test]
+    fn a_random_walk_has_its_own_target() {
+        let task = Task { sampler: Some(Sampler::Rwmh), dimension: 1, ..task() };
+        assert!((target(&task, &Tuning::new(&task)) - 0.44).abs() < 1e-9);
+    }
+
+    #[test]
+    fn only_a_sure_and_material_shortfall_misses_a_given_target() {
+        let given = Task { target_accept: Some(0.95), ..task() };
+        assert!(misses_given_target(&given, 0.88, 1e4) && !misses_given_target(&task(), 0.5, 1e4));
+        assert!(!misses_given_target(&given, 0.88, 10.0) && !misses_given_target(&given, 0.945, 1e8));
+    }
+}

@@ -85,3 +85,21 @@ impl Task {
         (0..self.chains).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::adapt::made_up::task;
+
+    #[test]
+    fn few_chains_get_stans_schedule_unless_a_length_must_be_learnt() {
+        let choice = |chains, sampler| {
+            let task = Task { chains, sampler, ..task() };
+            (task.schedule(), task.first_sampler())
+        };
+        assert_eq!(choice(16, None), (Adapt::Ensemble, Sampler::Hmc));
+        assert_eq!(choice(15, None), (Adapt::Stan, Sampler::Nuts));
+        assert_eq!(choice(4, Some(Sampler::Hmc)), (Adapt::Ensemble, Sampler::Hmc));
+        assert_eq!(choice(1, Some(Sampler::Hmc)), (Adapt::Stan, Sampler::Hmc));
+    }
+}

@@ -111,3 +111,20 @@ impl Transition {
         self.sampler.capabilities().uses_gradient
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::adapt::made_up::task;
+
+    #[test]
+    fn steps_vary_about_the_length_and_depend_only_on_the_iteration() {
+        let transition = Transition { length: 5.0, step_size: 0.1, two_stage: true, ..Tuning::new(&task()).transition };
+        let steps = transition.steps(0, 1000);
+        assert_eq!(steps.iter().sum::<u32>().div_ceil(100) / 10, 50);
+        assert!(steps.iter().all(|steps| (20..=80).contains(steps) && steps % 2 == 0));
+        assert_eq!(transition.steps(700, 300), steps[700..]);
+        assert_eq!(Transition { max_depth: 3, ..transition }.steps(0, 5), [8; 5]);
+        assert_eq!(transition.one_step().steps(0, 5), [1; 5]);
+    }
+}

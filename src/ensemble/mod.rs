@@ -12,6 +12,8 @@ mod block;
 mod chains;
 mod kernel;
 mod layout;
+#[cfg(test)]
+pub(crate) mod made_up;
 mod metric;
 mod recovery;
 mod samplers;

@@ -74,3 +74,25 @@ fn from_latest_draws(held: &Held, columns: Range<usize>, superchains: &[u32], sh
     }
     rows
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::draws::{Column, Draws, Role};
+
+    #[test]
+    fn blocks_shrink_when_their_columns_are_slow() {
+        assert_eq!([0.001, 0.4, 100.0].map(|seconds| block_draws(32, 16, seconds)), [3200, 8, 1]);
+    }
+
+    #[test]
+    fn a_hurried_summary_is_of_the_latest_draws() {
+        let column = Column { name: String::new(), role: Role::Parameter, integer: false };
+        let mut held = Held::new(&vec![column; 3], 2, usize::MAX);
+        let mut draws = Draws::new(2, 3);
+        draws.vectors_mut().for_each(|vector| vector.extend((0..200).map(f64::from)));
+        held.copy(&draws, 0);
+        let least = |share| Vec::from_iter(from_latest_draws(&held, 1..3, &[], share).iter().map(|row| row.min));
+        assert_eq!([least(0.25), least(0.0)], [[150.0; 2], [192.0; 2]]);
+    }
+}

@@ -148,3 +148,71 @@ impl Look<'_> {
         if self.can_draw_more { Next::Extend(draws.next_multiple_of(2)) } else { Next::Stop }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::verdict::{Fault, Finding};
+
+    fn verdict(least_ess: f64, findings: Vec<Finding>) -> Verdict {
+        Verdict { findings, least_ess, rhat_is_low: true, remembers: false, strained: false, draws: 3200 }
+    }
+
+    fn look(verdict: &Verdict) -> Look<'_> {
+        Look {
+            verdict,
+            wanted_ess: 1000.0,
+            chains: 32,
+            draws: 100,
+            relative_length: 2.0,
+            is_cautious: false,
+            missed_acceptance: None,
+            can_draw_more: true,
+            can_warm_longer: true,
+            can_shrink_steps: true,
+        }
+    }
+
+    /// What follows each of so many looks that see the same.
+    fn course<const N: usize>(look: Look) -> [Next; N] {
+        let mut attempts = Attempts::default();
+        [(); N].map(|()| attempts.next(&look))
+    }
+
+    #[test]
+    fn the_draws_grow_with_the_shortfall_until_the_ess_is_reached() {
+        let next = |least_ess| course(look(&verdict(least_ess, vec![])));
+        assert_eq!(
+            [1000.0, 800.0, 250.0, 110.0].map(next),
+            [[Next::Stop], [Next::Extend(144)], [Next::Extend(302)], [Next::Extend(402)]]
+        );
+        assert_eq!(course(Look { can_draw_more: false, ..look(&verdict(800.0, vec![])) }), [Next::Stop]);
+    }
+
+    #[test]
+    fn far_too_little_ess_repeats_the_warm_up_but_not_for_ever() {
+        let [first, .., last] = course::<7>(look(&verdict(20.0, vec![])));
+        assert_eq!([first, last], [Next::Retune(Retune::Longer), Next::Extend(402)]);
+    }
+
+    #[test]
+    fn divergences_shrink_the_steps_and_then_get_one_more_look() {
+        let fault = Fault::Divergences { count: 100, total: 3200, tail: None, hidden: false };
+        let verdict = verdict(2000.0, vec![Finding { fault, fatal: true }]);
+        assert_eq!(course(look(&verdict)), [Next::Retune(Retune::Smaller)]);
+        assert_eq!(course(Look { can_shrink_steps: false, ..look(&verdict) }), [Next::Extend(202), Next::Stop]);
+    }
+
+    #[test]
+    fn chains_that_remember_their_starts_get_time_before_more_tuning() {
+        let verdict = Verdict { remembers: true, ..verdict(2000.0, vec![]) };
+        assert_eq!(course(look(&verdict)), [Next::Discard, Next::Discard, Next::Retune(Retune::Longer)]);
+    }
+
+    #[test]
+    fn a_missed_target_acceptance_is_corrected_a_few_times() {
+        let verdict = verdict(2000.0, vec![]);
+        let [.., third, fourth] = course::<4>(Look { missed_acceptance: Some(0.88), ..look(&verdict) });
+        assert_eq!([third, fourth], [Next::Retune(Retune::Rescale { acceptance: 0.88 }), Next::Stop]);
+    }
+}

@@ -97,3 +97,57 @@ fn most_draws(dimension: usize) -> usize {
     let wanted = (DRAWS_A_DIMENSION * dimension).clamp(USUAL_DRAWS.0, USUAL_DRAWS.1);
     wanted.min(MOST_VALUES / dimension).max(FEWEST_DRAWS)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::adapt::made_up::{all_chains, healthy, task, window};
+
+    /// Draws of `(10 z₁, z₁ + z₂ / 10)`, spread `overdispersion` times too widely, with the gradient there.
+    fn correlated(overdispersion: f64) -> Window {
+        window(4, |_, _, made| {
+            let [first, second] = [0, 1].map(|index| overdispersion * made.position[index]);
+            made.position = vec![10.0 * first, first + second / 10.0];
+            made.gradient = vec![second - first / 10.0, -10.0 * second];
+        })
+    }
+
+    fn fit(task: &Task, window: &Window) -> Estimate {
+        MetricFitter::default().fit(task, Sampler::Hmc, &Evidence { window, chains: &all_chains(), draws: 4 })
+    }
+
+    #[test]
+    fn a_normal_is_fitted_exactly_from_draws_that_are_not_stationary() {
+        let estimate = fit(&task(), &correlated(3.0));
+        let variances = estimate.metric.variances(2);
+        assert!(matches!(estimate.metric, Metric::Dense(_)));
+        assert!((variances[0] / 100.0 - 1.0).abs() < 1e-6 && (variances[1] / 1.01 - 1.0).abs() < 1e-6, "{variances:?}");
+        assert!(estimate.widest > 2.0 && estimate.virial > Some(4.0));
+    }
+
+    #[test]
+    fn it_is_diagonal_where_that_will_do_or_nothing_else_will() {
+        assert!(fit(&task(), &healthy(4)).metric.is_diagonal());
+        assert!(fit(&Task { bounds: Bounds::Bounce, ..task() }, &correlated(1.0)).metric.is_diagonal());
+        assert_eq!(
+            fit(&Task { metric: MetricRule::Given(Metric::Unit), ..task() }, &correlated(1.0)).metric,
+            Metric::Unit
+        );
+    }
+
+    #[test]
+    fn a_coordinate_that_did_not_move_keeps_its_scale() {
+        let still = Window { scales: vec![1.0, 7.0], ..window(4, |_, _, made| made.position[1] = 3.0) };
+        assert!(
+            (fit(&Task { metric: MetricRule::Fitted(MetricForm::Diagonal), ..task() }, &still).metric.variances(2)[1]
+                - 49.0)
+                .abs()
+                < 1e-9
+        );
+    }
+
+    #[test]
+    fn gradients_are_left_out_near_walls() {
+        assert_eq!(fit(&task(), &window(4, |_, _, made| made.ending = Ending::Outside)).virial, None);
+    }
+}

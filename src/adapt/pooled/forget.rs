@@ -88,3 +88,21 @@ fn superchains(chains: usize, target_ess: f64) -> usize {
     let divisors = (ideal / 2..=2 * ideal).filter(|&count| chains.is_multiple_of(count) && count < chains);
     divisors.min_by_key(|count| count.abs_diff(ideal)).unwrap_or(ideal)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::adapt::made_up::{all_chains, window};
+
+    #[test]
+    fn superchains_are_of_one_size_where_they_can_be() {
+        assert_eq!([32, 128, 4096, 100_000, 17].map(|chains| superchains(chains, 1000.0)), [8, 8, 64, 50, 8]);
+        assert_eq!(superchains(32, 400.0), 4);
+    }
+
+    #[test]
+    fn a_chain_alone_in_a_mode_founds_a_superchain() {
+        let window = window(20, |_, chain, made| made.position[0] += if chain == 30 { 50.0 } else { 0.0 });
+        assert_eq!(Candidates { window, chains: all_chains() }.founders(4), [0, 30, 1, 2]);
+    }
+}

@@ -14,6 +14,8 @@ mod forget;
 mod gather;
 mod scout;
 mod stuck;
+#[cfg(test)]
+mod tests;
 mod try_nuts;
 mod tune;
 

@@ -54,3 +54,21 @@ impl Stuck {
         self.strikes[chain] = 0;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::adapt::made_up::{CHAINS, all_chains, healthy, window};
+
+    #[test]
+    fn a_stuck_chain_gets_smaller_steps_until_it_moves() {
+        let mut stuck = Stuck::none(CHAINS);
+        let sticking = window(6, |_, chain, made| made.acceptance *= f64::from(chain > 0));
+        assert_eq!(stuck.loosen(&sticking, &all_chains()), all_chains()[1..]);
+        assert!(stuck.has_stuck(0) && !stuck.is_confined(0));
+        stuck.loosen(&sticking, &all_chains());
+        assert!(stuck.is_confined(0) && stuck.factors[..2] == [1.0 / 16.0, 1.0]);
+        let ordinary = [(); 3].map(|()| stuck.loosen(&healthy(6), &all_chains()).len());
+        assert_eq!(ordinary, [CHAINS - 1, CHAINS - 1, CHAINS]);
+    }
+}

@@ -79,3 +79,27 @@ impl Mixing {
         ((2.0 - self.jump) / self.jump).clamp(1.0, LONGEST_TIME)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::adapt::made_up::{CHAINS, all_chains, healthy, window};
+
+    #[test]
+    fn independent_draws_take_one_iteration_each() {
+        // The jump's standard error is about 1 / √(32 × 200).
+        assert!((Mixing::of(&healthy(200), &all_chains()).jump - 1.0).abs() < 0.06);
+    }
+
+    #[test]
+    fn moves_in_proportion_to_the_steps_have_an_elasticity_of_two() {
+        let mut places = Vec::from_iter((0..CHAINS).map(|chain| chain as f64));
+        let window = window(200, |draw, chain, made| {
+            made.steps = if draw % 2 == 0 { 2 } else { 8 };
+            places[chain] += 0.01 * f64::from(made.steps) * made.position[0].signum();
+            made.position[0] = places[chain];
+        });
+        let mixing = Mixing::of(&window, &all_chains());
+        assert!((mixing.elasticity - 2.0).abs() < 0.01 && mixing.time() > 1000.0, "{mixing:?}");
+    }
+}

@@ -71,3 +71,33 @@ pub fn outposts(window: &Window, chains: &[usize], enough: usize) -> Vec<usize> 
     }
     outposts
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::adapt::made_up::{all_chains, healthy, window};
+
+    /// Chain 5 is in a mode of its own, and chain 9 far down a slope.
+    fn scattered() -> Window {
+        window(20, |_, chain, made| match chain {
+            5 => made.position[0] += 50.0,
+            9 => {
+                made.position[0] -= 50.0;
+                made.gradient[0] = 1.0;
+            }
+            _ => {}
+        })
+    }
+
+    #[test]
+    fn a_chain_on_a_slope_is_climbing_and_one_in_a_mode_is_not() {
+        assert_eq!(climbers(&scattered(), &all_chains(), 7.0), [9]);
+        assert!(climbers(&scattered(), &all_chains(), 70.0).is_empty());
+    }
+
+    #[test]
+    fn each_mode_has_an_outpost_and_a_slope_has_none() {
+        assert_eq!(outposts(&scattered(), &all_chains(), 8), [0, 5]);
+        assert!(outposts(&healthy(20), &all_chains(), 8).is_empty());
+    }
+}

@@ -59,3 +59,37 @@ impl Standing {
 fn log_width(Slope { mean, variance }: Slope) -> f64 {
     -(mean * mean + variance).clamp(f64::MIN_POSITIVE, f64::MAX).ln() / 2.0
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::adapt::made_up::{healthy, window};
+
+    #[test]
+    fn low_chains_lag_from_the_worst() {
+        assert!(Standing::of(&healthy(4), 1.0).lagging.is_empty());
+        let window = window(4, |_, chain, made| made.log_density -= if chain < 3 { 100.0 * chain as f64 } else { 0.0 });
+        assert_eq!(Standing::of(&window, 0.75).lagging, [2, 1]);
+    }
+
+    #[test]
+    fn a_low_chain_is_forgiven_where_it_has_room() {
+        let window = window(8, |_, chain, made| {
+            if chain < 2 {
+                made.log_density = -22.0;
+                made.gradient = vec![if chain == 0 { 1e-3 } else { 1.0 }; 2];
+            }
+        });
+        assert_eq!(Standing::of(&window, 1.0).lagging, [1]);
+    }
+
+    #[test]
+    fn some_chain_is_sound_whatever_the_log_densities() {
+        for odd in [f64::NAN, -f64::NAN, f64::INFINITY, f64::NEG_INFINITY] {
+            for count in [1, 20, 32] {
+                let window = window(4, |_, chain, made| made.log_density = if chain < count { odd } else { 0.0 });
+                assert!([0.75, 1.0].iter().all(|&fraction| !Standing::of(&window, fraction).sound.is_empty()), "{odd}");
+            }
+        }
+    }
+}
