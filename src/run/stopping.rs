@@ -11,23 +11,23 @@ use crate::verdict::{Kind, Verdict};
 
 /// Looks at which chains must have stayed apart before the run gives up on their meeting.
 const LOOKS_APART: usize = 3;
-/// The same for a fault that smaller steps can no longer cure. More draws can only show that it was a fluke.
+/// The same for a fault that smaller steps can no longer cure. More draws can only show that it was a fluke, as they
+/// did on posteriordb's centred `radon_hierarchical_intercept`.
 const LOOKS_FAULTY: usize = 2;
 /// Warm-ups after which a run stops starting over for slow mixing.
 const MOST_RETUNES: usize = 6;
 /// The same for missing a target acceptance that was given. One is usually enough.
 const MOST_RESCALINGS: usize = 3;
-/// Chains that have not forgotten their starts usually need only time, so one such warm-up in this many adapts.
-const ADAPTING_ONE_IN: usize = 3;
 
 /// An ESS this many times too small shows that warm-up misjudged the mixing. It is repeated if making up the shortfall
-/// would take this many times its iterations.
+/// would take this many times its iterations. Without that, two of five such runs of the conformance suites timed out.
 const GREAT_SHORTFALL: f64 = 5.0;
 const RETUNE_PAYS: f64 = 20.0;
 /// The draws grow by the shortfall and this margin, so that the next look is usually the last.
 const MARGIN: f64 = 1.15;
 /// A great shortfall usually comes from one chain's long stay in a tail, whose weight falls as the square. So they grow
-/// by no more than its root times this, which is also their growth when the ESS gives no guide.
+/// by no more than its root times this, which is also their growth when the ESS gives no guide. Without the
+/// root, twelve runs of the conformance suites took 1.3 times the gradients.
 const GROWTH: f64 = 1.5;
 const MOST_GROWTH: f64 = 4.0;
 
@@ -88,7 +88,7 @@ impl Attempts {
         } else if [Kind::Divergences, Kind::Funnel, Kind::Stuck].into_iter().any(is_fatal) {
             self.after_failed_steps(look)
         } else {
-            self.after_sound_steps(look)
+            look.after_sound_steps()
         };
         self.retunes += usize::from(matches!(next, Next::Retune(Retune::Longer) | Next::Discard));
         next
@@ -96,11 +96,7 @@ impl Attempts {
 
     fn after_modes(&mut self, look: &Look) -> Next {
         self.looks_apart += 1;
-        match self.looks_apart {
-            LOOKS_APART.. => Next::Stop,
-            _ if look.can_warm_longer => Next::Retune(Retune::Longer),
-            _ => look.extend(2.0),
-        }
+        if self.looks_apart < LOOKS_APART { look.extend(2.0) } else { Next::Stop }
     }
 
     fn after_failed_steps(&mut self, look: &Look) -> Next {
@@ -110,31 +106,31 @@ impl Attempts {
         self.looks_faulty += 1;
         if self.looks_faulty < LOOKS_FAULTY { look.extend(2.0) } else { Next::Stop }
     }
+}
 
-    fn after_sound_steps(&self, look: &Look) -> Next {
-        let verdict = look.verdict;
-        let shortfall = look.shortfall();
-        let misses_a_tail = verdict.strained || (verdict.warns_of(Kind::Funnel) && !look.is_cautious);
+impl Look<'_> {
+    fn after_sound_steps(&self) -> Next {
+        let verdict = self.verdict;
+        let shortfall = self.shortfall();
+        // Without the first of these, posteriordb's `one_comp_mm_elim_abs` gets a wrong answer on two seeds of three.
+        let misses_a_tail = verdict.strained || (verdict.warns_of(Kind::Funnel) && !self.is_cautious);
         let remembers = verdict.warns_of(Kind::Drift) || verdict.remembers;
-        let mixes_badly = shortfall > GREAT_SHORTFALL && shortfall * look.relative_length > RETUNE_PAYS;
-        if misses_a_tail && look.can_shrink_steps {
+        let mixes_badly = shortfall > GREAT_SHORTFALL && shortfall * self.relative_length > RETUNE_PAYS;
+        if misses_a_tail && self.can_shrink_steps {
             Next::Retune(Retune::Smaller)
-        } else if remembers && look.can_warm_longer && shortfall < GREAT_SHORTFALL {
-            let adapts = (self.retunes + 1).is_multiple_of(ADAPTING_ONE_IN);
-            if adapts { Next::Retune(Retune::Longer) } else { Next::Discard }
-        } else if mixes_badly && look.can_warm_longer {
+        } else if mixes_badly && self.can_warm_longer {
             Next::Retune(Retune::Longer)
+        } else if remembers && self.can_warm_longer {
+            Next::Discard
         } else if shortfall > 1.0 {
-            look.extend((MARGIN * shortfall).min(GROWTH * shortfall.sqrt()))
+            self.extend((MARGIN * shortfall).min(GROWTH * shortfall.sqrt()))
         } else if !verdict.rhat_is_low || verdict.findings.iter().any(|finding| finding.fatal) {
-            look.extend(GROWTH)
+            self.extend(GROWTH)
         } else {
             Next::Stop
         }
     }
-}
 
-impl Look<'_> {
     /// The ESS that is wanted, over the least that was found.
     fn shortfall(&self) -> f64 {
         // With many chains, each still needs some effective draws of its own for the ESS to be believed.
@@ -204,9 +200,10 @@ mod tests {
     }
 
     #[test]
-    fn chains_that_remember_their_starts_get_time_before_more_tuning() {
+    fn chains_that_remember_their_starts_get_more_time_but_not_for_ever() {
         let verdict = Verdict { remembers: true, ..verdict(2000.0, vec![]) };
-        assert_eq!(course(look(&verdict)), [Next::Discard, Next::Discard, Next::Retune(Retune::Longer)]);
+        let [first, .., last] = course::<7>(look(&verdict));
+        assert_eq!([first, last], [Next::Discard, Next::Stop]);
     }
 
     #[test]

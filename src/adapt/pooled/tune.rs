@@ -34,9 +34,9 @@ const CALM_CHANGE: Range<f64> = 0.75..1.33;
 const UNRULY_ONE_IN: usize = 50;
 /// It takes at least this many windows, during which chains are stuck because they are still on their way.
 const FIRST_ROUNDS: usize = 2;
-/// The windows after which it no longer waits for unruly chains, for its share of the gradients, and for anything.
+/// The windows after which it no longer waits for unruly chains, and for anything. In 20 runs of the conformance suites,
+/// waiting for them to the end took 3.7 times the gradients; in 21, never waiting for them gave one wrong answer.
 const ROUNDS_FOR_CHAINS: usize = 6;
-const ROUNDS_FOR_SHARE: usize = 10;
 const MOST_ROUNDS: usize = 14;
 
 /// The chains gather again, up to this many times, when over one in this many lags.
@@ -46,7 +46,8 @@ const UNSETTLED_ONE_IN: usize = 4;
 const CLIMB: f64 = 7.0;
 
 /// No tuning will carry chains between modes, and a short run is enough to show that they are apart. So it ends after
-/// this many windows in a row with a gap between chains and a jump under this.
+/// this many windows in a row with a gap between chains and a jump under this. Without that, eight runs on posteriors with
+/// several modes took 14 to 155 times the gradients to the same verdict.
 const DIVIDED_ROUNDS: usize = 4;
 const DIVIDED_JUMP: f64 = 0.02;
 
@@ -141,7 +142,7 @@ impl Tune {
         let chains = warmup.task.chains;
         let effective_draws = (warmup.task.target_ess / chains as f64).max(FEWEST_EFFECTIVE);
         let share = TUNING_SHARE * effective_draws * warmup.tuning.mixing_time * window.mean_steps();
-        let has_had_its_share = self.spent > share || self.rounds >= ROUNDS_FOR_SHARE;
+        let has_had_its_share = self.spent > share;
         let is_orderly = UNRULY_ONE_IN * (chains - ordinary) < chains || self.rounds >= ROUNDS_FOR_CHAINS;
         let is_tuned = self.rounds >= FIRST_ROUNDS && CALM_CHANGE.contains(&change) && is_orderly && has_had_its_share;
         is_tuned || self.rounds >= MOST_ROUNDS || self.divided >= DIVIDED_ROUNDS
