@@ -16,6 +16,8 @@ const LENGTH_RANGE: f64 = 1.2;
 const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
 /// The two-stage integrator's weight, near Blanes, Casas and Sanz-Serna's (2014).
 const OUTER_KICK: f64 = 0.21;
+/// The share of a step that hardly moves a chain, however badly it is tuned.
+const TINY_STEP: f64 = 1e-6;
 /// The range of the factor on a step size that is not jittered.
 pub(super) const NO_JITTER: (f64, f64) = (1.0, 1.0);
 
@@ -98,7 +100,12 @@ impl Transition {
         Advance { jitter: self.jitter, integrator, max_depth: self.max_depth, ..Advance::new(steps) }
     }
 
-    /// The cheapest transition of its kind, which takes one step.
+    /// The cheapest transition of its kind: one step, too short to stray to a costly point.
+    pub fn cheapest(self) -> Self {
+        Self { jitter: (TINY_STEP, TINY_STEP), ..self.one_step() }
+    }
+
+    /// The same transition with one step.
     pub fn one_step(self) -> Self {
         Self { fixed_steps: Some(1), max_depth: 1, two_stage: false, ..self }
     }

@@ -17,8 +17,9 @@ const TRIES: usize = 100;
 const HALVINGS: usize = 6;
 const TRIES_A_HALVING: usize = 10;
 /// The passes that the model's loops may make at a first try. A random start can make an ODE so stiff that one gradient
-/// takes minutes, and another try is cheaper. This doubles with each try until half the chains have starts.
+/// takes minutes, and another try is cheaper. This doubles with each try until one chain in this many has a start.
 const FIRST_PASSES: f64 = 4096.0;
+const STARTED_ONE_IN: usize = 4;
 /// Keeps the starts independent of the chains' keys, which come from the same seed.
 const STREAM: u64 = 0x696e_6974;
 
@@ -69,7 +70,7 @@ impl<'a> Starts<'a> {
         if self.tries >= TRIES && (self.tries - TRIES).is_multiple_of(TRIES_A_HALVING) {
             self.source.radius /= 2.0;
         }
-        if self.tries > 0 && self.have_most_failed() {
+        if self.tries > 0 && STARTED_ONE_IN * (self.chains - self.failed.len()) < self.chains {
             self.most_passes *= 2.0;
         }
         for (index, row) in self.positions.chunks_mut(self.chains).enumerate() {
@@ -84,13 +85,9 @@ impl<'a> Starts<'a> {
         self.failed = points.unusable_chains();
     }
 
-    fn have_most_failed(&self) -> bool {
-        2 * self.failed.len() > self.chains
-    }
-
     /// Whether to ask if rounding is to blame: at once, and again when no point can have failed for its cost.
     pub fn suspects_precision(&self) -> bool {
-        self.have_most_failed() && [1, TRIES].contains(&self.tries)
+        2 * self.failed.len() > self.chains && [1, TRIES].contains(&self.tries)
     }
 
     /// Says that the radius had to shrink, if it had.

@@ -68,7 +68,7 @@ impl Driver<'_> {
         }
         if self.state.tally.draws == 0 && !self.reporter.cancelled() {
             // A run that is out of time still makes one cheap draw, so that there is something to give a verdict on.
-            last = self.next_block(transition.one_step(), 1, None, Budget::is_overdue)?;
+            last = self.next_block(transition.cheapest(), 1, None, Budget::is_overdue)?;
         }
         self.next_block(transition, 0, last, is_late)?;
         if self.state.tally.draws == 0 { Err(self.stopped_before("its first draw")) } else { Ok(()) }
