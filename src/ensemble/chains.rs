@@ -12,6 +12,9 @@ use crate::exec::{Device, Executor};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 
+/// The steps of a transition before any has been made: a tree of depth 3. It sizes dispatches, and changes no draw.
+const FIRST_MEAN_STEPS: f64 = 7.0;
+
 /// Where the chains are. Vectors are `[coordinate][chain]`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Points {
@@ -69,7 +72,7 @@ impl Ensemble {
             metric: Metric::Unit,
             tuning: Vec::new(),
             iteration: 0,
-            mean_steps: 7.0,
+            mean_steps: FIRST_MEAN_STEPS,
             placed: false,
         };
         ensemble.set_metric(Metric::Unit)?;

@@ -250,7 +250,9 @@ fn shared_constants(sizes: Sizes) -> String {
 
 /// Declares the private variables that outlive a dispatch, and the two functions that carry them over.
 fn variables(reals: &[&str], words: &[&str]) -> String {
-    let (mut declare, mut load, mut save) = (String::new(), String::new(), String::new());
+    let mut declare = String::new();
+    let mut load = String::new();
+    let mut save = String::new();
     for (names, kind, memory, first) in [(reals, "real", "state", 0), (words, "u32", "word", KEY.end)] {
         for (slot, name) in (first..).zip(names) {
             let _ = writeln!(declare, "var<private> {name}: {kind};");

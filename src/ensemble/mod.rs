@@ -4,6 +4,8 @@
 //! number of transitions with an [`Advance`]; it gets back a [`Block`] of draws. Every array that spans chains has the
 //! chain as its fastest index. Positions and gradients are unconstrained and never whitened.
 //!
+//! `Chains` wraps an ensemble so that it outlives a change of kernel, and a fault of its device.
+//!
 //! A chain's random numbers are a pure function of its key and the iteration number, so the draws do not depend on how
 //! iterations are grouped into advances, or on how an advance is cut into dispatches.
 

@@ -18,6 +18,13 @@ const MOST_GROWTH: f64 = 8.0;
 /// Keeps a chain's 32-bit counts from wrapping within a dispatch.
 const MOST_TICKS: usize = 1 << 24;
 
+/// Rough operations on each coordinate: of NUTS at a leaf, at a carry between levels, and at the start of a tree.
+const LEAF_COST: usize = 10;
+const CARRY_COST: f64 = 25.0;
+const START_COST: f64 = 60.0;
+/// Trees start on multiples of at most two to this power.
+const MOST_ALIGNMENT_BITS: u32 = 6;
+
 #[derive(Clone, Debug)]
 pub(super) struct Slicer {
     /// Operations for each chain that fit in a dispatch.
@@ -65,14 +72,16 @@ pub(super) fn tick_cost(joined: &SamplerKernel, metric: &Metric) -> usize {
 /// starts makes those rarer, but leaves chains idle between trees. The draws are the same either way.
 pub(super) fn alignment_mask(joined: &SamplerKernel, metric: &Metric, mean_steps: f64) -> u32 {
     let dimension = joined.layout.sizes.dimension;
-    let leaf = (joined.cost + 2 * metric.cost(dimension) + 10 * dimension) as f64;
+    let leaf = (joined.cost + 2 * metric.cost(dimension) + LEAF_COST * dimension) as f64;
     let levels = (mean_steps + 1.0).log2() + 1.0;
     let cost_of_draw = |bits: u32| {
         let period = f64::from(1 << bits);
         let ticks = if bits == 0 { mean_steps } else { (mean_steps + 1.0).max(period) + (period - 2.0) / 4.0 };
         let carries = f64::from(bits) + (levels - f64::from(bits)).max(0.0) / period;
-        ticks * (leaf + dimension as f64 * (25.0 * carries.min(levels) / f64::from(bits.max(1)) + 60.0 / period))
+        ticks
+            * (leaf
+                + dimension as f64 * (CARRY_COST * carries.min(levels) / f64::from(bits.max(1)) + START_COST / period))
     };
-    let bits = (0..7).min_by(|&a, &b| cost_of_draw(a).total_cmp(&cost_of_draw(b))).unwrap_or(0);
+    let bits = (0..=MOST_ALIGNMENT_BITS).min_by(|&a, &b| cost_of_draw(a).total_cmp(&cost_of_draw(b))).unwrap_or(0);
     (1 << bits) - 1
 }

@@ -73,7 +73,8 @@ impl Ensemble {
             block.position_moments = Moments { means: vector(0)?, squares: vector(2)? };
             block.gradient_moments = Moments { means: vector(1)?, squares: vector(3)? };
         }
-        let (steps, transitions) = (block.totals.steps.iter().sum::<u64>(), (block.iterations * self.chains()) as u64);
+        let steps: u64 = block.totals.steps.iter().sum();
+        let transitions = (block.iterations * self.chains()) as u64;
         block.gradients = steps + u64::from(sizes.discrete > 0) * transitions;
         if transitions > 0 {
             self.mean_steps = steps as f64 / transitions as f64;
