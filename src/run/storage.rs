@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::Settings;
 use super::checkpoint::Checkpoint;
 use super::state::State;
+use super::{Init, Settings};
 use crate::draws::Draws;
 use crate::error::{Error, Explanation, Result};
 use crate::fit::{Record, Source};
@@ -74,10 +74,16 @@ fn decode(resumed: Resumed, settings: &Settings) -> Result<Stored> {
     let stored: Settings =
         serde_json::from_value(resumed.record.settings).map_err(|error| damaged(error.to_string()))?;
     let settled = |settings: &Settings| {
-        let (chains, seed) = (settings.chains.or(Some(checkpoint.chains)), settings.seed.or(Some(checkpoint.seed)));
-        serde_json::to_value(Settings { chains, seed, ..settings.clone() }).unwrap_or_default()
+        let chains = settings.chains.or(Some(checkpoint.chains));
+        let seed = settings.seed.or(Some(checkpoint.seed));
+        let init = match &settings.init {
+            Init::PointsWithUnused { points, .. } => Init::Points(points.clone()),
+            init => init.clone(),
+        };
+        serde_json::to_value(Settings { chains, seed, init, ..settings.clone() }).unwrap_or_default()
     };
-    let (before, now) = (settled(&stored), settled(settings));
+    let before = settled(&stored);
+    let now = settled(settings);
     let mut names = before.as_object().into_iter().flat_map(|fields| fields.keys());
     if let Some(name) = names.find(|&name| before[name] != now[name] && !ADJUSTABLE.contains(&name.as_str())) {
         let name = name.replace('_', "-");
