@@ -23,6 +23,7 @@ pub mod cli;
 pub mod internals;
 
 mod adapt;
+mod approximate;
 mod builtin;
 mod data;
 mod diagnostics;
@@ -33,6 +34,7 @@ mod exec;
 mod graph;
 mod plan;
 mod record;
+mod search;
 mod stan;
 mod threads;
 mod trace;

@@ -1,5 +1,6 @@
 //! What is known about a run besides its draws.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize};
@@ -118,6 +119,22 @@ pub struct Record {
     /// The log marginal likelihood, if it was asked for and the draws could be trusted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log_evidence: Option<Estimate>,
+    /// The modes that the chains passed between, heaviest first, if the search found several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub modes: Vec<Mode>,
+}
+
+/// One of several modes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mode {
+    /// Its share of the posterior's mass.
+    #[serde(deserialize_with = "number")]
+    pub weight: f64,
+    /// The Monte Carlo standard error of that.
+    #[serde(deserialize_with = "number")]
+    pub mcse: f64,
+    /// The values at its centre of the few parameters that best tell the modes apart.
+    pub near: BTreeMap<String, f64>,
 }
 
 /// A figure with its Monte Carlo standard error.

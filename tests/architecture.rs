@@ -6,7 +6,7 @@ use std::path::Path;
 
 /// Each module may import only those before it.
 const PIPELINE: &str = "threads builtin stan data error draws diagnostics graph trace plan exec ensemble record verdict \
-                        model evidence fit output adapt run cli";
+                        model approximate search evidence fit output adapt run cli";
 
 /// Modules that may import less than that, and all that they may.
 const NARROWER: [(&str, &str); 7] = [

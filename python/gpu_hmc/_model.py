@@ -33,6 +33,7 @@ class Options(TypedDict, total=False):
     max_gradients: int | None
     sampler: Literal["auto", "hmc", "nuts", "rwmh", "rmhmc"] | None
     adapt: Literal["auto", "ensemble", "stan", "none"] | None
+    search: Literal["auto", "temper", "off"] | None
     bounds: Literal["transform", "bounce", "reject"] | None
     step_size: float | None
     steps: int | None

@@ -69,7 +69,7 @@ impl Task {
     }
 
     /// The metric, if it is not to be fitted.
-    pub(super) fn given_metric(&self) -> Option<&Metric> {
+    pub fn given_metric(&self) -> Option<&Metric> {
         match &self.metric {
             MetricRule::Given(metric) => Some(metric),
             MetricRule::Fitted(_) => None,

@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::exec::Precision;
 use crate::output::Format;
-use crate::run::{Adapt, BoundsChoice, DeviceChoice, SamplerChoice};
+use crate::run::{Adapt, BoundsChoice, DeviceChoice, SamplerChoice, SearchChoice};
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -115,6 +115,9 @@ pub(super) struct Sample {
     /// The warm-up schedule [default: auto]
     #[arg(long, help_heading = "Sampler")]
     pub adapt: Option<Adapt>,
+    /// The search for other modes and wide tails [default: auto]
+    #[arg(long, help_heading = "Sampler")]
+    pub search: Option<SearchChoice>,
     /// How parameters are kept within their bounds [default: transform]
     #[arg(long, help_heading = "Sampler")]
     pub bounds: Option<BoundsChoice>,

@@ -74,13 +74,34 @@ impl Metric {
                 }
             }
         }
-        if let Self::LowRank { directions, stretches, .. } = self {
-            for (direction, stretch) in directions.chunks(dimension).zip(stretches) {
-                let along = (stretch - 1.0) * direction.iter().zip(&gradient).map(|(u, slope)| u * slope).sum::<f64>();
-                gradient.iter_mut().zip(direction).for_each(|(slope, u)| *slope += along * u);
-            }
-        }
+        self.stretch(&mut gradient);
         gradient
+    }
+
+    /// The move that a whitened one stands for, `A v`, under a metric that all chains share.
+    pub(crate) fn velocity(&self, mut whitened: Vec<f64>) -> Vec<f64> {
+        let dimension = whitened.len();
+        self.stretch(&mut whitened);
+        match self {
+            Self::Diagonal(scales) | Self::LowRank { scales, .. } => {
+                whitened.iter().zip(scales).map(|(speed, scale)| speed * scale).collect()
+            }
+            Self::Dense(factor) => {
+                let entry =
+                    |row: usize| factor[row * dimension..][..=row].iter().zip(&whitened).map(|(a, v)| a * v).sum();
+                (0..dimension).map(entry).collect()
+            }
+            Self::Unit | Self::PerChain(_) => whitened,
+        }
+    }
+
+    /// Applies the low-rank part of `A`, which is symmetric.
+    fn stretch(&self, vector: &mut [f64]) {
+        let Self::LowRank { directions, stretches, .. } = self else { return };
+        for (direction, stretch) in directions.chunks(vector.len()).zip(stretches) {
+            let along = (stretch - 1.0) * direction.iter().zip(&*vector).map(|(u, x)| u * x).sum::<f64>();
+            vector.iter_mut().zip(direction).for_each(|(x, u)| *x += along * u);
+        }
     }
 
     /// Whether `A` is diagonal.

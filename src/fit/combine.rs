@@ -138,6 +138,8 @@ fn pooled_record(fits: &[&Fit], length: usize) -> Record {
     let chains: usize = fits.iter().map(|fit| fit.record.chains).sum();
     let mut pooled = Record {
         seeds: Vec::new(),
+        // Runs number their modes differently.
+        modes: if let [only] = fits { only.record.modes.clone() } else { Vec::new() },
         chains,
         superchains: Vec::new(),
         accept_rate: 0.0,

@@ -9,7 +9,9 @@ pub(crate) use held::{Held, Sample};
 use crate::diagnostics;
 pub use crate::diagnostics::{HISTOGRAM_BINS, Summary};
 pub use crate::draws::{Column, Draws, Observed, Role, Statistic, Thinned, Variable};
-pub use crate::record::{DeviceUsed, Estimate, Gradients, Level, Limit, Problem, Record, Seconds, Source, Window};
+pub use crate::record::{
+    DeviceUsed, Estimate, Gradients, Level, Limit, Mode, Problem, Record, Seconds, Source, Window,
+};
 use crate::verdict::{self, Finding};
 
 /// Draws from a posterior, with all that is needed to judge them.

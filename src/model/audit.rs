@@ -50,7 +50,8 @@ impl Model {
     ///
     /// It may be nothing, since f32 can fail a check that f64 passes.
     #[doc(hidden)]
-    pub fn fault_at(&self, point: &[f64], least: Severity) -> Result<Option<Objection>> {
+    pub fn fault_at(&self, position: &[f64], least: Severity) -> Result<Option<Objection>> {
+        let point = &self.point_at(position);
         let make = || batch_of(self.density.graph().clone().into_first_failure(), &self.instance);
         let code = lock(&self.first_failure).get_or_insert_with(make).map(point, &[0])?[1][0];
         let Some(reason) = Reason::of_code(code).filter(|reason| reason.severity >= least) else { return Ok(None) };
@@ -63,13 +64,17 @@ impl Model {
     }
 
     /// What `~` and `_lupdf` leave out of the log density, found by interpreting one draw.
-    pub(crate) fn dropped_constants(&self, point: &[f64]) -> Result<f64> {
-        self.instance.dropped_constants(point)
+    pub(crate) fn dropped_constants(&self, position: &[f64]) -> Result<f64> {
+        self.instance.dropped_constants(&self.point_at(position))
     }
 
     /// Interprets one draw, given the log density that a kernel of this precision found there.
     #[doc(hidden)]
     pub fn audit(&self, point: &[f64], log_density: f64, precision: Precision, key: u64) -> Result<Audit> {
+        if let Some(atlas) = &self.atlas {
+            let own = log_density - atlas.log_density_change()(point);
+            return self.with_atlas(None).audit(&atlas.unfold(point), own, precision, key);
+        }
         let evaluation = self.instance.evaluate(point);
         let interpreted = match evaluation.log_density {
             Err(objection) if objection.severity == Severity::Error => return Err(objection.into()),

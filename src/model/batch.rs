@@ -8,6 +8,9 @@ use crate::plan::Code;
 /// A batch of about this many slots stays in cache on its way to the device and back.
 const BATCH_SLOTS: usize = 1 << 16;
 
+/// As in `shaders/model.wgsl`.
+const ANY_PASSES: f64 = 1e30;
+
 const LIBRARY: [&str; 4] = [
     include_str!("../../shaders/math/special.wgsl"),
     include_str!("../../shaders/math/linalg.wgsl"),
@@ -32,6 +35,8 @@ pub struct Batch {
     device: Device,
     kernel: Kernel,
     inputs: usize,
+    /// How many passes the loops of one evaluation may make.
+    most_passes: f64,
     executor: Option<Box<dyn Executor>>,
 }
 
@@ -55,13 +60,14 @@ impl Batch {
 for (var at = member(); at < {inputs}u; at += TEAM) {{ set_work(at, state(at)); }}
 draw_key_low = word(0u);
 draw_key_high = word(1u);
+most_passes = tuning(0u);
 {call}
 if member() == 0u {{ set_state({inputs}u, first); }}
 for (var at = member(); at < {count}u; at += TEAM) {{ set_state({inputs}u + 1u + at, work({slot} + at)); }}
 }}\n"
         );
         (kernel.state_slots, kernel.state_words) = (inputs + 1 + count, 2);
-        Self { device: device.clone(), kernel, inputs, executor: None }
+        Self { device: device.clone(), kernel, inputs, most_passes: ANY_PASSES, executor: None }
     }
 
     /// Loads the function for about this many points, unless it is loaded already.
@@ -81,9 +87,18 @@ for (var at = member(); at < {count}u; at += TEAM) {{ set_state({inputs}u + 1u +
         Ok(columns)
     }
 
+    /// Like [`Batch::map`], but cuts each point's loops short after so many passes.
+    pub fn map_within(&mut self, points: &[f64], keys: &[u64], most_passes: f64) -> Result<Vec<Vec<f64>>, ExecError> {
+        self.most_passes = most_passes;
+        let columns = self.map(points, keys);
+        self.most_passes = ANY_PASSES;
+        columns
+    }
+
     /// Like [`Batch::map`], but returns only the first result, and appends the next ones to `columns`.
     pub fn append(&mut self, points: &[f64], keys: &[u64], columns: &mut [Vec<f64>]) -> Result<Vec<f64>, ExecError> {
         let results = self.inputs..self.inputs + 1 + columns.len();
+        let tuning = [self.most_passes];
         let executor = self.load(keys.len())?;
         let size = executor.chains();
         let mut firsts = Vec::with_capacity(keys.len());
@@ -103,7 +118,7 @@ for (var at = member(); at < {count}u; at += TEAM) {{ set_state({inputs}u + 1u +
             }
             executor.write_state(0, &state)?;
             executor.write_words(0, &words)?;
-            executor.dispatch(&[], &[])?;
+            executor.dispatch(&tuning, &[])?;
             let values = executor.read_first(results.clone(), batch_keys.len())?;
             let columns = once(&mut firsts).chain(&mut *columns);
             columns.zip(values.chunks(batch_keys.len())).for_each(|(column, values)| column.extend_from_slice(values));

@@ -1,7 +1,9 @@
 //! A Stan program compiled with its data.
 
+mod atlas;
 mod audit;
 pub(crate) mod batch;
+mod charted;
 mod hierarchy;
 mod outputs;
 mod rejections;
@@ -26,27 +28,33 @@ use crate::stan::Program;
 use crate::threads::lock;
 use crate::trace::Instance;
 pub use crate::trace::Options;
+pub(crate) use atlas::{Atlas, Chart, Factor};
 pub(crate) use audit::{Audit, Discrepancy};
 use batch::Batch;
+pub(crate) use charted::column;
 use outputs::{Outputs, Points};
 pub(crate) use rejections::Rejections;
 
 /// A Stan program compiled with its data, ready to be sampled any number of times.
 pub struct Model {
     name: String,
-    data: Data,
+    data: Arc<Data>,
     options: Options,
-    instance: Instance,
-    density: Density,
+    instance: Arc<Instance>,
+    density: Arc<Density>,
+    /// What samplers see the density through, if anything.
+    atlas: Option<Atlas>,
     /// The density's code for one invocation a chain.
+    plain: Arc<Code>,
+    /// The same, through the atlas.
     solo: Arc<Code>,
     /// Other code made so far, by team size and whether it has the Hessian.
     variants: Mutex<FxHashMap<(usize, bool), Arc<Code>>>,
     /// The density in f64 on the CPU, which every run consults.
     reference: Mutex<Option<Batch>>,
     /// The code of the density's first failed check, for a point where a kernel reported a fault.
-    first_failure: Mutex<Option<Batch>>,
-    outputs: Outputs,
+    first_failure: Arc<Mutex<Option<Batch>>>,
+    outputs: Arc<Outputs>,
     compile_seconds: f64,
 }
 
@@ -115,22 +123,24 @@ impl Model {
         let (solo, density) = density?;
         Ok(Self {
             name: name.into(),
-            data,
+            data: data.into(),
             options,
-            instance,
-            density,
+            instance: instance.into(),
+            density: density.into(),
+            atlas: None,
+            plain: solo.clone(),
             solo,
             variants: Mutex::default(),
             reference: Mutex::default(),
-            first_failure: Mutex::default(),
-            outputs: Outputs::new(outputs?),
+            first_failure: Arc::default(),
+            outputs: Outputs::new(outputs?).into(),
             compile_seconds: start.elapsed().as_secs_f64(),
         })
     }
 
     /// The same program and data, compiled with other options.
     pub fn with_options(&self, options: Options) -> Result<Self> {
-        Self::compile(&self.name, self.instance.program().clone(), self.data.clone(), options)
+        Self::compile(&self.name, self.instance.program().clone(), self.data().clone(), options)
     }
 
     /// The built-in name, or the stem of the file.
@@ -165,16 +175,16 @@ impl Model {
         self.instance.dimension()
     }
 
-    /// The number of int parameters. In a position they follow the continuous ones.
+    /// The number of int parameters, and one for an atlas's chart. In a position they follow the continuous ones.
     #[doc(hidden)]
     pub fn discrete(&self) -> usize {
-        self.instance.discrete()
+        self.instance.discrete() + usize::from(self.atlas.is_some())
     }
 
     /// The length of a position: the continuous parameters, then the ints.
     #[doc(hidden)]
     pub fn coordinates(&self) -> usize {
-        self.instance.coordinates().len()
+        self.dimension() + self.discrete()
     }
 
     /// The parameters, transformed parameters and generated quantities, in Stan's order.
@@ -218,6 +228,7 @@ impl Model {
     pub(crate) fn team(&self, device: &Device, chains: usize) -> usize {
         let asked = std::env::var("GPU_HMC_TEAM").ok().and_then(|team| team.parse::<usize>().ok());
         match (device.kind(), asked) {
+            _ if self.atlas.is_some() => 1,
             (DeviceKind::Cpu, _) => 1,
             (_, Some(team)) => team.clamp(1, 256).next_power_of_two(),
             (DeviceKind::Gpu, None) if !self.solo.straight_line => {
@@ -265,14 +276,29 @@ impl Model {
         let keys = vec![0; count];
         let (device, precision) = &self.exact_enough(device, precision);
         let precision = *precision;
-        let mut results = if device.kind() == DeviceKind::Cpu && precision == Precision::F64 {
+        let results = if device.kind() == DeviceKind::Cpu && precision == Precision::F64 {
             self.with_reference(|reference| reference.map(points, &keys))?
         } else {
             let code = self.code(self.team(device, count), false)?;
             Batch::density(&code, device, precision, inputs, self.dimension()).map(points, &keys)?
         };
+        Ok(self.evaluation(results))
+    }
+
+    /// Like [`Model::evaluate`] in f64, but rejects a point whose loops would make more than `most_passes` passes.
+    pub(crate) fn evaluate_within(&self, points: &[f64], count: usize, most_passes: f64) -> Result<Evaluation> {
+        let results = self.with_reference(|reference| reference.map_within(points, &vec![0; count], most_passes))?;
+        Ok(self.evaluation(results))
+    }
+
+    fn evaluation(&self, mut results: Vec<Vec<f64>>) -> Evaluation {
         let log_density = results.remove(0).into_iter().map(|value| value + self.density.offset).collect();
-        Ok(Evaluation { log_density, gradient: results.concat() })
+        Evaluation { log_density, gradient: results.concat() }
+    }
+
+    /// Whether a gradient's cost depends on the point, as a solver's does.
+    pub(crate) fn has_loops(&self) -> bool {
+        self.plain.has_open_loops()
     }
 
     fn with_reference<T>(&self, work: impl FnOnce(&mut Batch) -> T) -> T {
@@ -307,6 +333,8 @@ impl Model {
         columns: &mut [Vec<f64>],
         rejections: &mut Rejections,
     ) -> Result<()> {
+        let points = self.points_at(positions, keys.len());
+        let positions = points.as_deref().unwrap_or(positions);
         self.outputs.append(&self.instance, Points { positions, keys }, columns, rejections)
     }
 }

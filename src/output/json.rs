@@ -66,5 +66,8 @@ pub fn json(fit: &Fit) -> String {
     if record.log_evidence.is_some() || record.settings["evidence"] == true {
         run["log_evidence"] = json!(record.log_evidence);
     }
+    if !record.modes.is_empty() {
+        run["modes"] = json!(record.modes);
+    }
     to_json(&Document { run, summary: fit })
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use super::number::{counted, duration, fixed, grouped, on_scale};
 use crate::diagnostics::Summary;
 use crate::draws::Variable;
-use crate::fit::{Estimate, Fit};
+use crate::fit::{Estimate, Fit, Mode};
 use crate::verdict::RHAT_LIMIT;
 
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -39,8 +39,8 @@ pub fn table(fit: &Fit, rows: Rows) -> String {
     all.extend(lines(fit, rows).into_iter().map(cells));
     let name = if fit.source.name.is_empty() { "model" } else { &fit.source.name };
     let aside = aside(fit).map_or(String::new(), |aside| format!("{aside}\n"));
-    let evidence = evidence(fit).map_or(String::new(), |evidence| format!("{evidence}\n"));
-    format!("{name}: {}\n\n{}\n{aside}{evidence}{}\n", describe(fit), align(&all, 1), health(fit))
+    let figures = String::from_iter(figures(fit).flat_map(|line| [line, "\n".into()]));
+    format!("{name}: {}\n\n{}\n{aside}{figures}{}\n", describe(fit), align(&all, 1), health(fit))
 }
 
 /// Explains a split R-hat that would alarm someone used to four long chains.
@@ -190,8 +190,24 @@ pub(super) fn describe(fit: &Fit) -> String {
     known.collect()
 }
 
-/// One line on the marginal likelihood, if it was estimated.
-pub(super) fn evidence(fit: &Fit) -> Option<String> {
+/// A line on each of several modes, and one on the marginal likelihood if it was estimated.
+pub(super) fn figures(fit: &Fit) -> impl Iterator<Item = String> {
+    (1..).zip(&fit.record.modes).map(|(number, found)| mode(number, found)).chain(evidence(fit))
+}
+
+fn mode(number: usize, Mode { weight, mcse, near }: &Mode) -> String {
+    let place =
+        Vec::from_iter(near.iter().map(|(name, &value)| format!("{name} = {}", on_scale(value, value.abs(), 3))));
+    let percent = |share: f64| on_scale(100.0 * share, 100.0 * mcse, 1);
+    format!(
+        "Mode {number} has {}% of the mass (MCSE {}%), near {}.",
+        percent(*weight),
+        percent(*mcse),
+        place.join(", ")
+    )
+}
+
+fn evidence(fit: &Fit) -> Option<String> {
     let Estimate { estimate, mcse } = fit.record.log_evidence?;
     let scale = mcse.max(FINEST_EVIDENCE);
     Some(format!("Log evidence {}, with an MCSE of {}.", on_scale(estimate, scale, 2), on_scale(mcse, scale, 2)))

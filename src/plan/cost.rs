@@ -29,6 +29,11 @@ impl Cost {
         self.runs.extend(level_widths.iter().map(|&rows| (row_cost, rows as u64)));
     }
 
+    /// With so many more operations, which a team cannot share.
+    pub(crate) fn with_serial(&self, operations: usize) -> Self {
+        Self { runs: self.runs.iter().copied().chain([(operations as u64, 1)]).collect() }
+    }
+
     /// Operations in all, each about as dear as a multiplication.
     pub fn operations(&self) -> u64 {
         self.runs.iter().map(|(row_cost, rows)| row_cost * rows).sum()

@@ -62,6 +62,13 @@ pub struct Code {
     pub cost: Cost,
 }
 
+impl Code {
+    /// Whether it has a loop whose length is not known in advance.
+    pub(crate) fn has_open_loops(&self) -> bool {
+        self.source.contains("& may_repeat()")
+    }
+}
+
 /// Why a sampler's extra functions cannot be made for a density.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Settings;
+use super::exploration::Exploration;
 use super::state::{State, Tally, WarmupLog};
 use super::stopping::Attempts;
 use crate::adapt::{Experience, Transition, Tuning};
@@ -17,6 +18,8 @@ pub(super) struct Checkpoint {
     sampler: Sampler,
     precision: Precision,
     tuning: StoredTuning,
+    #[serde(default)]
+    exploration: Exploration,
     saved: Snapshot,
     attempts: Attempts,
     tally: Tally,
@@ -67,6 +70,7 @@ impl Checkpoint {
             sampler: state.config.sampler,
             precision: state.config.precision,
             tuning,
+            exploration: state.exploration.clone(),
             saved: state.snapshot.clone(),
             attempts: state.attempts,
             tally: state.tally,
@@ -101,6 +105,7 @@ impl Checkpoint {
             config,
             tuning: Tuning { transition, mixing_time, superchains, experience },
             warmup: WarmupLog { iterations, gradients: self.warmup_gradients, history, limit },
+            exploration: self.exploration,
             snapshot: self.saved,
             attempts: self.attempts,
             tally: self.tally,

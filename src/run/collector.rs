@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::hurry;
 use super::state::State;
 use super::storage::Storage;
-use crate::draws::{Draws, Share, Thinned};
+use crate::draws::{Draws, Share, Statistic, Thinned};
 use crate::ensemble::{Block, Draw, Ending};
 use crate::error::Result;
 use crate::fit::{Fit, Held, Record, Sample, Seconds};
@@ -152,6 +152,9 @@ impl RawDraws<'_> {
         for index in 0..coordinates {
             rows.iter().for_each(|row| positions.extend(&row.positions()[index * self.chains..][..chains]));
         }
+        let log_densities = &mut draws.statistics[Statistic::LogDensity as usize];
+        let earlier = log_densities.len() - rows.len() * chains;
+        model.restore_log_densities(&positions, &mut log_densities[earlier..]);
         let points = indices.iter().flat_map(|index| (index * self.chains..).take(chains));
         let keys: Vec<u64> = points.map(|point| key(self.seed, point)).collect();
         if keys.is_empty() { Ok(()) } else { model.append_outputs(&positions, &keys, &mut draws.columns, rejections) }

@@ -1,9 +1,10 @@
 //! The throughput of a tuned sampler on one device.
 
+use std::cell::OnceCell;
 use std::time::Instant;
 
 use super::driver::{Driver, Job};
-use super::{Settings, placement};
+use super::{SearchChoice, Settings, placement};
 use crate::diagnostics::summarize;
 use crate::draws::Statistic;
 use crate::ensemble::Block;
@@ -41,6 +42,7 @@ pub struct Throughput {
 /// Warms up as [`sample`](super::sample) would, then times transitions for about `seconds`, half with their draws and half without.
 pub fn measure(model: &Model, settings: &Settings, seconds: f64) -> Result<Throughput> {
     settings.validate().map_err(Error::Settings)?;
+    let settings = &Settings { search: SearchChoice::Off, ..settings.clone() };
     let recompiled = settings.recompile(model)?;
     let model = recompiled.as_ref().unwrap_or(model);
     let device = placement::device(model, settings)?;
@@ -50,7 +52,8 @@ pub fn measure(model: &Model, settings: &Settings, seconds: f64) -> Result<Throu
     let long = Settings { target_ess: f64::MAX, ..settings.clone() };
     state.config.precision = placement::precision(model, &long, &device, chains);
     let mut silent = ();
-    let job = Job { model, settings, observer: &mut silent, device, storage: None, started: Instant::now() };
+    let charted = &OnceCell::new();
+    let job = Job { model, charted, settings, observer: &mut silent, device, storage: None, started: Instant::now() };
     let mut driver = Driver::new(job, state)?;
     driver.begin()?;
 

@@ -12,6 +12,7 @@ mod checkpoint;
 mod collector;
 mod draw_counts;
 mod driver;
+mod exploration;
 mod hurry;
 mod initial_values;
 mod measure;
@@ -26,13 +27,14 @@ mod stopping;
 mod storage;
 mod unheeded;
 
+use std::cell::OnceCell;
 use std::time::Instant;
 
 #[doc(hidden)]
 pub use measure::{Throughput, measure};
 pub use metric_choice::MetricChoice;
 pub use observer::{Observer, Phase, Progress};
-pub use settings::{BoundsChoice, DeviceChoice, Init, SamplerChoice, Settings};
+pub use settings::{BoundsChoice, DeviceChoice, Init, SamplerChoice, SearchChoice, Settings};
 
 pub use crate::adapt::Adapt;
 use crate::adapt::Tuning;
@@ -79,7 +81,8 @@ fn run(
     }
     let opened = settings.output.as_ref().map(|target| Storage::open(target, &model.source(), settings)).transpose()?;
     let (mut storage, stored) = opened.unzip();
-    let job = Job { model, settings, observer, device, storage: storage.as_mut(), started };
+    let charted = &OnceCell::new();
+    let job = Job { model, charted, settings, observer, device, storage: storage.as_mut(), started };
     let outcome = drive(job, stored.flatten());
     if let (Err(error), Some(storage)) = (&outcome, &mut storage) {
         // If even this cannot be written, the store still has no verdict, and so is not trusted.

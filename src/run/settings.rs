@@ -55,6 +55,20 @@ pub enum BoundsChoice {
     Reject,
 }
 
+/// Whether to look for mass that warm-up's chains have not found.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "kebab-case")]
+pub enum SearchChoice {
+    /// Search, and reach what is found by jumps, or by tempering where those fail.
+    #[default]
+    Auto,
+    /// Search, and pass between modes by tempering.
+    Temper,
+    /// Sample where warm-up leaves the chains.
+    Off,
+}
+
 /// Where the chains run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -145,6 +159,8 @@ pub struct Settings {
     pub sampler: SamplerChoice,
     /// The warm-up schedule.
     pub adapt: Adapt,
+    /// The search for other modes and wide tails.
+    pub search: SearchChoice,
     /// How box constraints are enforced.
     pub bounds: BoundsChoice,
     /// A fixed step size; for random-walk Metropolis, the proposal's scale.
@@ -186,6 +202,7 @@ impl Default for Settings {
             max_gradients: 1_000_000,
             sampler: SamplerChoice::Auto,
             adapt: Adapt::Auto,
+            search: SearchChoice::Auto,
             bounds: BoundsChoice::Transform,
             step_size: None,
             steps: None,
@@ -293,7 +310,7 @@ impl Settings {
             step_size: self.step_size,
             steps: self.steps.map(|steps| steps as u32),
             target_accept: self.target_accept,
-            has_random_starts: self.init.points().is_empty() && self.init.radius() > 0.0,
+            has_random_starts: model.atlas().is_none() && self.init.points().is_empty() && self.init.radius() > 0.0,
         })
     }
 }

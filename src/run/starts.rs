@@ -150,7 +150,9 @@ impl<'a> Source<'a> {
             let found = point.len();
             return Err(Error::Data(format!("an initial point has {found} coordinates, not {coordinates}").into()));
         }
-        let intervals = model.instance().coordinates().iter().map(|at| (at.lower, at.upper)).collect();
+        let mut intervals = Vec::from_iter(model.instance().coordinates().iter().map(|at| (at.lower, at.upper)));
+        // Starts are in an atlas's first chart.
+        intervals.resize(coordinates, (0.0, 0.0));
         let generator = Pcg64::seed_from_u64(seed ^ STREAM);
         Ok(Self { given, radius: init.radius(), dimension: model.dimension(), intervals, generator })
     }

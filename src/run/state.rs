@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::exploration::Exploration;
 use super::stopping::Attempts;
 use crate::adapt::Tuning;
 use crate::ensemble::{Block, Config, Draw, Ending, Snapshot};
@@ -12,6 +13,7 @@ pub(super) struct State {
     pub config: Config,
     pub tuning: Tuning,
     pub warmup: WarmupLog,
+    pub exploration: Exploration,
     /// The chains at their last kept draw.
     pub snapshot: Snapshot,
     pub attempts: Attempts,
@@ -52,6 +54,7 @@ impl State {
             config,
             tuning,
             warmup: WarmupLog::default(),
+            exploration: Exploration::default(),
             snapshot: Snapshot::default(),
             attempts: Attempts::default(),
             tally: Tally::default(),
@@ -73,6 +76,7 @@ impl State {
     /// Moves on to the last draw of a block, in which this many iterations were `asked` for.
     pub fn count(&mut self, block: &Block, asked: usize) {
         let Some(last) = block.draws().next_back() else { return };
+        self.exploration.count(block, self.config.chains);
         let Self { tally, thin, snapshot, .. } = self;
         let ended = |ending| block.draws().flat_map(Draw::endings).filter(|&found| found == ending).count() as u64;
         // One running sum, which does not depend on where blocks end.

@@ -1,6 +1,6 @@
 //! What to try about each finding, given the program and how the run ended.
 
-use super::finding::{Fault, Finding, Side, Tail};
+use super::finding::{Fault, Finding, Missed, Side, Tail};
 use crate::record::{Level, Limit};
 
 /// With an ESS under this share of its draws, a column needs more than a longer run.
@@ -30,6 +30,18 @@ impl Circumstances<'_> {
                 "Raise --target-ess, or reparameterise to make the posterior more nearly normal."
             }
             Fault::Evidence(_) => "",
+            Fault::Search(Missed::Unfinished) => "Allow it more, or use --search off if there is only one.",
+            Fault::Search(Missed::Endless { .. }) => {
+                "If a parameter is periodic, the posterior is improper: bound it to one period. Otherwise identify the \
+                 model (order a mixture's components, fix a sign)."
+            }
+            Fault::Search(Missed::Unweighed { .. }) => {
+                "Identify the model, tighten the priors, or choose a mode with --init and --search off."
+            }
+            Fault::Search(Missed::Unreached { .. }) => {
+                "Let warm-up choose the step size and the metric, with a sampler other than rmhmc; or use --search off."
+            }
+            Fault::Labels { .. } => "To tell them apart, order the components or fix a sign.",
             Fault::Unfinished => "Finish it with --resume.",
             Fault::NotFinite { .. } if !fatal => {
                 "Check the expression for overflow, and for arguments that a function rejects."
@@ -46,7 +58,8 @@ impl Circumstances<'_> {
             }
             Fault::Modes(_) => {
                 "The posterior has several modes, and the share of chains in each says nothing of its mass. Identify \
-                 the model (order a mixture's components, fix a sign), tighten the priors, or choose a mode with --init."
+                 the model (order a mixture's components, fix a sign), tighten the priors, or choose a mode with --init \
+                 and --search off."
             }
             Fault::Stranded(_) => {
                 "They never moved, and distort every summary. Try a higher --target-accept, or other --init."

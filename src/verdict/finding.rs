@@ -57,6 +57,19 @@ pub enum Doubt {
     Rejections,
 }
 
+/// Why mass may be missing from the draws, or wrongly weighed, for all that the search did.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Missed {
+    /// A limit stopped the run before the search was done.
+    Unfinished,
+    /// It had `found` so many modes, and was still finding more.
+    Endless { found: usize },
+    /// Neither jumps nor tempering carry chains between these modes.
+    Unweighed { modes: usize },
+    /// The settings rule out the moves that would reach these modes, or the tails of a single one.
+    Unreached { modes: usize },
+}
+
 /// Everything that can be wrong with draws, with the figures that show it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fault {
@@ -98,6 +111,10 @@ pub enum Fault {
     Miscompiled { column: Option<String>, compiled: f64, interpreted: f64 },
     /// The log evidence may be wrong, though the draws are not.
     Evidence(Vec<Doubt>),
+    /// The search for other mass could not vouch for the draws.
+    Search(Missed),
+    /// Two modes are equally high, and differ most in this parameter.
+    Labels { column: String },
 }
 
 /// The classes of fault that scripts and the stopping rule tell apart.
@@ -121,6 +138,8 @@ pub enum Kind {
     Limit,
     Audit,
     Evidence,
+    Search,
+    Labels,
 }
 
 impl Kind {
@@ -131,7 +150,7 @@ impl Kind {
 
     /// Whether the draws are the evidence for it, and not something that only the run could see.
     pub(super) fn shows_in_draws(self) -> bool {
-        !matches!(self, Self::Precision | Self::Audit | Self::Evidence | Self::Failed | Self::Unfinished)
+        !matches!(self, Self::Precision | Self::Audit | Self::Evidence | Self::Failed | Self::Unfinished | Self::Labels)
     }
 
     pub(super) fn named(name: &str) -> Option<Kind> {
@@ -158,6 +177,8 @@ impl Fault {
             Self::Unfinished => Kind::Unfinished,
             Self::Miscompiled { .. } => Kind::Audit,
             Self::Evidence(_) => Kind::Evidence,
+            Self::Search(_) => Kind::Search,
+            Self::Labels { .. } => Kind::Labels,
         }
     }
 
@@ -166,6 +187,7 @@ impl Fault {
         match self {
             Self::NotFinite { column, .. }
             | Self::Frozen { column }
+            | Self::Labels { column }
             | Self::Rhat { column, .. }
             | Self::Drift { column, .. }
             | Self::Ess { column, .. } => Some(column),

@@ -15,7 +15,7 @@ mod wording;
 
 use rayon::prelude::*;
 
-pub use finding::{Doubt, Fault, Finding, Kind};
+pub use finding::{Doubt, Fault, Finding, Kind, Missed};
 use finding::{Side, Tail};
 pub use pooling::inherit;
 pub use wording::word;

@@ -14,6 +14,7 @@ impl Kind {
             Self::TreeDepth | Self::Energy => fatal,
             // Draws do not show these at all.
             Self::Precision | Self::Audit | Self::Evidence | Self::Failed | Self::Unfinished => true,
+            Self::Search | Self::Labels => true,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The words for each finding: what was seen, then [what to try](super::advice).
 
 use super::advice::Circumstances;
-use super::finding::{Doubt, Fault, Finding, Minority, Tail};
+use super::finding::{Doubt, Fault, Finding, Minority, Missed, Tail};
 use super::{LEAST_E_BFMI, LEAST_ESS, RHAT_LIMIT};
 use crate::record::{Limit, Problem, Record, Source};
 
@@ -116,6 +116,23 @@ fn observation(Finding { fault, fatal }: &Finding) -> String {
         Fault::Evidence(doubts) => {
             format!("the log evidence {}.", Vec::from_iter(doubts.iter().map(doubt)).join(". It "))
         }
+        Fault::Search(Missed::Unfinished) => "the run stopped before it had searched for other modes.".into(),
+        Fault::Search(Missed::Endless { found }) => {
+            format!("the search found {found} modes with notable mass, and more wherever it looked.")
+        }
+        Fault::Search(Missed::Unweighed { modes }) => {
+            format!(
+                "the search found {modes} modes, but chains seldom pass between them, so their weights are unknown."
+            )
+        }
+        Fault::Search(Missed::Unreached { modes }) => {
+            let found = if *modes == 1 { "a wide tail".into() } else { format!("{modes} modes") };
+            format!("the search found {found}, which chains cannot be trusted to reach with these settings.")
+        }
+        Fault::Labels { column } => format!(
+            "modes of equal height suggest that labels or signs can be swapped, so the summaries of `{column}` and its \
+             like mix the labels."
+        ),
         Fault::Failed { error } => format!("the run ended in an error: {error}"),
         Fault::Unfinished => "the run never reached its final checks: it failed, was killed, or is still going.".into(),
     }

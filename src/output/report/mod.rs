@@ -15,7 +15,7 @@ use self::svg::escape;
 use super::groups::replicated;
 use super::number::grouped;
 use super::table::{
-    Line, Rows, align, aside, deciding_rhat, describe, evidence, headings, health, least_ess, lines, row, verdict,
+    Line, Rows, align, aside, deciding_rhat, describe, figures, headings, health, least_ess, lines, row, verdict,
 };
 use crate::draws::{Role, Variable};
 use crate::fit::Fit;
@@ -133,8 +133,8 @@ fn banner(fit: &Fit) -> String {
     let list = if items.is_empty() { items } else { format!("<ul>{items}</ul>") };
     let verdict = escape(&verdict(fit));
     let health = escape(&health(fit));
-    let evidence = evidence(fit).map_or(String::new(), |line| format!("<p>{}</p>", escape(&line)));
-    format!("<section id=\"verdict\" class=\"{class}\"><h2>{verdict}</h2><p>{health}</p>{evidence}{list}</section>")
+    let figures = String::from_iter(figures(fit).map(|line| format!("<p>{}</p>", escape(&line))));
+    format!("<section id=\"verdict\" class=\"{class}\"><h2>{verdict}</h2><p>{health}</p>{figures}{list}</section>")
 }
 
 fn summary(fit: &Fit) -> String {

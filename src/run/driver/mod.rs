@@ -4,11 +4,13 @@
 //! precision, watches the budget, speaks to the observer and discards draws.
 
 mod evidence;
+mod explore;
 mod positions;
 mod record;
 mod sampling;
 mod warmup;
 
+use std::cell::OnceCell;
 use std::time::Instant;
 
 use super::budget::Budget;
@@ -17,7 +19,7 @@ use super::observer::Reporter;
 use super::state::State;
 use super::stopping::Next;
 use super::storage::Storage;
-use super::{DeviceChoice, Observer, Settings, audit, placement, unheeded};
+use super::{DeviceChoice, Observer, SearchChoice, Settings, audit, placement, unheeded};
 use crate::adapt::{self, Earlier, Task};
 use crate::ensemble::{Advance, Block, Chains, Config, OnFault};
 use crate::error::{Error, Result};
@@ -27,6 +29,7 @@ use crate::model::Model;
 
 pub(super) struct Driver<'a> {
     model: &'a Model,
+    charted: &'a OnceCell<Model>,
     settings: &'a Settings,
     task: Task,
     chains: Chains<'a>,
@@ -42,6 +45,8 @@ pub(super) struct Driver<'a> {
 /// What a run is made from.
 pub(super) struct Job<'a> {
     pub model: &'a Model,
+    /// A place for the model as an atlas shows it, if the run comes to need one.
+    pub charted: &'a OnceCell<Model>,
     pub settings: &'a Settings,
     pub observer: &'a mut dyn Observer,
     pub device: Device,
@@ -52,17 +57,20 @@ pub(super) struct Job<'a> {
 impl<'a> Driver<'a> {
     /// Loads the kernel that `state` calls for.
     pub fn new(job: Job<'a>, state: State) -> Result<Self> {
-        let Job { model, settings, observer, device, storage, started } = job;
+        let Job { model, charted, settings, observer, device, storage, started } = job;
+        let atlas = state.exploration.atlas.clone();
+        let model = if atlas.is_some() { charted.get_or_init(|| model.with_atlas(atlas)) } else { model };
         let config = state.config;
         let task = settings.task(model, config.chains)?;
-        let on_fault = if settings.device == DeviceChoice::Auto { OnFault::UseCpu } else { OnFault::Fail };
+        let needs_f64 = config.precision == Precision::F32 || settings.search != SearchChoice::Off;
         // The kernels that are needed later load meanwhile, on a thread that would be idle.
         let chains = rayon::in_place_scope(|scope| {
-            scope.spawn(|_| _ = model.preload(config.precision == Precision::F32));
-            load(model, device, config, on_fault)
+            scope.spawn(|_| _ = model.preload(needs_f64));
+            load(model, device, config, on_fault(settings))
         })?;
         Ok(Self {
             model,
+            charted,
             settings,
             task,
             chains,
@@ -75,7 +83,7 @@ impl<'a> Driver<'a> {
         })
     }
 
-    /// Starts the chains and warms them up.
+    /// Starts the chains, warms them up, and looks for mass that they have missed.
     pub fn begin(&mut self) -> Result<()> {
         let syntax = self.model.instance().program().note();
         let place = placement::note(self.model, self.settings, self.chains.device());
@@ -83,6 +91,7 @@ impl<'a> Driver<'a> {
         syntax.into_iter().chain(place).chain(unheeded).for_each(|note| self.reporter.note(note));
         self.find_starts()?;
         self.warm_up(adapt::strategy(&self.task, None))?;
+        self.explore()?;
         self.plan_draws()
     }
 
@@ -132,6 +141,7 @@ impl<'a> Driver<'a> {
         }
         self.state.warmup.iterations += self.state.iterations();
         self.state.tally = Default::default();
+        self.state.exploration.visits = Default::default();
         self.collector.discard(self.model, self.settings.memory);
     }
 
@@ -169,6 +179,10 @@ impl<'a> Driver<'a> {
         let steps = transition.steps(self.chains.iteration(), iterations);
         self.chains.advance(&Advance { skip, ..transition.advance(&steps) }, &|| false)
     }
+}
+
+fn on_fault(settings: &Settings) -> OnFault {
+    if settings.device == DeviceChoice::Auto { OnFault::UseCpu } else { OnFault::Fail }
 }
 
 fn load(model: &Model, device: Device, config: Config, on_fault: OnFault) -> Result<Chains<'_>> {

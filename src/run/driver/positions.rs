@@ -73,7 +73,7 @@ impl Driver<'_> {
         self.place(&select_chains(&positions, sources.len(), sources))
     }
 
-    fn place(&mut self, positions: &[f64]) -> Result<()> {
+    pub(super) fn place(&mut self, positions: &[f64]) -> Result<()> {
         self.budget.gradients += self.chains.count() as u64;
         self.chains.set_positions(positions).map(drop)
     }

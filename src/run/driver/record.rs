@@ -34,7 +34,7 @@ impl Driver<'_> {
             thin: *thin,
             max_depth: config.max_depth,
             step_size: geometric_mean(&snapshot.step_sizes),
-            inverse_metric: snapshot.metric.variances(self.task.dimension),
+            inverse_metric: self.model.own_variances(snapshot.metric.variances(self.task.dimension)),
             accept_rate: tally.acceptance / (iterations * config.chains) as f64,
             divergences: tally.divergences,
             gradients: Gradients { warmup: warmup.gradients, sampling: tally.gradients },
@@ -48,13 +48,14 @@ impl Driver<'_> {
             interrupted: self.reporter.cancelled(),
             limit: warmup.limit,
             log_evidence: None,
+            modes: self.state.exploration.modes(tally.draws),
         }
     }
 
     pub(super) fn into_fit(mut self, Judgement { summaries, verdict, .. }: Judgement) -> Result<Fit> {
         let sampling_limit = self.sampling_limit(&verdict);
         let mut notes = self.closing_notes(&verdict, summaries.hurried);
-        let mut findings = verdict.findings;
+        let mut findings = Vec::from_iter(self.state.exploration.findings().chain(verdict.findings));
         // These tests can take seconds, which a run that must stop does not spend on draws that it cannot vouch for.
         let is_spoilt = findings.iter().any(|finding| finding.fatal);
         if !(self.reporter.cancelled() || is_spoilt && self.budget.is_late(Phase::Sampling)) {

@@ -1,0 +1,5 @@
+//! Optimisation, which the search for modes uses.
+
+mod lbfgs;
+
+pub use lbfgs::{Climb, Status};

@@ -1,0 +1,96 @@
+//! Climbs from many starts at once, and gathers their ends into peaks.
+
+use super::home::Home;
+use super::starts::Start;
+use super::surface::{LANES, Surface};
+use crate::approximate::{Climb, Status};
+use crate::error::Result;
+
+/// The first step, as a share of the start's distance from the chains. A longer one would leave a narrow basin.
+const FIRST_REACH: f64 = 0.02;
+const LEAST_REACH: f64 = 0.05;
+/// A climb is at a known peak when it is within this many of the chains' widths in each coordinate, and this much below.
+const NEAR: f64 = 0.5;
+const BELOW: f64 = 0.5;
+/// It may be this much above, since the peak's own climb stopped short too.
+const ABOVE: f64 = 0.05;
+
+/// Where some climbs ended.
+#[derive(Clone)]
+pub struct Peak {
+    pub point: Vec<f64>,
+    pub log_density: f64,
+    /// Otherwise its climb ran out of steps, on a slope or on the way up a pole.
+    pub is_top: bool,
+    /// Whether a chain's own point leads there.
+    pub has_chains: bool,
+    /// How many climbs ended there.
+    pub visits: usize,
+}
+
+impl Peak {
+    fn is_at(&self, point: &[f64], log_density: f64, home: &Home) -> bool {
+        let mut distances = self.point.iter().zip(point).zip(&home.spreads);
+        (-BELOW..ABOVE).contains(&(log_density - self.log_density))
+            && distances.all(|((own, other), spread)| (own - other).abs() < NEAR * spread)
+    }
+
+    /// Counts another's climbs as its own.
+    pub fn absorb(&mut self, other: &Self) {
+        self.has_chains |= other.has_chains;
+        self.visits += other.visits;
+    }
+}
+
+struct Lane {
+    start: Start,
+    climb: Climb,
+    steps: usize,
+}
+
+impl Lane {
+    fn new(start: Start, home: &Home) -> Self {
+        let distance = home.offsets(&start.point).map(|z| z * z).sum::<f64>().sqrt();
+        let reach = if start.is_chain { distance } else { FIRST_REACH * distance };
+        Self { climb: Climb::new(vec![0.0; home.dimension()], reach.max(LEAST_REACH)), start, steps: 0 }
+    }
+}
+
+/// Climbs for up to `most_steps` from each start that `next` gives, and adds to the peaks. It is told what has been spent.
+pub fn climb(
+    surface: &mut Surface,
+    home: &Home,
+    most_steps: usize,
+    peaks: &mut Vec<Peak>,
+    mut next: impl FnMut(usize) -> Option<Start>,
+) -> Result<()> {
+    let mut lanes: Vec<Lane> = Vec::new();
+    loop {
+        let starts = std::iter::from_fn(|| next(surface.spent)).take(LANES - lanes.len());
+        lanes.extend(starts.map(|start| Lane::new(start, home)));
+        if lanes.is_empty() {
+            return Ok(());
+        }
+        let points: Vec<Vec<f64>> = lanes.iter().map(|lane| home.step(&lane.start.point, lane.climb.trial())).collect();
+        let mut outcomes = points.iter().zip(surface.heights(&points)?);
+        lanes.retain_mut(|Lane { start, climb, steps }| {
+            let Some((tried, height)) = outcomes.next() else { return false };
+            climb.tell(height.log_density, home.whiten(height.gradient));
+            *steps += 1;
+            let is_over = climb.status != Status::Climbing || *steps >= most_steps;
+            let has_moved = climb.value == height.log_density;
+            let ended = is_over.then(|| home.step(&start.point, climb.point.clone()));
+            let point = ended.as_ref().unwrap_or(tried);
+            let known = peaks.iter_mut().find(|peak| (is_over || has_moved) && peak.is_at(point, climb.value, home));
+            if let Some(known) = known {
+                known.has_chains |= start.is_chain;
+                known.visits += 1;
+                return false;
+            }
+            let is_top = climb.status == Status::Converged;
+            let peak = |point| Peak { point, log_density: climb.value, is_top, has_chains: start.is_chain, visits: 1 };
+            peaks.extend(ended.filter(|_| climb.status != Status::Impossible).map(peak));
+            !is_over
+        });
+    }
+}

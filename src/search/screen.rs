@@ -1,0 +1,137 @@
+//! Sorts the ends of climbs into those that may be modes with mass, and those that are the chains' own place or nothing.
+
+use rand_pcg::Pcg64;
+
+use super::climbs::Peak;
+use super::curvature;
+use super::home::Home;
+use super::surface::Surface;
+use crate::diagnostics::mean;
+use crate::error::Result;
+use crate::model::{Chart, Factor};
+
+/// Where a line between two peaks is tried, and how far below the lower one it must dip for them to be two.
+const CROSSINGS: [f64; 7] = [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98];
+const DIP: f64 = 0.1;
+/// The most peaks whose widths are measured, from the highest.
+const MOST_MEASURED: usize = 96;
+/// How many of the chains' own points their mass is estimated at.
+const HOME_POINTS: usize = 4;
+/// A first estimate of a peak's log mass is negligible this far under the greatest, and this much more for the root of
+/// each coordinate, since it ignores correlations.
+const NEGLIGIBLE: f64 = 12.0;
+const DOUBT_A_ROOT: f64 = 1.0;
+/// The chains sample a peak that is among them, if it is as wide as their place to within this factor.
+const ALIKE: f64 = 4.0;
+/// A climb that is still going within this many of their widths is on its way down a funnel whose mouth they sample.
+const COVERED_SLOPE: f64 = 6.0;
+/// Correlations are charted if the work for each gradient stays under this, and they take this much from the log volume.
+const MOST_DENSE_WORK: usize = 40_000;
+const CORRELATED: f64 = 0.2;
+
+/// A peak that may be a mode with mass.
+pub struct Candidate {
+    pub peak: Peak,
+    pub chart: Chart,
+}
+
+/// The candidates, the chains' own place among them and the heaviest first. There are none unless there are several.
+pub fn candidates(surface: &mut Surface, home: &Home, peaks: &[Peak], generator: &mut Pcg64) -> Result<Vec<Candidate>> {
+    // A chain that climbs without end is in a funnel, and marks no other place than its own.
+    let mut peaks: Vec<Peak> = peaks.iter().filter(|peak| peak.is_top || !peak.has_chains).cloned().collect();
+    peaks.sort_by(|a, b| b.has_chains.cmp(&a.has_chains).then(b.log_density.total_cmp(&a.log_density)));
+    peaks.truncate(MOST_MEASURED);
+    let peaks = without_shoulders(surface, home, peaks)?;
+    let at_home = peaks.iter().filter(|peak| peak.has_chains).count();
+    if at_home == peaks.len() && at_home <= 1 {
+        return Ok(Vec::new());
+    }
+
+    let own = &home.points[..home.points.len().min(HOME_POINTS)];
+    let points: Vec<&[f64]> = own.iter().chain(peaks.iter().map(|peak| &peak.point)).map(Vec::as_slice).collect();
+    let mut own_widths = curvature::widths(surface, &points, &home.spreads, generator)?;
+    let widths = own_widths.split_off(own.len());
+    // A normal's draws lie half a unit for each coordinate under its top.
+    let log_volume = |widths: &Vec<f64>| widths.iter().map(|width| width.ln()).sum::<f64>();
+    let own_mass = mean(surface.levels(own)?) + 0.5 * home.dimension() as f64 + mean(own_widths.iter().map(log_volume));
+
+    let mut candidates: Vec<Candidate> = Vec::new();
+    for (peak, widths) in peaks.into_iter().zip(widths) {
+        let is_covered = at_home <= 1 && !peak.has_chains && is_covered(home, &own_widths, &peak, &widths);
+        let log_mass = peak.log_density + log_volume(&widths);
+        let chart = Chart { centre: peak.point.clone(), factor: Factor::Diagonal(widths), log_mass, mode: 0 };
+        match candidates.iter_mut().find(|other| are_alike(&other.chart, &chart)) {
+            Some(other) => other.peak.absorb(&peak),
+            None if is_covered => {}
+            None => candidates.push(Candidate { peak, chart }),
+        }
+    }
+    if at_home == 0 {
+        let peak =
+            Peak { point: home.centre.clone(), log_density: f64::NAN, is_top: false, has_chains: true, visits: 0 };
+        candidates.push(Candidate { peak, chart: home.chart(own_mass) });
+    }
+    let greatest = candidates.iter().map(|candidate| candidate.chart.log_mass).fold(own_mass, f64::max);
+    let least = greatest - NEGLIGIBLE - DOUBT_A_ROOT * (home.dimension() as f64).sqrt();
+    candidates.retain(|candidate| candidate.chart.log_mass > least || candidate.peak.has_chains);
+    candidates.sort_by(|a, b| b.chart.log_mass.total_cmp(&a.chart.log_mass));
+    Ok(if candidates.len() > 1 { candidates } else { Vec::new() })
+}
+
+/// Merges into the first peak each other one that no valley parts from it.
+fn without_shoulders(surface: &mut Surface, home: &Home, mut peaks: Vec<Peak>) -> Result<Vec<Peak>> {
+    let others = peaks.split_off(peaks.len().min(1));
+    let Some(first) = peaks.first().cloned() else { return Ok(peaks) };
+    let dimension = home.dimension();
+    let crossing = |peak: &Peak, share: f64| {
+        let mut point = peak.point.clone();
+        point[..dimension].iter_mut().zip(&first.point).for_each(|(x, end)| *x += share * (end - *x));
+        point
+    };
+    let lines: Vec<Vec<f64>> = others.iter().flat_map(|peak| CROSSINGS.map(|share| crossing(peak, share))).collect();
+    for (peak, levels) in others.into_iter().zip(surface.levels(&lines)?.chunks(CROSSINGS.len())) {
+        let floor = peak.log_density.min(first.log_density) - DIP;
+        if peak.point[dimension..] == first.point[dimension..] && levels.iter().all(|&level| level > floor) {
+            peaks[0].absorb(&peak);
+        } else {
+            peaks.push(peak);
+        }
+    }
+    Ok(peaks)
+}
+
+fn is_covered(home: &Home, own_widths: &[Vec<f64>], peak: &Peak, widths: &[f64]) -> bool {
+    let is_as_wide = |at: usize| {
+        let ratios = || own_widths.iter().map(|own| widths[at] / own[at]);
+        ratios().any(|ratio| ratio < ALIKE) && ratios().any(|ratio| ratio > 1.0 / ALIKE)
+    };
+    match peak.is_top {
+        true => home.holds(&peak.point) && (0..widths.len()).all(is_as_wide),
+        false => home.offsets(&peak.point).all(|z| z.abs() < COVERED_SLOPE),
+    }
+}
+
+/// Whether two charts overlap so much that one would do.
+pub fn are_alike(first: &Chart, second: &Chart) -> bool {
+    (0..first.factor.size()).all(|at| {
+        let spreads = [first.factor.spread(at), second.factor.spread(at)];
+        let narrower = spreads[0].min(spreads[1]);
+        (first.centre[at] - second.centre[at]).abs() < 2.0 * narrower && spreads[0].max(spreads[1]) < 2.0 * narrower
+    })
+}
+
+/// Gives the candidates' charts their correlations, where that is affordable and matters.
+pub fn add_correlations(surface: &mut Surface, candidates: &mut [Candidate]) -> Result<()> {
+    if candidates.len() * surface.model.dimension().pow(2) > MOST_DENSE_WORK {
+        return Ok(());
+    }
+    for Candidate { peak, chart } in candidates.iter_mut().filter(|candidate| candidate.peak.is_top) {
+        let Factor::Diagonal(widths) = &chart.factor else { continue };
+        let Some(factor) = curvature::laplace(surface, &peak.point, widths)? else { continue };
+        if factor.log_volume() - chart.factor.log_volume() > CORRELATED {
+            chart.log_mass = peak.log_density + factor.log_volume();
+            chart.factor = factor;
+        }
+    }
+    Ok(())
+}
