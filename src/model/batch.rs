@@ -44,20 +44,27 @@ impl Batch {
     /// Maps `inputs` reals to the log density, then the first `dimension` entries of its gradient.
     pub fn density(code: &Code, device: &Device, precision: Precision, inputs: usize, dimension: usize) -> Self {
         let call = "let first = log_density_gradient();";
-        Self::new(device, kernel(code, precision), inputs, call, "GRADIENT", dimension)
+        Self::new(device, kernel(code, precision), inputs, call, ["POSITION", "GRADIENT"], dimension)
     }
 
     /// Maps `inputs` reals to whether every check holds, then the `count` results, in f64 on the CPU.
     pub fn results(code: &Code, inputs: usize, count: usize) -> Self {
         let call = "results();\nlet first = select(real(0), real(1), is_valid);";
-        Self::new(&Device::cpu(), kernel(code, Precision::F64), inputs, call, "RESULTS", count)
+        Self::new(&Device::cpu(), kernel(code, Precision::F64), inputs, call, ["0u", "RESULTS"], count)
     }
 
-    /// `call` defines `first`, and leaves `count` more results in the work slots from `slot`.
-    fn new(device: &Device, mut kernel: Kernel, inputs: usize, call: &str, slot: &str, count: usize) -> Self {
+    /// `call` reads the work slots from `source`, defines `first`, and leaves `count` more results in those from `slot`.
+    fn new(
+        device: &Device,
+        mut kernel: Kernel,
+        inputs: usize,
+        call: &str,
+        [source, slot]: [&str; 2],
+        count: usize,
+    ) -> Self {
         kernel.source += &format!(
             "fn run() {{
-for (var at = member(); at < {inputs}u; at += TEAM) {{ set_work(at, state(at)); }}
+for (var at = member(); at < {inputs}u; at += TEAM) {{ set_work({source} + at, state(at)); }}
 draw_key_low = word(0u);
 draw_key_high = word(1u);
 most_passes = tuning(0u);

@@ -13,6 +13,10 @@ use crate::verdict::{Fault, Finding, Missed};
 
 /// How many parameters say where each mode is.
 const LANDMARKS: usize = 3;
+/// None has less than this share of the best one's contrast.
+const WORTH_NAMING: f64 = 0.1;
+/// A value that is under this many standard deviations is only what a climb left of 0.
+const ZERO: f64 = 1e-4;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Exploration {
@@ -52,12 +56,17 @@ impl Exploration {
             };
             let mut ranked = Vec::from_iter((0..columns.len()).map(|column| (column, contrast(column))));
             ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-            ranked.into_iter().map(|(column, _)| column)
+            let least = WORTH_NAMING * ranked[0].1;
+            ranked.into_iter().take_while(move |&(_, contrast)| contrast >= least).map(|(column, _)| column)
         };
         let name = |column: usize| model.columns()[column].name.clone();
         let mut chosen = Vec::from_iter(by_contrast(&Vec::from_iter(0..modes)).take(LANDMARKS));
         chosen.sort_unstable();
-        let landmarks = |mode: usize| chosen.iter().map(|&column| (name(column), columns[column][mode])).collect();
+        let value = |column: usize, mode: usize| {
+            let value = columns[column][mode];
+            if value.abs() < ZERO * moments(&columns[column]).1.sqrt() { 0.0 } else { value }
+        };
+        let landmarks = |mode: usize| chosen.iter().map(|&column| (name(column), value(column, mode))).collect();
         Ok(Self {
             label: twins.and_then(|twins| by_contrast(&twins).next()).map(name),
             landmarks: (0..modes).map(landmarks).collect(),
