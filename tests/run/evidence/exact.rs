@@ -13,7 +13,7 @@ pub struct Exact {
     pub log_evidence: fn() -> f64,
 }
 
-pub const EXACT: [Exact; 6] = [
+pub const EXACT: [Exact; 7] = [
     Exact {
         name: "beta-binomial",
         program: "parameters { real<lower=0, upper=1> p; } model { p ~ beta(2, 3); 7 ~ binomial(20, p); }",
@@ -39,6 +39,19 @@ pub const EXACT: [Exact; 6] = [
             model { rate ~ gamma(2, 1); for (j in 1:100) (j % 5) ~ poisson(rate[j]); }",
         // Each count is negative binomial.
         log_evidence: || (0..5).map(f64::from).map(|count| 20.0 * ((count + 1.0).ln() - (count + 2.0) * LN_2)).sum(),
+    },
+    Exact {
+        name: "two modes",
+        program: "parameters { vector[2] x; }
+            model {
+                x ~ normal(0, 5);
+                target += log_mix(0.3, normal_lpdf([-6, -6] | x, 0.5), normal_lpdf([8, 2] | x, 1));
+            }",
+        log_evidence: || {
+            let narrow = 2.0 * log_normal(6.0, 25.25);
+            let wide = log_normal(8.0, 26.0) + log_normal(2.0, 26.0);
+            (0.3 * narrow.exp() + 0.7 * wide.exp()).ln()
+        },
     },
     Exact {
         name: "int labels",
