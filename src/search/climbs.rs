@@ -32,6 +32,7 @@ impl Peak {
     fn is_at(&self, point: &[f64], log_density: f64, home: &Home) -> bool {
         let mut distances = self.point.iter().zip(point).zip(&home.spreads);
         (-BELOW..ABOVE).contains(&(log_density - self.log_density))
+            && home.stuck_ints.iter().all(|&at| self.point[at] == point[at])
             && distances.all(|((own, other), spread)| (own - other).abs() < NEAR * spread)
     }
 

@@ -58,7 +58,12 @@ impl Home {
 
     /// Whether a point is where the chains go.
     pub fn holds(&self, point: &[f64]) -> bool {
-        self.offsets(point).all(|z| z.abs() < USUAL_OFFSET)
+        self.is_within(point, USUAL_OFFSET)
+    }
+
+    /// Whether it is within so many of their widths in every coordinate, and has their values of the stuck ints.
+    pub fn is_within(&self, point: &[f64], widths: f64) -> bool {
+        self.offsets(point).all(|z| z.abs() < widths) && self.stuck_ints.iter().all(|&at| point[at] == self.centre[at])
     }
 
     /// The point that a whitened step leads to. Climbs take those, since the metric is a good first guess at the curvature.

@@ -107,7 +107,7 @@ fn is_covered(home: &Home, own_widths: &[Vec<f64>], peak: &Peak, widths: &[f64])
     };
     match peak.is_top {
         true => home.holds(&peak.point) && (0..widths.len()).all(is_as_wide),
-        false => home.offsets(&peak.point).all(|z| z.abs() < COVERED_SLOPE),
+        false => home.is_within(&peak.point, COVERED_SLOPE),
     }
 }
 

@@ -10,6 +10,7 @@ mod limits;
 mod meaning;
 mod precision;
 mod resume;
+mod search;
 mod support;
 mod verdict;
 mod warmup;

@@ -2,7 +2,7 @@
 
 use gpu_hmc::fit::{Column, Draws, Role, Statistic};
 use gpu_hmc::fit::{Fit, Record, Source};
-use gpu_hmc::run::{BoundsChoice, Settings};
+use gpu_hmc::run::{BoundsChoice, SearchChoice, Settings};
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 
@@ -69,7 +69,8 @@ fn a_mode_of_equal_mass_is_never_dropped_however_low_or_rarely_found() {
                                   normal_lpdf(x[1] | 30, 1) + normal_lpdf(x[2:] | 0, 5.6)); }",
     ];
     for program in programs {
-        let fit = sample(&compile(program, "{}"), &Settings { chains: Some(256), max_gradients: 5000, ..settings() });
+        let unsearched = Settings { chains: Some(256), max_gradients: 5000, search: SearchChoice::Off, ..settings() };
+        let fit = sample(&compile(program, "{}"), &unsearched);
         assert!(fatal(&fit, &["modes", "stuck"]).contains("`x"), "{program}");
     }
 }

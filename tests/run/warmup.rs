@@ -1,7 +1,7 @@
 //! Initialisation and warm-up reach posteriors of every shape, under each schedule and sampler.
 
 use gpu_hmc::fit::Statistic;
-use gpu_hmc::run::{self, Adapt, BoundsChoice, Init, MetricChoice, SamplerChoice, Settings};
+use gpu_hmc::run::{self, Adapt, BoundsChoice, Init, MetricChoice, SamplerChoice, SearchChoice, Settings};
 
 use crate::support::{EIGHT_SCHOOLS, assert_right, built_in, compile, sample, settings};
 
@@ -158,7 +158,10 @@ fn a_narrow_mode_survives_warming_up_again() {
         let modes = format!("normal_lpdf(x | 0, 0.1), normal_lpdf(x | {centre}, {width})");
         let model =
             format!("parameters {{ real x, y; }} model {{ y ~ std_normal(); target += log_sum_exp({modes}); }}");
-        let fit = sample(&compile(&model, "{}"), &Settings { chains: Some(4096), seed: Some(seed), ..settings() });
+        let model = compile(&model, "{}");
+        let searched = Settings { chains: Some(4096), seed: Some(seed), ..settings() };
+        let fit = sample(&model, &Settings { search: SearchChoice::Off, ..searched.clone() });
         assert!(crate::support::fatal(&fit, &["modes", "stuck"]).contains("`x`"));
+        assert_right(&sample(&model, &searched), &[("x", centre / 2.0, centre / 2.0)]);
     }
 }

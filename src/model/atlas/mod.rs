@@ -4,6 +4,8 @@
 
 mod chart;
 mod code;
+#[cfg(test)]
+mod tests;
 
 use serde::{Deserialize, Serialize};
 
