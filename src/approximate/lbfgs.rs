@@ -17,6 +17,9 @@ const SHRINKING: (f64, f64) = (0.1, 0.5);
 /// of a standard deviation from the top.
 const SLIGHT_STEPS: usize = 2;
 const SLIGHT_GAIN: f64 = 2e-3;
+/// While the gradient is longer than this, a stiff direction may be hiding a soft one, so it takes this many.
+const STEEP: f64 = 0.2;
+const STEEP_STEPS: usize = 5;
 /// It is against a wall or a kink when even a step that promises this little fails.
 const NO_GAIN: f64 = 1e-6;
 
@@ -129,7 +132,9 @@ impl Climb {
         let slope = dot(&step, &self.gradient);
         let length = dot(&step, &step).sqrt();
         self.slight_steps = if is_concave && slope < SLIGHT_GAIN { self.slight_steps + 1 } else { 0 };
-        if self.slight_steps >= SLIGHT_STEPS || !(length.is_normal() && slope > 0.0) {
+        let is_steep = dot(&self.gradient, &self.gradient).sqrt() > STEEP;
+        let enough = if is_steep { STEEP_STEPS } else { SLIGHT_STEPS };
+        if self.slight_steps >= enough || !(length.is_normal() && slope > 0.0) {
             self.status = Status::Converged;
         }
         let factor = if is_concave { (self.reach / length).min(1.0) } else { self.reach / length };

@@ -114,7 +114,9 @@ impl Exploration {
     }
 
     pub fn findings(&self) -> impl Iterator<Item = Finding> {
-        let missed = self.missed.clone().map(|missed| Finding { fault: Fault::Search(missed), fatal: true });
+        // Chains enter a tail by themselves, if slowly.
+        let fatal = self.missed != Some(Missed::Unreached { modes: 1 });
+        let missed = self.missed.clone().map(|missed| Finding { fault: Fault::Search(missed), fatal });
         let labels = self.label.clone().map(|column| Finding { fault: Fault::Labels { column }, fatal: false });
         missed.into_iter().chain(labels)
     }

@@ -94,6 +94,11 @@ impl Attempts {
         next
     }
 
+    /// Whether the run has started over more than once, so that doing the same again is unlikely to be enough.
+    pub fn is_repeating(&self) -> bool {
+        self.retunes > 1
+    }
+
     fn after_modes(&mut self, look: &Look) -> Next {
         self.looks_apart += 1;
         if self.looks_apart < LOOKS_APART { look.extend(2.0) } else { Next::Stop }

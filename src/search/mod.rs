@@ -159,7 +159,7 @@ impl Search<'_> {
             point[at] = value;
             point
         });
-        let away = leads.into_iter().take(LEAD_STARTS).chain(with_int).map(Start::away);
+        let away = leads.into_iter().take(LEAD_STARTS).chain([starts::mirrored(home)]).chain(with_int).map(Start::away);
         let affordable = CHEAP_SEARCH / (model.cost() + HOST_COST.0 + HOST_COST.1 * home.dimension());
         self.climb_from(starts::at_chains(home, CHAIN_STARTS).chain(away), FEWEST_STARTS, affordable)
     }

@@ -14,6 +14,8 @@ const USUAL_RADIUS: f64 = 2.0;
 const FAR_RADII: Range<f64> = 2.0..200.0;
 /// The range of distances from the chains, in their widths, of starts that are near them.
 const NEAR_RADII: Range<f64> = 3.0..60.0;
+/// The range of the greatest shift that all coordinates of a start may share.
+const SHIFTS: Range<f64> = 2.0..30.0;
 /// The most other values that are tried for one int.
 const INT_VALUES: usize = 8;
 
@@ -36,6 +38,13 @@ pub fn at_chains(home: &Home, count: usize) -> impl Iterator<Item = Start> {
         (0..home.dimension()).chain(home.stuck_ints.iter().copied()).for_each(|at| point[at] = own[at]);
         Start { point, is_chain: true }
     })
+}
+
+/// The chains' centre with every sign changed.
+pub fn mirrored(home: &Home) -> Vec<f64> {
+    let mut point = home.centre.clone();
+    point[..home.dimension()].iter_mut().for_each(|x| *x = -*x);
+    point
 }
 
 /// Each stuck int's coordinate with each of the values near its own, in random order.
@@ -61,9 +70,11 @@ pub fn random(number: usize, home: &Home, model: &Model, generator: &mut Pcg64) 
         3 => (radius(NEAR_RADII), true),
         _ => (USUAL_RADIUS, false),
     };
+    // In many dimensions no cube's point has all its coordinates alike, as the elements of one vector often are.
+    let shared = (number % 8 == 2).then(|| generator.random_range(-1.0..1.0) * generator.random_range(SHIFTS));
     for (x, spread) in point.iter_mut().zip(&home.spreads) {
         let offset = generator.random_range(-radius..radius);
-        *x = if is_near { *x + offset * spread } else { offset };
+        *x = if is_near { *x + offset * spread } else { shared.map_or(offset, |shared| shared + offset / radius) };
     }
     // Half the starts keep the chains' ints, which with many ints are the only ones that fit the data.
     if number % 8 >= 4 {

@@ -24,6 +24,10 @@ const BEYOND: f64 = 5.0;
 /// A tail is charted if it has this share of the mass, and would add this share to the variance.
 const LEAST_MASS: f64 = 2e-3;
 const LEAST_VARIANCE: f64 = 0.3;
+/// Some of it must lie this many widths out. Trajectories cope with an exponential tail, as the log of any scale has.
+const FAR: f64 = 15.0;
+/// But from this many dimensions, a tail in all directions is a shell that they do not reach, however near it is.
+const SHELL_DIMENSIONS: usize = 8;
 /// It then has a chart at each distance that has this share. Each chart slows every gradient, so there is a limit.
 const LEAST_SHARE: f64 = 2e-4;
 const MOST_CHARTS: usize = 24;
@@ -99,7 +103,7 @@ pub fn scan(surface: &mut Surface, bulk: &Bulk, axes: &[usize]) -> Result<Scan> 
         rays = open;
     }
     parts.extend(outwards(surface, bulk, &levels)?);
-    Ok(Scan { tails: worthwhile(&parts), leads })
+    Ok(Scan { tails: worthwhile(&parts, bulk.spreads.len()), leads })
 }
 
 impl Ray {
@@ -121,7 +125,8 @@ fn add(parts: &mut Vec<Tail>, part: Tail) {
 /// Stretches a point of middling density away from the centre, in all coordinates.
 fn outwards(surface: &mut Surface, bulk: &Bulk, levels: &[f64]) -> Result<Vec<Tail>> {
     let dimension = bulk.spreads.len() as f64;
-    if dimension < 2.0 {
+    // In fewer, the axes show as much.
+    if dimension < 3.0 {
         return Ok(Vec::new());
     }
     let mut order: Vec<usize> = (0..levels.len()).collect();
@@ -145,13 +150,16 @@ fn outwards(surface: &mut Surface, bulk: &Bulk, levels: &[f64]) -> Result<Vec<Ta
     Ok(stretches.iter().zip(found).map(part).filter(|part| part.share > 0.0).collect())
 }
 
-fn worthwhile(parts: &[Tail]) -> Vec<Tail> {
+fn worthwhile(parts: &[Tail], dimension: usize) -> Vec<Tail> {
     let mut parts: Vec<Tail> = parts.iter().filter(|part| part.share > LEAST_SHARE).copied().collect();
     parts.iter_mut().for_each(|part| part.share = part.share.min(1.0));
     parts.sort_by_key(|part| part.axis);
     let matters = |tail: &&[Tail]| {
         let variance: f64 = tail.iter().map(|part| part.share * part.stretch * part.stretch).sum();
-        tail.iter().map(|part| part.share).sum::<f64>() > LEAST_MASS && variance > LEAST_VARIANCE
+        let is_far = |part: &Tail| part.stretch > FAR || part.axis.is_none() && dimension >= SHELL_DIMENSIONS;
+        tail.iter().any(is_far)
+            && tail.iter().map(|part| part.share).sum::<f64>() > LEAST_MASS
+            && variance > LEAST_VARIANCE
     };
     let mut kept: Vec<Tail> = parts.chunk_by(|a, b| a.axis == b.axis).filter(matters).flatten().copied().collect();
     kept.sort_by(|a, b| b.share.total_cmp(&a.share));

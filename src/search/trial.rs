@@ -14,6 +14,8 @@ use crate::model::{Atlas, Chart, column};
 /// Chains for each chart, and the fewest in all.
 const CHAINS_A_CHART: usize = 8;
 const FEWEST_CHAINS: usize = 32;
+/// So many of a chart's chains start at its very centre.
+const CENTRAL_CHAINS: usize = 2;
 /// Rounds of sampling and refitting. The first starts from a peak, which may be far from any typical point.
 const FITS: usize = 2;
 /// The iterations of a round, of which the last half are looked at, and the steps of each.
@@ -97,11 +99,17 @@ impl Trial {
         }
         let position = |chain: usize| {
             let chart = chain % count;
+            let own = &self.atlas.charts[chart];
             let point = match settled[chart].len() {
-                0 => &self.atlas.charts[chart].centre,
-                points => &settled[chart][generator.random_range(points / 2..points)],
+                // Not all at the centre, where a narrower mode may lie; but some, in case there are walls around it.
+                0 if chain < CENTRAL_CHAINS * count => own.centre.clone(),
+                0 => {
+                    let standard = Vec::from_iter((0..own.factor.size()).map(|_| generator.random_range(-1.0..1.0)));
+                    [&own.place(&standard), own.ints()].concat()
+                }
+                points => settled[chart][generator.random_range(points / 2..points)].clone(),
             };
-            self.atlas.fold(point, chart)
+            self.atlas.fold(&point, chart)
         };
         self.positions = (0..(CHAINS_A_CHART * count).max(FEWEST_CHAINS)).map(position).collect();
     }

@@ -39,7 +39,7 @@ impl Circumstances<'_> {
                 "Identify the model, tighten the priors, or choose a mode with --init and --search off."
             }
             Fault::Search(Missed::Unreached { .. }) => {
-                "Let warm-up choose the step size and the metric, with a sampler other than rmhmc; or use --search off."
+                "Let warm-up choose its length, the step size and the metric, with a sampler other than rmhmc; or use --search off."
             }
             Fault::Labels { .. } => "To tell them apart, order the components or fix a sign.",
             Fault::Unfinished => "Finish it with --resume.",
@@ -77,6 +77,7 @@ impl Circumstances<'_> {
                 "The chains disagree: warm up for longer, and check that the parameter is identified."
             }
             Fault::Rhat { .. } => "Chance could explain that; more draws would tell.",
+            Fault::Lingering { .. } => "Warm up for longer, or start nearer with --init.",
             Fault::Drift { .. } => "Warm up for longer; if it keeps moving, the posterior may be improper.",
             Fault::Ess { ess, total, .. } if *ess <= SLOW_MIXING * *total as f64 => {
                 "The chains mix slowly: draw more, or reparameterise to weaken its dependence on other parameters."

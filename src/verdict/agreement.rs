@@ -11,6 +11,8 @@ const FEW_CHAINS: usize = 8;
 const IMMATERIAL_DRIFT: f64 = 0.01;
 /// One that spoils the draws, and not just their error bars.
 const FATAL_DRIFT: f64 = 0.05;
+/// A share of the variance that widens the sd by as much.
+const FATAL_EXCESS: f64 = 0.1;
 
 /// The normal score that the greatest of `tests` null statistics passes only by a false alarm.
 fn significant_score(tests: usize) -> f64 {
@@ -45,14 +47,14 @@ pub(super) fn rhat(evidence: &Evidence) -> Option<Finding> {
     })
 }
 
-/// Whether superchains differ by more than their chains do, which would leave the error bars too narrow. With thousands
-/// of chains that can happen far under nested R-hat's limit. This is the F test of the chains' means.
-pub(super) fn remembers(evidence: &Evidence) -> bool {
+/// The parameters whose superchains differ by more than their chains do, which would leave the error bars too narrow.
+/// With thousands of chains that can happen far under nested R-hat's limit. This is the F test of the chains' means.
+pub(super) fn remembered<'a>(evidence: &'a Evidence) -> Vec<&'a Quantity<'a>> {
     let chains = evidence.draws.chains;
     let labels = &evidence.record.superchains;
     let groups = labels.iter().max().map_or(0, |&last| last as usize + 1);
     if groups < 2 || labels.len() != chains || chains < 2 * groups {
-        return false;
+        return Vec::new();
     }
     let [between, within] = [groups - 1, chains - groups].map(|freedom| 2.0 / (9.0 * freedom as f64));
     let critical = significant_score(evidence.parameters().count());
@@ -65,7 +67,24 @@ pub(super) fn remembers(evidence: &Evidence) -> bool {
         let root = ratio.cbrt();
         ratio > 2.0 && (1.0 - within) * root - (1.0 - between) > critical * (within * root * root + between).sqrt()
     };
-    evidence.measure(differs).into_iter().any(|(_, differs)| differs)
+    evidence.measure(differs).into_iter().filter_map(|(quantity, differs)| differs.then_some(quantity)).collect()
+}
+
+/// Ranks hide how far out a few chains are. So this is the variance that one superchain adds to a `remembered` parameter.
+pub(super) fn lingering(evidence: &Evidence, remembered: &[&Quantity]) -> Option<Finding> {
+    let labels = &evidence.record.superchains;
+    let groups = *labels.iter().max()? as usize + 1;
+    let excess = |Quantity { values, summary, .. }: &Quantity| {
+        let mut squares = vec![0.0; groups];
+        for (x, &label) in values.iter().zip(labels.iter().cycle()) {
+            squares[label as usize] += (x - summary.mean).powi(2);
+        }
+        let greatest = squares.iter().copied().fold(0.0, f64::max);
+        greatest / squares.iter().sum::<f64>() - 1.0 / groups as f64
+    };
+    let (quantity, share) = greatest(remembered.iter().map(|quantity| (quantity, excess(quantity))))?;
+    let fault = Fault::Lingering { column: quantity.name.into(), share };
+    (share > FATAL_EXCESS).then_some(Finding { fault, fatal: true })
 }
 
 /// Compares each chain's first quarter with its second half. A bias that all starts share is invisible to nested R-hat,

@@ -91,6 +91,8 @@ pub enum Fault {
     Rhat { column: String, value: f64, nested: bool, others: usize },
     /// A parameter's mean moved by `size` standard deviations.
     Drift { column: String, size: f64 },
+    /// The chains from one start add this `share` of a parameter's variance.
+    Lingering { column: String, share: f64 },
     /// A column has too small an ESS from its `total` draws.
     Ess { column: String, ess: f64, total: usize },
     /// There are too few draws to have an ESS.
@@ -167,7 +169,7 @@ impl Fault {
             Self::Funnel { .. } => Kind::Funnel,
             Self::Divergences { .. } => Kind::Divergences,
             Self::Rhat { .. } => Kind::Rhat,
-            Self::Drift { .. } => Kind::Drift,
+            Self::Drift { .. } | Self::Lingering { .. } => Kind::Drift,
             Self::Ess { .. } | Self::TooFewDraws { .. } => Kind::Ess,
             Self::TreeDepth { .. } => Kind::TreeDepth,
             Self::Energy { .. } => Kind::Energy,
@@ -190,6 +192,7 @@ impl Fault {
             | Self::Labels { column }
             | Self::Rhat { column, .. }
             | Self::Drift { column, .. }
+            | Self::Lingering { column, .. }
             | Self::Ess { column, .. } => Some(column),
             Self::Modes(minority) | Self::Stranded(minority) => Some(&minority.column),
             Self::Stuck { column, .. } | Self::Miscompiled { column, .. } => column.as_deref(),

@@ -133,6 +133,7 @@ pub fn examine(
     let rhat_is_low = rhat.is_none();
     let (ess, least_ess) = ess(&evidence);
     let suspects = edges::suspects(&evidence);
+    let remembered = agreement::remembered(&evidence);
     let found = [
         not_finite(&evidence),
         frozen(&evidence, columns, summary),
@@ -142,6 +143,7 @@ pub fn examine(
         edges::divergences(&evidence),
         rhat,
         agreement::drift(&evidence),
+        agreement::lingering(&evidence, &remembered),
         ess,
         tree_depth(&evidence),
         energy(&evidence),
@@ -150,7 +152,7 @@ pub fn examine(
         findings: found.into_iter().flatten().collect(),
         least_ess,
         rhat_is_low,
-        remembers: agreement::remembers(&evidence),
+        remembers: !remembered.is_empty(),
         strained: edges::strained(&suspects),
         draws: draws.len() * draws.chains,
     }

@@ -84,6 +84,12 @@ fn observation(Finding { fault, fatal }: &Finding) -> String {
         Fault::Drift { column, size } => {
             format!("the mean of `{column}` moved by {size:.2} sd while sampling, in all chains together.")
         }
+        Fault::Lingering { column, share } => {
+            format!(
+                "chains from one start are still far out, and make {:.0}% of the variance of `{column}`.",
+                100.0 * share
+            )
+        }
         Fault::Ess { column, ess, total } => {
             format!("`{column}` has an ESS of {:.0} from {total} draws, under {LEAST_ESS}.", ess.floor())
         }

@@ -74,8 +74,7 @@ fn every_case_is_right_or_refused() {
 
 #[test]
 fn the_quick_cases_are_right_with_4096_chains() {
-    // Among so many chains, one can stay far out on the truncated normal's narrow ridge.
-    let slow = ["funnel", "gp", "truncation"];
+    let slow = ["funnel", "gp"];
     check_all(&Settings { chains: Some(4096), ..settings() }, |case| !slow.iter().any(|name| case.contains(name)));
 }
 

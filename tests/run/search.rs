@@ -80,7 +80,7 @@ fn an_int_that_a_real_pins_down_moves_with_it() {
         model { b ~ normal(0, 500); 0.09 ~ normal(z * b, 0.02); }";
     let odds = 0.02 / 500.0 * (0.5 * 4.5_f64.powi(2)).exp();
     let share = odds / (1.0 + odds);
-    for seed in 1..=8 {
+    for seed in 1..=20 {
         let fit = sample(&compile(program, "{}"), &Settings { seed: Some(seed), ..settings() });
         assert_right(&fit, &[("z", share, (share * (1.0 - share)).sqrt())]);
     }

@@ -50,6 +50,15 @@ fn superchains_that_remember_their_start_are_caught() {
 }
 
 #[test]
+fn a_few_chains_that_linger_on_a_ridge_are_caught_though_r_hat_is_low() {
+    let is_far = |chain: usize| chain.is_multiple_of(16) && chain < 400;
+    let place = |chain: usize, _, noise| if is_far(chain) { noise - chain as f64 / 16.0 } else { noise };
+    let fit = judged(4096, 20, place, |_| ());
+    assert!(fit.summary[0].rhat_nested < 1.01);
+    assert!(fatal(&fit, &["drift"]).contains("still far out"));
+}
+
+#[test]
 fn a_bias_that_all_chains_share_is_caught_as_it_decays() {
     let fit = judged(4096, 40, |_, draw, noise| noise + 0.2 * 0.9_f64.powi(draw as i32), |_| ());
     assert!(fit.summary[0].rhat_nested < 1.01);

@@ -14,6 +14,8 @@ use crate::verdict::Missed;
 const SHOWN_POINTS: usize = 64;
 const FEWEST_POINTS: usize = 16;
 const ROWS_FOR_INTS: usize = 4;
+/// After a fixed warm-up that is shorter than this, the chains may not show where charts should go.
+const SHORT_WARMUP: usize = 100;
 
 impl Driver<'_> {
     pub(super) fn explore(&mut self) -> Result<()> {
@@ -71,7 +73,9 @@ impl Driver<'_> {
     /// Charts change the units, in which a given step size or metric would mean something else.
     fn can_use_charts(&self) -> bool {
         let task = &self.task;
-        let is_given = task.step_size.is_some() || task.adapt == Adapt::None || task.iterations == Some(0);
+        let is_given = task.step_size.is_some()
+            || task.adapt == Adapt::None
+            || task.iterations.is_some_and(|count| count < SHORT_WARMUP);
         !is_given && task.given_metric().is_none() && !task.first_sampler().capabilities().uses_curvature
     }
 
@@ -79,7 +83,8 @@ impl Driver<'_> {
     fn move_into(&mut self, atlas: Atlas, positions: &[Vec<f64>]) -> Result<()> {
         let tails = atlas.charts.len() - atlas.modes();
         self.reporter.note(match (atlas.modes(), atlas.rungs) {
-            (1, _) => format!("the search found wide tails, which the chains reach by jumps to {tails} wider charts"),
+            (1, _) if tails == 0 => "the search found that the mass lies elsewhere, and moved the chains there".into(),
+            (1, _) => "the search found wide tails, which the chains reach by jumps".into(),
             (modes, 0 | 1) => format!("the search found {modes} modes, between which the chains jump"),
             (modes, rungs) => {
                 format!("the search found {modes} modes, which the chains reach by tempering on {rungs} rungs")

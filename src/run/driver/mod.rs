@@ -113,8 +113,12 @@ impl<'a> Driver<'a> {
                 Next::Stop => return self.into_fit(judgement),
                 Next::Extend(goal) => self.state.goal = goal,
                 Next::Discard => {
+                    let doubled = (2 * self.state.tally.draws).min(self.collector.held.room() / self.chains.count());
                     self.discard_draws();
                     self.plan_draws()?;
+                    if self.state.attempts.is_repeating() && self.settings.draws.is_none() {
+                        self.state.goal = self.state.goal.max(doubled);
+                    }
                 }
                 Next::Retune(reason) => {
                     self.discard_draws();
