@@ -96,7 +96,9 @@ impl Exploration {
         if self.landmarks.len() < 2 || self.missed.is_some() {
             return Vec::new();
         }
-        let weigh = |((draws, &entries), landmarks): ((&Vec<u32>, &u64), &Vec<(String, f64)>)| {
+        let weigh = |mode: usize| {
+            let draws = &self.visits.draws[mode];
+            let entries = self.visits.entries[mode];
             let chains = draws.len() as f64;
             let total = chains * length as f64;
             let (weight, spread) =
@@ -105,10 +107,9 @@ impl Exploration {
             // A few chains say little of their spread, so the error is at least that of a two-state Markov chain.
             let markov = 2.0 * binomial * binomial / entries.max(1) as f64 - binomial / total;
             let variance = (spread / chains).max(markov).max(total.powi(-2));
-            Mode { weight, mcse: variance.sqrt(), near: landmarks.iter().cloned().collect() }
+            Mode { weight, mcse: variance.sqrt(), near: self.landmarks[mode].iter().cloned().collect() }
         };
-        let mut modes =
-            Vec::from_iter(self.visits.draws.iter().zip(&self.visits.entries).zip(&self.landmarks).map(weigh));
+        let mut modes = Vec::from_iter((0..self.visits.draws.len()).map(weigh));
         modes.sort_by(|a, b| b.weight.total_cmp(&a.weight));
         modes
     }

@@ -12,8 +12,9 @@ use crate::model::Factor;
 const NUDGE: f64 = 1e-3;
 /// With more coordinates than this, each round nudges all of them at once, in this many random directions.
 const DIRECTIONS: usize = 7;
-/// Widths that are far out need a second round to correct the first, and a third where neighbours disturbed that.
-const ROUNDS: usize = 3;
+/// The first round is narrower than the guess, so that its nudges stay inside a narrow mode. Widths that are far out need
+/// two more, and another where neighbours disturbed those.
+const ROUNDS: usize = 4;
 /// A flat direction has no width of its own, so one round widens by no more than this.
 const MOST_WIDENING: f64 = 100.0;
 
@@ -23,7 +24,7 @@ const MOST_WIDENING: f64 = 100.0;
 pub fn widths(surface: &mut Surface, points: &[&[f64]], guess: &[f64], generator: &mut Pcg64) -> Result<Vec<Vec<f64>>> {
     let dimension = guess.len();
     let count = dimension.min(DIRECTIONS);
-    let mut widths = vec![guess.to_vec(); points.len()];
+    let mut widths = vec![Vec::from_iter(guess.iter().map(|width| width / MOST_WIDENING)); points.len()];
     for _ in 0..ROUNDS {
         let mut entry = |direction: usize, at: usize| match dimension > DIRECTIONS {
             true => (if generator.random() { 1.0 } else { -1.0 }) / (count as f64).sqrt(),
