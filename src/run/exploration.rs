@@ -43,7 +43,7 @@ pub(super) struct Visits {
 
 impl Exploration {
     /// Names the parameters that tell the modes apart, given `positions` that are spread over them.
-    pub fn of(model: &Model, atlas: Atlas, positions: &[Vec<f64>], twins: Option<[usize; 2]>) -> Result<Self> {
+    pub fn of(model: &Model, atlas: &Atlas, positions: &[Vec<f64>], twins: Option<[usize; 2]>) -> Result<Self> {
         let modes = atlas.modes();
         let centres = atlas.charts[..modes].iter().map(|chart| chart.centre.clone());
         let points = Vec::from_iter(centres.chain(positions.iter().map(|position| atlas.unfold(position))));
@@ -70,7 +70,6 @@ impl Exploration {
         Ok(Self {
             label: twins.and_then(|twins| by_contrast(&twins).next()).map(name),
             landmarks: (0..modes).map(landmarks).collect(),
-            atlas: Some(atlas),
             ..Self::default()
         })
     }

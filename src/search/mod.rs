@@ -67,6 +67,8 @@ pub struct Discovery {
     pub atlas: Option<(Atlas, Vec<Vec<f64>>)>,
     /// Why even those will not give all the mass.
     pub missed: Option<Missed>,
+    /// Whether several of the charts are at tops. Otherwise the others lie along a slope, such as a funnel's neck.
+    pub has_modes: bool,
     /// Two modes that are equally high, if there are any.
     pub twins: Option<[usize; 2]>,
     /// The evaluations that it took.
@@ -201,10 +203,13 @@ impl Search<'_> {
         let height = |mode: usize| candidates[trial.origins[mode]].peak.log_density;
         let mut pairs = (0..modes).flat_map(|second| (0..second).map(move |first| [first, second]));
         let twins = pairs.find(|&[first, second]| (height(first) - height(second)).abs() < SAME_HEIGHT);
-        let missed = (!can_jump).then_some(Missed::Unweighed { modes });
+        let is_mode = |peak: &climbs::Peak| peak.is_top || peak.has_chains;
+        let has_modes = trial.origins.iter().filter(|&&origin| is_mode(&candidates[origin].peak)).count() > 1;
+        // Trajectories lead along a slope, and the verdict tests whether they did.
+        let missed = (has_modes && !can_jump).then_some(Missed::Unweighed { modes });
         let Trial { mut atlas, positions, .. } = trial;
         self.add_tails(&mut atlas, &positions)?;
-        Ok(Some(Discovery { atlas: Some((atlas, positions)), missed, twins, gradients: 0 }))
+        Ok(Some(Discovery { atlas: Some((atlas, positions)), missed, has_modes, twins, gradients: 0 }))
     }
 
     /// Scans each mode in its own chart, where the other modes do not show.

@@ -132,7 +132,7 @@ fn observation(Finding { fault, fatal }: &Finding) -> String {
             )
         }
         Fault::Search(Missed::Unreached { modes }) => {
-            let found = if *modes == 1 { "a wide tail".into() } else { format!("{modes} modes") };
+            let found = if *modes == 1 { "a wide tail or a long slope".into() } else { format!("{modes} modes") };
             format!("the search found {found}, which chains cannot be trusted to reach with these settings.")
         }
         Fault::Labels { column } => format!(

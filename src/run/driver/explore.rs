@@ -37,19 +37,23 @@ impl Driver<'_> {
             tempers: self.settings.search == SearchChoice::Temper,
         };
         let must_stop = || self.reporter.cancelled() || self.budget.is_late(Phase::Warmup);
-        let Discovery { atlas, missed, twins, gradients } = search::search(self.model, &home, request, &must_stop)?;
+        let Discovery { atlas, missed, has_modes, twins, gradients } =
+            search::search(self.model, &home, request, &must_stop)?;
         if self.reporter.cancelled() {
             return Err(Error::Interrupted);
         }
         self.budget.gradients += gradients;
         self.state.exploration.missed = missed.clone();
         let Some((atlas, positions)) = atlas else { return Ok(()) };
+        let modes = if has_modes { atlas.modes() } else { 1 };
         if !self.can_use_charts() {
-            self.state.exploration.missed = Some(Missed::Unreached { modes: atlas.modes() });
+            self.state.exploration.missed = Some(Missed::Unreached { modes });
             return Ok(());
         }
-        self.state.exploration =
-            Exploration { missed, ..Exploration::of(self.model, atlas.clone(), &positions, twins)? };
+        let found =
+            if has_modes { Exploration::of(self.model, &atlas, &positions, twins)? } else { Exploration::default() };
+        self.state.exploration = Exploration { atlas: Some(atlas.clone()), missed, ..found };
+        self.reporter.note(announcement(&atlas, modes));
         self.move_into(atlas, &positions)
     }
 
@@ -81,15 +85,6 @@ impl Driver<'_> {
 
     /// Goes on with the model as the atlas shows it, from these positions, and warms up again.
     fn move_into(&mut self, atlas: Atlas, positions: &[Vec<f64>]) -> Result<()> {
-        let tails = atlas.charts.len() - atlas.modes();
-        self.reporter.note(match (atlas.modes(), atlas.rungs) {
-            (1, _) if tails == 0 => "the search found that the mass lies elsewhere, and moved the chains there".into(),
-            (1, _) => "the search found wide tails, which the chains reach by jumps".into(),
-            (modes, 0 | 1) => format!("the search found {modes} modes, between which the chains jump"),
-            (modes, rungs) => {
-                format!("the search found {modes} modes, which the chains reach by tempering on {rungs} rungs")
-            }
-        });
         let chains = self.chains.count();
         self.model = self.charted.get_or_init(|| self.model.with_atlas(Some(atlas)));
         self.task = self.settings.task(self.model, chains)?;
@@ -101,5 +96,14 @@ impl Driver<'_> {
         self.chains.restore(&Snapshot { iteration, ..Default::default() })?;
         self.place(&by_coordinate(&Vec::from_iter(positions.iter().cycle().take(chains).cloned())))?;
         self.warm_up(adapt::strategy(&self.task, None))
+    }
+}
+
+fn announcement(atlas: &Atlas, modes: usize) -> String {
+    match (modes, atlas.rungs) {
+        (1, _) if atlas.charts.len() == 1 => "the search found one place with mass, and moved the chains there".into(),
+        (1, _) => "the search found a wide tail or a long slope, which the chains reach by jumps".into(),
+        (_, 0 | 1) => format!("the search found {modes} modes, between which the chains jump"),
+        (_, rungs) => format!("the search found {modes} modes, which the chains reach by tempering on {rungs} rungs"),
     }
 }
