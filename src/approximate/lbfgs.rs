@@ -82,6 +82,11 @@ impl Climb {
         }
     }
 
+    /// Whether the gradient at the highest point is far from zero, as it is at a wall or where a climb stalls.
+    pub fn is_steep(&self) -> bool {
+        dot(&self.gradient, &self.gradient).sqrt() > STEEP
+    }
+
     /// The point to evaluate next.
     pub fn trial(&self) -> Vec<f64> {
         self.point.iter().zip(&self.step).map(|(x, step)| x + step).collect()
@@ -132,8 +137,7 @@ impl Climb {
         let slope = dot(&step, &self.gradient);
         let length = dot(&step, &step).sqrt();
         self.slight_steps = if is_concave && slope < SLIGHT_GAIN { self.slight_steps + 1 } else { 0 };
-        let is_steep = dot(&self.gradient, &self.gradient).sqrt() > STEEP;
-        let enough = if is_steep { STEEP_STEPS } else { SLIGHT_STEPS };
+        let enough = if self.is_steep() { STEEP_STEPS } else { SLIGHT_STEPS };
         if self.slight_steps >= enough || !(length.is_normal() && slope > 0.0) {
             self.status = Status::Converged;
         }

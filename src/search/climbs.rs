@@ -14,6 +14,9 @@ const NEAR: f64 = 0.5;
 const BELOW: f64 = 0.5;
 /// It may be this much above, since the peak's own climb stopped short too.
 const ABOVE: f64 = 0.05;
+/// A normal's draws lie half a unit for each coordinate under its top. A chain that rises this many standard deviations
+/// more than that, and as many units, is going up a pole, where a climb can stall and seem to have converged.
+const POLE_SCORE: f64 = 4.0;
 
 /// Where some climbs ended.
 #[derive(Clone)]
@@ -22,6 +25,8 @@ pub struct Peak {
     pub log_density: f64,
     /// Otherwise its climb ran out of steps, on a slope or on the way up a pole.
     pub is_top: bool,
+    /// Whether the gradient vanishes there, which it does not at a wall or where a climb stalled.
+    pub is_level: bool,
     /// Whether a chain's own point leads there.
     pub has_chains: bool,
     /// How many climbs ended there.
@@ -43,17 +48,25 @@ impl Peak {
     }
 }
 
+/// How far above the chains' own points an ordinary top may be.
+pub fn greatest_rise(home: &Home) -> f64 {
+    let usual = 0.5 * home.dimension() as f64;
+    usual + POLE_SCORE * (usual.sqrt() + 1.0)
+}
+
 struct Lane {
     start: Start,
     climb: Climb,
     steps: usize,
+    /// The log density at the start.
+    foot: f64,
 }
 
 impl Lane {
     fn new(start: Start, home: &Home) -> Self {
         let distance = home.offsets(&start.point).map(|z| z * z).sum::<f64>().sqrt();
         let reach = if start.is_chain { distance } else { FIRST_REACH * distance };
-        Self { climb: Climb::new(vec![0.0; home.dimension()], reach.max(LEAST_REACH)), start, steps: 0 }
+        Self { climb: Climb::new(vec![0.0; home.dimension()], reach.max(LEAST_REACH)), start, steps: 0, foot: f64::NAN }
     }
 }
 
@@ -74,8 +87,11 @@ pub fn climb(
         }
         let points: Vec<Vec<f64>> = lanes.iter().map(|lane| home.step(&lane.start.point, lane.climb.trial())).collect();
         let mut outcomes = points.iter().zip(surface.heights(&points)?);
-        lanes.retain_mut(|Lane { start, climb, steps }| {
+        lanes.retain_mut(|Lane { start, climb, steps, foot }| {
             let Some((tried, height)) = outcomes.next() else { return false };
+            if *steps == 0 {
+                *foot = height.log_density;
+            }
             climb.tell(height.log_density, home.whiten(height.gradient));
             *steps += 1;
             let is_over = climb.status != Status::Climbing || *steps >= most_steps;
@@ -88,8 +104,17 @@ pub fn climb(
                 known.visits += 1;
                 return false;
             }
-            let is_top = climb.status == Status::Converged;
-            let peak = |point| Peak { point, log_density: climb.value, is_top, has_chains: start.is_chain, visits: 1 };
+            let is_pole = start.is_chain && climb.is_steep() && climb.value - *foot > greatest_rise(home);
+            let is_top = climb.status == Status::Converged && !is_pole;
+            let is_level = is_top && !climb.is_steep();
+            let peak = |point| Peak {
+                point,
+                log_density: climb.value,
+                is_top,
+                is_level,
+                has_chains: start.is_chain,
+                visits: 1,
+            };
             peaks.extend(ended.filter(|_| climb.status != Status::Impossible).map(peak));
             !is_over
         });

@@ -25,7 +25,7 @@ pub use home::Home;
 pub use surface::by_coordinate;
 
 use crate::error::{Error, Result};
-use crate::model::{Atlas, Model};
+use crate::model::{Atlas, Chart, Model};
 use crate::verdict::Missed;
 use screen::Candidate;
 use starts::Start;
@@ -196,7 +196,12 @@ impl Search<'_> {
         let mut trial = Trial::fit(&mut self.surface, charts, &mut self.generator)?;
         let modes = trial.origins.len();
         let is_alone_at_home = candidates.iter().filter(|candidate| candidate.peak.has_chains).count() == 1;
-        if modes == 1 && is_alone_at_home && self.home.holds(&trial.atlas.charts[0].centre) {
+        // Charts along the near part of a funnel's neck only make trajectories diverge.
+        let is_covered = |(chart, &origin): (&Chart, &usize)| {
+            let peak = &candidates[origin].peak;
+            (peak.has_chains || !peak.is_top) && self.home.is_within(&chart.centre, screen::COVERED_SLOPE)
+        };
+        if is_alone_at_home && trial.atlas.charts.iter().zip(&trial.origins).all(is_covered) {
             return Ok(None);
         }
         let can_jump = modes == 1 || trial.find_ladder(&mut self.surface, self.tempers, &mut self.generator)?;

@@ -2,7 +2,7 @@
 
 use rand_pcg::Pcg64;
 
-use super::climbs::Peak;
+use super::climbs::{Peak, greatest_rise};
 use super::curvature;
 use super::home::Home;
 use super::surface::Surface;
@@ -24,7 +24,7 @@ const DOUBT_A_ROOT: f64 = 1.0;
 /// The chains sample a peak that is among them, if it is as wide as their place to within this factor.
 const ALIKE: f64 = 4.0;
 /// A climb that is still going within this many of their widths is on its way down a funnel whose mouth they sample.
-const COVERED_SLOPE: f64 = 6.0;
+pub const COVERED_SLOPE: f64 = 6.0;
 /// Correlations are charted if the work for each gradient stays under this, and they take this much from the log volume.
 const MOST_DENSE_WORK: usize = 40_000;
 const CORRELATED: f64 = 0.2;
@@ -37,8 +37,15 @@ pub struct Candidate {
 
 /// The candidates, the chains' own place among them and the heaviest first. There are none unless there are several.
 pub fn candidates(surface: &mut Surface, home: &Home, peaks: &[Peak], generator: &mut Pcg64) -> Result<Vec<Candidate>> {
-    // A chain that climbs without end is in a funnel, and marks no other place than its own.
-    let mut peaks: Vec<Peak> = peaks.iter().filter(|peak| peak.is_top || !peak.has_chains).cloned().collect();
+    let own = &home.points[..home.points.len().min(HOME_POINTS)];
+    let own_level = mean(surface.levels(own)?);
+    // A chain that climbs far and without end is in a funnel, whose neck and mouth are left to trajectories and the
+    // verdict: charts there only make them diverge. The chains' place then has no top, and is its own candidate.
+    let is_pole = |peak: &Peak| peak.has_chains && !peak.is_top && peak.log_density > own_level + greatest_rise(home);
+    let is_funnel = peaks.iter().any(is_pole);
+    let counts = |peak: &&Peak| if is_funnel { peak.is_level } else { peak.is_top || !peak.has_chains };
+    let mut peaks: Vec<Peak> = peaks.iter().filter(counts).cloned().collect();
+    peaks.iter_mut().for_each(|peak| peak.has_chains &= !is_funnel);
     peaks.sort_by(|a, b| b.has_chains.cmp(&a.has_chains).then(b.log_density.total_cmp(&a.log_density)));
     peaks.truncate(MOST_MEASURED);
     let peaks = without_shoulders(surface, home, peaks)?;
@@ -47,16 +54,19 @@ pub fn candidates(surface: &mut Surface, home: &Home, peaks: &[Peak], generator:
         return Ok(Vec::new());
     }
 
-    let own = &home.points[..home.points.len().min(HOME_POINTS)];
     let points: Vec<&[f64]> = own.iter().chain(peaks.iter().map(|peak| &peak.point)).map(Vec::as_slice).collect();
     let mut own_widths = curvature::widths(surface, &points, &home.spreads, generator)?;
     let widths = own_widths.split_off(own.len());
     // A normal's draws lie half a unit for each coordinate under its top.
     let log_volume = |widths: &Vec<f64>| widths.iter().map(|width| width.ln()).sum::<f64>();
-    let own_mass = mean(surface.levels(own)?) + 0.5 * home.dimension() as f64 + mean(own_widths.iter().map(log_volume));
+    let own_mass = own_level + 0.5 * home.dimension() as f64 + mean(own_widths.iter().map(log_volume));
 
     let mut candidates: Vec<Candidate> = Vec::new();
-    for (peak, widths) in peaks.into_iter().zip(widths) {
+    let heights = surface.heights(&Vec::from_iter(peaks.iter().map(|peak| peak.point.clone())))?;
+    for ((peak, widths), height) in peaks.into_iter().zip(widths).zip(heights) {
+        if is_funnel && !is_summit(&height.gradient, &widths) {
+            continue;
+        }
         let is_covered = at_home <= 1 && !peak.has_chains && is_covered(home, &own_widths, &peak, &widths);
         let log_mass = peak.log_density + log_volume(&widths);
         let chart = Chart { centre: peak.point.clone(), factor: Factor::Diagonal(widths), log_mass, mode: 0 };
@@ -67,8 +77,14 @@ pub fn candidates(surface: &mut Surface, home: &Home, peaks: &[Peak], generator:
         }
     }
     if at_home == 0 {
-        let peak =
-            Peak { point: home.centre.clone(), log_density: f64::NAN, is_top: false, has_chains: true, visits: 0 };
+        let peak = Peak {
+            point: home.centre.clone(),
+            log_density: f64::NAN,
+            is_top: false,
+            is_level: false,
+            has_chains: true,
+            visits: 0,
+        };
         candidates.push(Candidate { peak, chart: home.chart(own_mass) });
     }
     let greatest = candidates.iter().map(|candidate| candidate.chart.log_mass).fold(own_mass, f64::max);
@@ -76,6 +92,11 @@ pub fn candidates(surface: &mut Surface, home: &Home, peaks: &[Peak], generator:
     candidates.retain(|candidate| candidate.chart.log_mass > least || candidate.peak.has_chains);
     candidates.sort_by(|a, b| b.chart.log_mass.total_cmp(&a.chart.log_mass));
     Ok(if candidates.len() > 1 { candidates } else { Vec::new() })
+}
+
+/// Whether a peak is within a width of where its gradient says the top is.
+fn is_summit(gradient: &[f64], widths: &[f64]) -> bool {
+    gradient.iter().zip(widths).map(|(slope, width)| (slope * width).powi(2)).sum::<f64>() < 1.0
 }
 
 /// Merges into the first peak each other one that no valley parts from it.

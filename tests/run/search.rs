@@ -107,6 +107,16 @@ fn modes_that_the_settings_keep_out_of_reach_are_flagged() {
 }
 
 #[test]
+fn the_chains_are_never_moved_down_a_funnels_neck() {
+    let model = built_in("eight_schools_centered");
+    for seed in 1..=12 {
+        let fit = sample(&model, &Settings { draws: Some(200), seed: Some(seed), ..settings() });
+        // Nine tenths of the posterior have tau over 0.5.
+        assert!(fit.summary_of("tau").unwrap().q50 > 0.5, "seed {seed}: {:?}", fit.record.notes);
+    }
+}
+
+#[test]
 fn a_search_that_finds_nothing_changes_no_draw() {
     let model = built_in("eight_schools");
     let searched = sample(&model, &settings());
