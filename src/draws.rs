@@ -31,6 +31,18 @@ pub struct Column {
     pub integer: bool,
 }
 
+impl Column {
+    /// The name of the variable that it belongs to: `pairs` for `pairs[3]:2[1]`.
+    pub fn variable(&self) -> &str {
+        self.name.split(['[', ':']).next().unwrap_or_default()
+    }
+
+    /// Whether it belongs to one of these variables. An empty list stands for all.
+    pub(crate) fn is_among(&self, variables: &[String]) -> bool {
+        variables.is_empty() || variables.iter().any(|name| name == self.variable())
+    }
+}
+
 /// The columns that make one rectangular array. Each member of a tuple is a variable of its own, such as `pair:1`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Variable {
@@ -138,6 +150,14 @@ pub enum Statistic {
 impl Statistic {
     /// How many there are.
     pub const COUNT: usize = Self::Energy as usize + 1;
+
+    /// Methods that make no transitions use the places of a sampler's statistics for their own. This holds the log
+    /// density of an approximation.
+    pub const LOG_APPROXIMATION: Statistic = Self::Energy;
+    /// Pathfinder's path, counted from 1.
+    pub const PATH: Statistic = Self::Steps;
+    /// Stan's code for the test that ended an optimisation.
+    pub const TERMINATION: Statistic = Self::StepSize;
 
     /// All of them, in the order of [`Draws::statistics`], which is also the order in a Stan CSV file.
     pub const ALL: [Statistic; Self::COUNT] = [

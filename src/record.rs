@@ -27,6 +27,46 @@ pub struct Source {
     /// The parameters that set the scale of others. `None` if the program is not known.
     #[serde(default)]
     pub hierarchy: Option<Vec<Level>>,
+    /// How the draws are made.
+    #[serde(default)]
+    pub method: Method,
+    /// Whether some parameters have no columns, because only other variables were asked for.
+    #[serde(default)]
+    pub omits_parameters: bool,
+    /// The user's names for dimensions and their positions.
+    #[serde(default)]
+    pub labels: Labels,
+}
+
+/// A way to get values from a program.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Method {
+    /// Markov chains.
+    #[default]
+    Sample,
+    /// Independent runs of the generated quantities, with any parameters held still.
+    FixedParam,
+    /// The generated quantities of earlier draws.
+    Generate,
+    /// A mode.
+    Optimize,
+    /// A normal approximation at a mode.
+    Laplace,
+    /// Multi-path Pathfinder.
+    Pathfinder,
+    /// ADVI.
+    Variational,
+}
+
+/// ArviZ's `coords` and `dims`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Labels {
+    /// For a dimension, the label of each position: all numbers, or all text.
+    pub coords: BTreeMap<String, Vec<serde_json::Value>>,
+    /// For a variable, the names of its dimensions.
+    pub dims: BTreeMap<String, Vec<String>>,
 }
 
 /// One level of a hierarchical model.

@@ -42,7 +42,7 @@ pub(super) fn run(options: &Bench) -> Result<()> {
         false => options.model.iter().map(String::as_str).collect(),
     };
     let load =
-        |name| Model::load(name, options.data.as_deref(), &[], Options { seed: options.seed, keep_bounds: false });
+        |name| Model::load(name, options.data.as_deref(), &[], Options { seed: options.seed, ..Options::default() });
     let models = names.into_iter().map(load).collect::<Result<Vec<_>>>()?;
 
     // Rows are printed as they are measured, so the widths are fixed beforehand.

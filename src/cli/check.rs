@@ -34,7 +34,7 @@ pub(super) fn run(options: &Check) -> Result<Status> {
         let text = format!("{}: the syntax and types are valid.\n", files.model);
         return if options.json { print_json(&json!({"valid": true})) } else { print(&text) }.map(|()| Status::Success);
     }
-    let model = files.load(Options { seed: options.seed, keep_bounds: false })?;
+    let model = files.load(Options { seed: options.seed, ..Options::default() })?;
     model.instance().program().note().inspect(|note| terminal::tell(terminal::NOTE, note));
     if options.wgsl {
         return print(&model.code(1, false)?.source).map(|()| Status::Success);

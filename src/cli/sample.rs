@@ -23,7 +23,7 @@ pub(super) fn run(files: &ModelFiles, options: &Sample) -> Result<Status> {
 
     // A drawn seed is short enough to type back in.
     let seed = *settings.seed.get_or_insert_with(|| rand::random::<u32>().into());
-    let model = files.load(Options { seed, keep_bounds: settings.keeps_bounds() })?;
+    let model = files.load(Options { seed, keep_bounds: settings.keeps_bounds(), ..Options::default() })?;
     if !options.init.is_empty() && radius(&options.init).is_none() {
         settings.init = initial_values(&model, &options.init)?;
     }

@@ -10,7 +10,7 @@ use crate::diagnostics;
 pub use crate::diagnostics::{HISTOGRAM_BINS, Summary};
 pub use crate::draws::{Column, Draws, Observed, Role, Statistic, Thinned, Variable};
 pub use crate::record::{
-    DeviceUsed, Estimate, Gradients, Level, Limit, Mode, Problem, Record, Seconds, Source, Window,
+    DeviceUsed, Estimate, Gradients, Labels, Level, Limit, Method, Mode, Problem, Record, Seconds, Source, Window,
 };
 use crate::verdict::{self, Finding};
 

@@ -7,6 +7,7 @@ mod charted;
 mod hierarchy;
 mod outputs;
 mod rejections;
+mod selection;
 mod source;
 
 use std::collections::hash_map::Entry;
@@ -27,7 +28,7 @@ use crate::plan::{self, Code, Density};
 use crate::stan::Program;
 use crate::threads::lock;
 use crate::trace::Instance;
-pub use crate::trace::Options;
+pub use crate::trace::{Options, View};
 pub(crate) use atlas::{Atlas, Chart, Factor};
 pub(crate) use audit::{Audit, Discrepancy};
 use batch::Batch;
@@ -87,18 +88,22 @@ pub fn read_program(model: &str, include_paths: &[PathBuf]) -> Result<(String, P
     Ok((name, program?))
 }
 
+/// The data in this file, or else those of the built-in model with this name, or else none.
+pub(crate) fn read_data(model: &str, file: Option<&Path>) -> Result<Data> {
+    Ok(match (file, builtin::find(model)) {
+        (Some(path), _) => Data::read(path)?,
+        (None, Some(found)) => Data::parse(model, found.data.as_bytes())?,
+        (None, None) => Data::default(),
+    })
+}
+
 impl Model {
     /// Compiles a built-in model or a Stan file, with the data in a JSON or R dump file.
     ///
     /// A built-in model has data of its own, which a file replaces.
     pub fn load(model: &str, data: Option<&Path>, include_paths: &[PathBuf], options: Options) -> Result<Self> {
         let (name, program) = read_program(model, include_paths)?;
-        let data = match (data, builtin::find(model)) {
-            (Some(path), _) => Data::read(path),
-            (None, Some(found)) => Data::parse(model, found.data.as_bytes()),
-            (None, None) => Ok(Data::default()),
-        };
-        Self::compile(&name, program, data?, options)
+        Self::compile(&name, program, read_data(model, data)?, options)
     }
 
     /// Compiles the text of a program with the text of its data.
@@ -111,8 +116,20 @@ impl Model {
     /// Runs the program's `transformed data`, and compiles the rest. Whatever cannot be run is refused here.
     #[doc(hidden)]
     pub fn compile(name: &str, program: impl Into<Arc<Program>>, data: Data, options: Options) -> Result<Self> {
+        Self::compile_only(name, program.into(), data, options, &[])
+    }
+
+    /// Likewise, with columns for only the parameters and these variables, unless there are none.
+    #[doc(hidden)]
+    pub fn compile_only(
+        name: &str,
+        program: Arc<Program>,
+        data: Data,
+        options: Options,
+        variables: &[String],
+    ) -> Result<Self> {
         let start = Instant::now();
-        let instance = Instance::bind(program.into(), &data, options)?;
+        let instance = selection::bind(program, &data, options, variables)?;
         let compile_density = || -> Result<_> {
             let ints = instance.coordinates()[instance.dimension()..].iter();
             let bounds = ints.map(|int| (int.lower as i64, int.upper as i64)).collect();
@@ -140,7 +157,7 @@ impl Model {
 
     /// The same program and data, compiled with other options.
     pub fn with_options(&self, options: Options) -> Result<Self> {
-        Self::compile(&self.name, self.instance.program().clone(), self.data().clone(), options)
+        self.remade(self.data().clone(), options, &self.instance.variables)
     }
 
     /// The built-in name, or the stem of the file.

@@ -33,6 +33,7 @@ impl Model {
             observed,
             hierarchy: Some(super::hierarchy::levels(program)),
             data_seed: self.instance.has_random_data.then_some(self.options.seed),
+            ..Source::default()
         }
     }
 }

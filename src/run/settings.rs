@@ -7,7 +7,7 @@ use crate::adapt::Task;
 use crate::ensemble::{Bounds, Config, Sampler, Trajectory};
 use crate::error::Result;
 use crate::exec::Precision;
-use crate::model::{Model, Options};
+use crate::model::{Model, Options, View};
 use crate::output::Target;
 
 /// The transition kernel.
@@ -276,8 +276,8 @@ impl Settings {
     /// The model compiled afresh, if its treatment of bounds is not the one that they ask for.
     #[doc(hidden)]
     pub fn recompile(&self, model: &Model) -> Result<Option<Model>> {
-        let options = Options { keep_bounds: self.keeps_bounds(), ..model.options() };
-        (options.keep_bounds != model.options().keep_bounds).then(|| model.with_options(options)).transpose()
+        let options = Options { keep_bounds: self.keeps_bounds(), view: View::Posterior, ..model.options() };
+        model.suited(options, &[])
     }
 
     fn kernel_bounds(&self) -> Bounds {

@@ -2,8 +2,7 @@
 
 use super::home::Home;
 use super::starts::Start;
-use super::surface::{LANES, Surface};
-use crate::approximate::{Climb, Status};
+use crate::approximate::{Climb, LANES, Status, Surface};
 use crate::error::Result;
 
 /// The first step, as a share of the start's distance from the chains. A longer one would leave a narrow basin.

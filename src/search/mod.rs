@@ -9,11 +9,9 @@
 //! missed, and never distorts the modes that are found. Its effort goes by counts of operations, never by the clock.
 
 mod climbs;
-mod curvature;
 mod home;
 mod screen;
 mod starts;
-mod surface;
 mod tails;
 mod trial;
 
@@ -21,15 +19,15 @@ use rand::SeedableRng;
 use rand::seq::index;
 use rand_pcg::Pcg64;
 
+pub use crate::approximate::by_coordinate;
 pub use home::Home;
-pub use surface::by_coordinate;
 
+use crate::approximate::{LANES, Surface};
 use crate::error::{Error, Result};
 use crate::model::{Atlas, Chart, Model};
 use crate::verdict::Missed;
 use screen::Candidate;
 use starts::Start;
-use surface::{LANES, Surface};
 use tails::Bulk;
 use trial::Trial;
 

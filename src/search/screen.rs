@@ -3,9 +3,8 @@
 use rand_pcg::Pcg64;
 
 use super::climbs::{Peak, greatest_rise};
-use super::curvature;
 use super::home::Home;
-use super::surface::Surface;
+use crate::approximate::{Surface, curvature};
 use crate::diagnostics::mean;
 use crate::error::Result;
 use crate::model::{Chart, Factor};

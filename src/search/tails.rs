@@ -4,7 +4,7 @@
 
 use std::f64::consts::TAU;
 
-use super::surface::Surface;
+use crate::approximate::{LANES, Surface};
 use crate::error::Result;
 use crate::model::Chart;
 
@@ -90,7 +90,7 @@ pub fn scan(surface: &mut Surface, bulk: &Bulk, axes: &[usize]) -> Result<Scan> 
         let mut open = Vec::with_capacity(rays.len());
         // A few at a time, since all the points together could take the square of the dimension.
         while !rays.is_empty() {
-            let some = rays.split_off(rays.len().saturating_sub(super::surface::LANES));
+            let some = rays.split_off(rays.len().saturating_sub(LANES));
             let points: Vec<Vec<f64>> = some.iter().map(|ray| ray.point(bulk, stretch)).collect();
             for ((ray, height), point) in some.into_iter().zip(surface.heights(&points)?).zip(points) {
                 let fall = levels[ray.from] - height.log_density;

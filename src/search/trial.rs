@@ -4,7 +4,7 @@ use rand::RngExt;
 use rand_pcg::Pcg64;
 
 use super::screen::are_alike;
-use super::surface::{Surface, by_coordinate};
+use crate::approximate::{Surface, by_coordinate};
 use crate::diagnostics::{mean, moments, quantile};
 use crate::ensemble::{Advance, Block, Chains, Config, OnFault, Recording, Sampler, StepRule};
 use crate::error::{Error, Result};

@@ -13,6 +13,8 @@ pub struct Columns {
     pub columns: Vec<Column>,
     /// For each column, its position among the [`Value::reals`] of all the variables.
     pub positions: Vec<usize>,
+    /// How many of those there are, with or without a column.
+    pub scalars: usize,
 }
 
 impl Columns {
@@ -23,7 +25,14 @@ impl Columns {
         limits::allow_container(&[start + shape.reals().len(), 4])
             .map_err(|_| Failure::limit(format!("`{name}` has too many elements to store its draws")))?;
         self.add_part(name, ty, role, &shape.refill(&mut (start..).map(|position| (position as f64).into())));
+        self.scalars = self.columns.len();
         Ok(())
+    }
+
+    /// Drops the columns that are not wanted.
+    pub fn retain(&mut self, is_wanted: impl Fn(&Column) -> bool) {
+        let all = std::mem::take(&mut self.columns).into_iter().zip(std::mem::take(&mut self.positions));
+        (self.columns, self.positions) = all.filter(|(column, _)| is_wanted(column)).unzip();
     }
 
     /// Adds a value whose scalars are their own positions. The first index runs fastest.

@@ -21,7 +21,7 @@ mod value;
 pub(crate) mod walk;
 
 pub use failure::{Failure, FailureKind, Result};
-pub use instance::{Evaluation, Generated, Instance, Objection, Options, OutputGraph, Randomness};
+pub use instance::{Evaluation, Generated, Instance, Objection, Options, OutputGraph, Randomness, View};
 pub use matrix::Matrix;
 pub use parameters::Coordinate;
 pub use priors::Normalisation;

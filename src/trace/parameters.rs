@@ -5,7 +5,7 @@
 use super::constraint::{Rule, check_interval, spread};
 use super::interpreter::Interpreter;
 use super::library::check;
-use super::{Failure, Result, Value};
+use super::{Failure, Options, Result, Value, View};
 use crate::graph::{self, Real};
 use crate::stan::ast::{Declaration, Statement, StatementKind};
 
@@ -28,6 +28,8 @@ pub struct Part<'a> {
     pub value: &'a Value,
     /// Whether its coordinates are its own values, with no transform.
     pub is_direct: bool,
+    /// Whether those are the reals of an earlier draw, which a file may have rounded.
+    pub is_given: bool,
 }
 
 impl Part<'_> {
@@ -38,14 +40,14 @@ impl Part<'_> {
 
     /// How many coordinates it has.
     pub fn size(&self) -> Result<usize> {
-        self.rule.free_size(self.value)
+        if self.is_direct { Ok(self.value.reals().len()) } else { self.rule.free_size(self.value) }
     }
 
     /// Its coordinates, for a value whose scalars are their own positions, which stand in for columns.
     pub fn coordinates(&self) -> Result<Vec<Coordinate>> {
         let columns = self.value.reals();
         let column = |at: usize| columns[at].known().unwrap_or_default() as usize;
-        let (true, Rule::Bounds(lower, upper)) = (self.is_direct, self.rule) else {
+        let (true, Rule::Bounds(lower, upper)) = (self.is_direct && !self.is_given, self.rule) else {
             let size = self.size()?;
             let free = |at| Coordinate {
                 column: column(at * columns.len() / size),
@@ -78,6 +80,7 @@ impl Part<'_> {
             return self.rule.constrain(self.name, self.value, coordinates, jacobian);
         }
         let value = self.value.refill(&mut coordinates.iter().copied());
+        let value = if self.is_given { self.rule.undo_rounding(value)? } else { value };
         // The sampler draws ints within their bounds.
         if !self.is_int() || value.is_known() {
             self.rule.check(self.name, &value)?;
@@ -122,15 +125,16 @@ impl Cursor {
 pub fn define(
     interpreter: &mut Interpreter,
     block: &[Statement],
-    keep_bounds: bool,
+    options: Options,
     mut start: impl FnMut(&mut Interpreter, &Declaration) -> Result<Value>,
     mut finish: impl FnMut(&Part) -> Result<Value>,
 ) -> Result<()> {
     for statement in block {
         let StatementKind::Declare(declaration) = &statement.kind else { continue };
         let mut visit = |name: &str, rule: &Rule, value: &Value| {
-            let is_direct = matches!(rule, Rule::Bounds(..)) && (keep_bounds || value.is_int());
-            finish(&Part { name, rule, value, is_direct })
+            let is_given = options.view == View::GivenDraws && !value.is_int();
+            let is_direct = is_given || matches!(rule, Rule::Bounds(..)) && (options.keep_bounds || value.is_int());
+            finish(&Part { name, rule, value, is_direct, is_given })
         };
         let value = start(interpreter, declaration).and_then(|value| {
             interpreter.enter(statement.id);

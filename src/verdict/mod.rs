@@ -9,6 +9,7 @@ mod advice;
 mod agreement;
 mod edges;
 mod finding;
+pub mod methods;
 mod pooling;
 mod single_chains;
 mod wording;

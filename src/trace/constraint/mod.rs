@@ -1,5 +1,6 @@
 //! Constraints: Stan 2.39's transforms from unconstrained numbers, their inverses, and the checks on other variables.
 
+mod rounding;
 mod structured;
 
 use std::borrow::Cow;

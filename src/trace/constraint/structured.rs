@@ -145,7 +145,7 @@ pub fn check(structure: Structure, name: &str, value: &Value) -> Result<()> {
 }
 
 /// Applies `f`, which gives `rows` numbers, to each column.
-fn map_columns(matrix: &Matrix, rows: usize, mut f: impl FnMut(&[Real]) -> Vec<Real>) -> Matrix {
+pub fn map_columns(matrix: &Matrix, rows: usize, mut f: impl FnMut(&[Real]) -> Vec<Real>) -> Matrix {
     Matrix::new(rows, matrix.columns(), (0..matrix.columns()).flat_map(|j| f(matrix.column(j))).collect())
 }
 

@@ -39,7 +39,7 @@ impl Instance {
         let mut ledger = Ledger::default();
         let mut cursor = Cursor::new(self.dimension);
         let start = |interpreter: &mut Interpreter, declaration: &Declaration| interpreter.blank(&declaration.sized);
-        parameters::define(&mut interpreter, &program.parameters, self.keep_bounds, start, |part| {
+        parameters::define(&mut interpreter, &program.parameters, self.options, start, |part| {
             let coordinates = Vec::from_iter(cursor.advance(part)?.map(|at| self.input(at)));
             ledger.declare(part, &part.constrain(&coordinates, &mut Vec::new())?)
         })?;

@@ -30,13 +30,29 @@ pub struct Options {
     pub seed: u64,
     /// Leaves parameters with `lower` and `upper` untransformed; their coordinates then have bounds.
     pub keep_bounds: bool,
+    /// What the program is compiled for. A method that needs another view compiles it again, so this only saves time.
+    pub view: View,
+}
+
+/// What a point is, and what the density there includes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum View {
+    /// The posterior of the unconstrained parameters.
+    #[default]
+    Posterior,
+    /// The same without the Jacobian, whose mode is that of the constrained parameters.
+    WithoutJacobian,
+    /// A point holds the parameters' own values. The `model` block is left out, so the density is 0 where they are valid.
+    GivenDraws,
 }
 
 /// A program whose data have been read and checked, and whose `transformed data` has run.
 pub struct Instance {
     program: Arc<Program>,
     marks: Arc<Marks>,
-    keep_bounds: bool,
+    options: Options,
+    /// The variables that were asked for, or none if all have columns.
+    pub(crate) variables: Vec<String>,
     /// The data and transformed data, by slot.
     globals: Vec<Value>,
     /// Whether `transformed data` drew random numbers.
@@ -61,12 +77,12 @@ impl Instance {
     /// Checks that the program can be run, reads and checks the data, and runs `transformed data`.
     pub fn bind(program: Arc<Program>, data: &Data, options: Options) -> Result<Self, Error> {
         let (globals, printed, columns, coordinates) = Default::default();
-        let keep_bounds = options.keep_bounds;
         let marks = Arc::new(Marks::new(&program));
         let mut instance = Self {
             program,
             marks,
-            keep_bounds,
+            options,
+            variables: Vec::new(),
             globals,
             has_random_data: false,
             printed,
@@ -126,7 +142,7 @@ impl Instance {
             let shape = add(interpreter, declaration, Role::Parameter)?;
             Ok(shape.refill(&mut positions.by_ref().map(|position: u32| f64::from(position).into())))
         };
-        parameters::define(interpreter, &program.parameters, self.keep_bounds, start, |part| {
+        parameters::define(interpreter, &program.parameters, self.options, start, |part| {
             if part.is_int() { &mut ints } else { &mut self.coordinates }.extend(part.coordinates()?);
             // Later bounds need only know that they depend on a parameter.
             Ok(part.value.refill(&mut std::iter::repeat(graph::input(0))))
@@ -161,6 +177,12 @@ impl Instance {
         &self.columns.columns
     }
 
+    /// Drops the columns that belong neither to a parameter nor to one of these variables.
+    pub(crate) fn keep_only(&mut self, variables: &[String]) {
+        self.columns.retain(|column| column.role == Role::Parameter || column.is_among(variables));
+        self.variables = variables.to_vec();
+    }
+
     /// The number of continuous coordinates.
     pub fn dimension(&self) -> usize {
         self.dimension
@@ -177,7 +199,9 @@ impl Instance {
     }
 
     fn interpreter(&self, purpose: Purpose) -> Interpreter<'_> {
-        Interpreter::new(&self.program, &self.marks, &self.globals, purpose)
+        let mut interpreter = Interpreter::new(&self.program, &self.marks, &self.globals, purpose);
+        interpreter.has_jacobian = self.options.view == View::Posterior;
+        interpreter
     }
 
     /// The point with these initial values. A parameter that they leave out keeps its coordinates in `fallback`.
@@ -205,7 +229,7 @@ impl Instance {
                 Ok(part.constrain(&own, &mut Vec::new()).unwrap_or_else(|_| part.value.clone()))
             };
             let mut interpreter = self.interpreter(Purpose::Evaluate);
-            parameters::define(&mut interpreter, &self.program.parameters, self.keep_bounds, start, finish)?;
+            parameters::define(&mut interpreter, &self.program.parameters, self.options, start, finish)?;
             Ok(point)
         })
         .map_err(|failure| Error::Data(self.render(&failure).after("in the initial values, ")))

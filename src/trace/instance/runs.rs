@@ -1,6 +1,6 @@
 //! The runs that can be made of a bound program: on nodes for the graphs, and on known values as their oracle.
 
-use super::{Instance, Objection};
+use super::{Instance, Objection, View};
 use crate::error::Error;
 use crate::graph::{self, Graph, Real, Reason, Severity};
 use crate::stan::ast::{Declaration, Statement, declarations};
@@ -61,10 +61,12 @@ impl Instance {
         let mut cursor = Cursor::new(self.dimension);
         let mut jacobian = Vec::new();
         let start = |interpreter: &mut Interpreter, declaration: &Declaration| interpreter.blank(&declaration.sized);
-        parameters::define(interpreter, &self.program.parameters, self.keep_bounds, start, |part| {
+        parameters::define(interpreter, &self.program.parameters, self.options, start, |part| {
             part.constrain(&cursor.advance(part)?.map(&coordinate).collect::<Vec<_>>(), &mut jacobian)
         })?;
-        jacobian.into_iter().try_for_each(|term| interpreter.add_to_target(term))?;
+        if interpreter.has_jacobian {
+            jacobian.into_iter().try_for_each(|term| interpreter.add_to_target(term))?;
+        }
         interpreter.run(&self.program.transformed_parameters)
     }
 
@@ -93,6 +95,9 @@ impl Instance {
     pub(super) fn run_model(&self, interpreter: &mut Interpreter, coordinate: impl Fn(usize) -> Real) -> Result<Real> {
         self.transform(interpreter, coordinate)?;
         interpreter.check_constraints(&self.program.transformed_parameters)?;
+        if self.options.view == View::GivenDraws {
+            return Ok(Real::ZERO);
+        }
         interpreter.run(&self.program.model)?;
         graph::set_context(0);
         Ok(interpreter.target())
@@ -116,7 +121,7 @@ impl Instance {
             }
             scalars.extend_from_slice(&interpreter.variable(declaration.slot).reals());
         }
-        scalars.resize(self.columns().len(), f64::NAN.into());
+        scalars.resize(self.columns.scalars, f64::NAN.into());
         Ok(self.columns.positions.iter().map(|&position| scalars[position]).collect())
     }
 

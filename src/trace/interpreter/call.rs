@@ -174,7 +174,7 @@ impl Host for Interpreter<'_> {
     }
 
     fn add_jacobian(&mut self, term: Real) -> Result<()> {
-        self.add_to_target(term)
+        if self.has_jacobian { self.add_to_target(term) } else { Ok(()) }
     }
 }
 

@@ -112,6 +112,8 @@ pub struct Interpreter<'a> {
     pub ledger: Option<Ledger>,
     /// While `reduce_sum` may drop constants, which of its arguments vary.
     handed_on: Option<u64>,
+    /// Whether the target takes the terms of the log Jacobian.
+    pub has_jacobian: bool,
     /// The terms of the target.
     terms: Vec<Real>,
     /// The output of `print`.
@@ -152,6 +154,7 @@ impl<'a> Interpreter<'a> {
             draws: Draws::Free,
             ledger: None,
             handed_on: None,
+            has_jacobian: true,
             terms: Vec::new(),
             printed: String::new(),
             functions: vec![None; program.library.len()],

@@ -41,6 +41,7 @@ impl Interpreter<'_> {
                 self.unpack(id, patterns, &value)?;
             }
             StatementKind::Call(call) => drop(self.call(call, id, statement.span)?),
+            StatementKind::Jacobian(value) if !self.has_jacobian => drop(self.evaluate(value)?),
             StatementKind::Target(value) | StatementKind::Jacobian(value) => {
                 let value = self.evaluate(value)?;
                 self.enter(id);
