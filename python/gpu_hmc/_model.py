@@ -34,6 +34,7 @@ class Options(TypedDict, total=False):
     sampler: Literal["auto", "hmc", "nuts", "rwmh", "rmhmc"] | None
     adapt: Literal["auto", "ensemble", "stan", "none"] | None
     search: Literal["auto", "temper", "off"] | None
+    reparameterize: Literal["auto", "off"] | None
     bounds: Literal["transform", "bounce", "reject"] | None
     step_size: float | None
     steps: int | None

@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::exec::Precision;
 use crate::output::Format;
-use crate::run::{Adapt, BoundsChoice, DeviceChoice, SamplerChoice, SearchChoice};
+use crate::run::{Adapt, BoundsChoice, DeviceChoice, ReparameterizeChoice, SamplerChoice, SearchChoice};
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -118,6 +118,9 @@ pub(super) struct Sample {
     /// The search for other modes and wide tails [default: auto]
     #[arg(long, help_heading = "Sampler")]
     pub search: Option<SearchChoice>,
+    /// Change variables where that helps; results are in the program's own [default: auto]
+    #[arg(long, help_heading = "Sampler")]
+    pub reparameterize: Option<ReparameterizeChoice>,
     /// How parameters are kept within their bounds [default: transform]
     #[arg(long, help_heading = "Sampler")]
     pub bounds: Option<BoundsChoice>,

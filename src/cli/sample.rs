@@ -85,6 +85,7 @@ fn overlay(options: &Sample, base: Settings) -> Result<Settings> {
         sampler: options.sampler.unwrap_or(base.sampler),
         adapt: options.adapt.unwrap_or(base.adapt),
         search: options.search.unwrap_or(base.search),
+        reparameterize: options.reparameterize.unwrap_or(base.reparameterize),
         bounds: options.bounds.unwrap_or(base.bounds),
         step_size: options.step_size.or(base.step_size),
         steps: options.steps.or(base.steps),

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::time::Instant;
 
 use super::driver::{Driver, Job};
-use super::{SearchChoice, Settings, placement};
+use super::{ReparameterizeChoice, SearchChoice, Settings, placement};
 use crate::diagnostics::summarize;
 use crate::draws::Statistic;
 use crate::ensemble::Block;
@@ -42,7 +42,8 @@ pub struct Throughput {
 /// Warms up as [`sample`](super::sample) would, then times transitions for about `seconds`, half with their draws and half without.
 pub fn measure(model: &Model, settings: &Settings, seconds: f64) -> Result<Throughput> {
     settings.validate().map_err(Error::Settings)?;
-    let settings = &Settings { search: SearchChoice::Off, ..settings.clone() };
+    let settings =
+        &Settings { reparameterize: ReparameterizeChoice::Off, search: SearchChoice::Off, ..settings.clone() };
     let recompiled = settings.recompile(model)?;
     let model = recompiled.as_ref().unwrap_or(model);
     let device = placement::device(model, settings)?;

@@ -34,7 +34,7 @@ use std::time::Instant;
 pub use measure::{Throughput, measure};
 pub use metric_choice::MetricChoice;
 pub use observer::{Observer, Phase, Progress};
-pub use settings::{BoundsChoice, DeviceChoice, Init, SamplerChoice, SearchChoice, Settings};
+pub use settings::{BoundsChoice, DeviceChoice, Init, ReparameterizeChoice, SamplerChoice, SearchChoice, Settings};
 
 pub use crate::adapt::Adapt;
 use crate::adapt::Tuning;

@@ -69,6 +69,18 @@ pub enum SearchChoice {
     Off,
 }
 
+/// Whether to change variables, so that a hierarchy has no funnel.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "kebab-case")]
+pub enum ReparameterizeChoice {
+    /// Where that helps. Results are always in the program's own variables.
+    #[default]
+    Auto,
+    /// Sample the program as it is written.
+    Off,
+}
+
 /// Where the chains run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -161,6 +173,8 @@ pub struct Settings {
     pub adapt: Adapt,
     /// The search for other modes and wide tails.
     pub search: SearchChoice,
+    /// The change of variables.
+    pub reparameterize: ReparameterizeChoice,
     /// How box constraints are enforced.
     pub bounds: BoundsChoice,
     /// A fixed step size; for random-walk Metropolis, the proposal's scale.
@@ -203,6 +217,7 @@ impl Default for Settings {
             sampler: SamplerChoice::Auto,
             adapt: Adapt::Auto,
             search: SearchChoice::Auto,
+            reparameterize: ReparameterizeChoice::Auto,
             bounds: BoundsChoice::Transform,
             step_size: None,
             steps: None,
