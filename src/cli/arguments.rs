@@ -67,6 +67,14 @@ pub(super) enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Write a folder that brms, cmdstanr and CmdStanPy take for an installation of CmdStan
+    Cmdstan {
+        /// A new or empty folder, or one that this command wrote before
+        folder: PathBuf,
+        /// Make its executables copies of gpu-hmc, as on Windows, and not scripts that start it
+        #[arg(long)]
+        copies: bool,
+    },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }

@@ -5,6 +5,7 @@
 mod arguments;
 mod bench;
 mod check;
+mod cmdstan;
 mod lists;
 mod progress;
 mod results;
@@ -31,14 +32,17 @@ enum Status {
 
 /// Runs the command with these arguments, the first being its own name, and returns its exit status.
 pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
-    let status = match Arguments::try_parse_from(arguments) {
+    let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
+    let status = cmdstan::stand_in(&arguments).unwrap_or_else(|| match Arguments::try_parse_from(&arguments) {
         Ok(arguments) => run(arguments).unwrap_or_else(|error| fail(&error)),
-        Err(usage) => {
-            usage.print().ok();
-            if usage.use_stderr() { Status::BadArguments } else { Status::Success }
-        }
-    };
+        Err(usage) => show_usage(&usage),
+    });
     status as u8
+}
+
+fn show_usage(usage: &clap::Error) -> Status {
+    usage.print().ok();
+    if usage.use_stderr() { Status::BadArguments } else { Status::Success }
 }
 
 /// A variable to set before any adapter is opened, and its value, so that drivers print nothing.
@@ -63,6 +67,7 @@ fn run(arguments: Arguments) -> Result<Status> {
         Some(Command::Bench(options)) => bench::run(&options)?,
         Some(Command::Devices { json }) => lists::devices(json)?,
         Some(Command::Models { name, data, json }) => lists::models(name.as_deref(), data, json)?,
+        Some(Command::Cmdstan { folder, copies }) => cmdstan::write_folder(&folder, copies)?,
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "gpu-hmc", &mut script);
@@ -93,8 +98,11 @@ impl ModelFiles {
 impl Hardware {
     /// Sizes the thread pool; it must be called before any parallel work.
     fn start_threads(&self) -> Result<()> {
-        let Some(threads) = self.threads else { return Ok(()) };
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.into());
-        pool.build_global().map_err(|error| Error::Device(format!("cannot start {threads} threads: {error}").into()))
+        self.threads.map_or(Ok(()), start_threads)
     }
+}
+
+fn start_threads(threads: u16) -> Result<()> {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.into());
+    pool.build_global().map_err(|error| Error::Device(format!("cannot start {threads} threads: {error}").into()))
 }

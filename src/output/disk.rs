@@ -49,7 +49,7 @@ pub(super) fn is_taken(path: &Path) -> bool {
 }
 
 /// Whether this is a plain file with all these marks near its start.
-pub(super) fn has_marks(path: &Path, marks: &[&str]) -> bool {
+pub(crate) fn has_marks(path: &Path, marks: &[&str]) -> bool {
     let mut head = Vec::new();
     // Opening a pipe could wait for ever.
     let is_read =
@@ -95,7 +95,7 @@ pub(super) fn lock(path: &Path) -> Result<File> {
 }
 
 /// Writes a file so that it is at every moment wholly old or wholly new.
-pub(super) fn replace(path: &Path, contents: &[u8]) -> Result<()> {
+pub(crate) fn replace(path: &Path, contents: &[u8]) -> Result<()> {
     let partial = temporary_in(folder_of(path));
     let written = File::create_new(&partial).and_then(|mut file| file.write_all(contents));
     written.and_then(|()| fs::rename(&partial, path)).map_err(Error::writing(path)).inspect_err(|_| {

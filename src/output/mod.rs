@@ -14,6 +14,7 @@ mod store;
 mod table;
 mod zarr;
 
+pub(crate) use disk::{has_marks, replace};
 #[doc(hidden)]
 pub use groups::{ElementType, Grouped, groups};
 pub use json::json;
@@ -21,6 +22,7 @@ pub use read::read;
 pub(crate) use read::stored_record;
 pub(crate) use report::check_report;
 pub use report::{report, save_report};
+pub(crate) use stan_csv::STATISTICS;
 pub use store::{Format, Target};
 #[doc(hidden)]
 pub use store::{Resumed, Writer};

@@ -64,7 +64,7 @@ impl MetricChoice {
     }
 
     /// What it asks of a model with this many continuous coordinates.
-    pub(super) fn rule(&self, dimension: usize) -> Result<MetricRule> {
+    pub(crate) fn rule(&self, dimension: usize) -> Result<MetricRule> {
         Ok(match self {
             Self::Auto => MetricRule::Fitted(MetricForm::Cheapest),
             Self::Diag => MetricRule::Fitted(MetricForm::Diagonal),

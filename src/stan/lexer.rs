@@ -44,6 +44,13 @@ pub fn read_text(path: &Path) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
+/// The file that `#include name` reads.
+pub fn find_include(name: &str, folders: &[PathBuf]) -> Option<PathBuf> {
+    // Stan reads even `/a/b.stan` from an include folder.
+    let places = |folder: &PathBuf| [folder.join(name.trim_start_matches('/')), folder.join(name)];
+    folders.iter().flat_map(places).find(|path| path.is_file())
+}
+
 /// The tokens of the first file, ending with [`Kind::End`]. Included files are added to `sources`.
 pub fn tokenize(sources: &mut Sources, folders: &[PathBuf], older: &mut OlderSyntax) -> Result<Vec<Token>, Diagnostic> {
     if sources.files.is_empty() {
@@ -70,7 +77,7 @@ struct Lexer<'a> {
 }
 
 /// What starts at one place in the text.
-enum Piece {
+pub enum Piece {
     Token(Kind),
     Blank,
     HashComment,
@@ -123,9 +130,7 @@ impl Lexer<'_> {
     }
 
     fn load(&self, name: &str, span: Span) -> Result<String, Diagnostic> {
-        // Stan reads even `/a/b.stan` from an include folder.
-        let places = |folder: &PathBuf| [folder.join(name.trim_start_matches('/')), folder.join(name)];
-        let path = self.folders.iter().flat_map(places).find(|path| path.is_file()).ok_or_else(|| {
+        let path = find_include(name, self.folders).ok_or_else(|| {
             Diagnostic::new(span, format!("cannot find the included file `{name}`"))
                 .with_help("put it beside the program's file, or add its folder to the include paths")
         })?;
@@ -134,7 +139,7 @@ impl Lexer<'_> {
 }
 
 /// The piece at the start of `text`, with its length.
-fn next_piece(text: &str) -> Option<(Piece, usize)> {
+pub fn next_piece(text: &str) -> Option<(Piece, usize)> {
     let first = text.chars().next()?;
     let run = |test: fn(char) -> bool| text.find(|character| !test(character)).unwrap_or(text.len());
     let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';

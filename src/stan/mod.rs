@@ -5,6 +5,7 @@
 
 pub mod ast;
 mod check;
+mod format;
 mod lexer;
 mod older;
 mod parser;
@@ -16,6 +17,8 @@ mod types;
 use std::path::{Path, PathBuf};
 
 pub use ast::Program;
+pub use format::Layout;
+pub use lexer::find_include;
 use older::OlderSyntax;
 pub use signatures::library_names;
 pub use source::{Diagnostic, SourceFile, Sources, Span};

@@ -24,7 +24,7 @@ use crate::error::{Error, Result};
 use crate::fit::{Record, Source};
 
 /// Stan's names for the [`Statistic`]s.
-const STATISTICS: [&str; Statistic::COUNT] =
+pub(crate) const STATISTICS: [&str; Statistic::COUNT] =
     ["lp__", "accept_stat__", "stepsize__", "treedepth__", "n_leapfrog__", "divergent__", "energy__"];
 const STATE: &str = "run.json";
 const CONFIG: &str = "1_config.json";
