@@ -237,6 +237,27 @@ impl Draws {
         }
     }
 
+    /// Puts the chains of these equally long blocks side by side.
+    pub(crate) fn beside(mut blocks: Vec<Draws>) -> Draws {
+        if blocks.len() == 1 {
+            return blocks.remove(0);
+        }
+        let mut whole = Draws::new(blocks.iter().map(|block| block.chains).sum(), blocks[0].columns.len());
+        for (place, vector) in whole.vectors_mut().enumerate() {
+            for draw in 0..blocks[0].len() {
+                blocks
+                    .iter()
+                    .for_each(|block| vector.extend(&block.vector(place)[draw * block.chains..][..block.chains]));
+            }
+        }
+        whole
+    }
+
+    /// Gives every statistic that has no values this many zeros.
+    pub(crate) fn fill_statistics(&mut self, values: usize) {
+        self.statistics.iter_mut().for_each(|statistic| statistic.resize(values, 0.0));
+    }
+
     /// Keeps the first draw of each chain, and every `every`th after it.
     pub fn thin(&mut self, every: usize) {
         self.narrow(self.chains, every);
@@ -267,16 +288,6 @@ pub struct Share {
     pub every: usize,
 }
 
-impl Share {
-    /// Where a vector of the whole run, counted as in [`Draws::vectors`], is among those of this share.
-    pub(crate) fn place(&self, vector: usize) -> Option<usize> {
-        match vector.checked_sub(Statistic::COUNT) {
-            None => Some(vector),
-            Some(column) => self.columns.contains(&column).then(|| vector - self.columns.start),
-        }
-    }
-}
-
 /// The derived columns of a fit that had room for only some of their draws.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Thinned {
@@ -286,4 +297,20 @@ pub struct Thinned {
     pub chains: Vec<usize>,
     /// Draw `d` here is the fit's draw `d * every`.
     pub every: usize,
+}
+
+/// The seed of one draw's random numbers, by SplitMix64.
+pub(crate) fn key(seed: u64, point: usize) -> u64 {
+    let mix = |z: u64| {
+        let z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        z ^ (z >> 31)
+    };
+    mix(mix(seed).wrapping_add((point as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15)))
+}
+
+/// Drops the items that are not marked.
+pub(crate) fn keep<T>(items: &mut Vec<T>, kept: &[bool]) {
+    let mut marks = kept.iter();
+    items.retain(|_| marks.next() == Some(&true));
 }

@@ -1,7 +1,8 @@
 //! Sample Stan programs with thousands of HMC chains, on any GPU or on the CPU's vector units.
 //!
 //! A [`Model`] is a Stan program compiled with its data. [`sample`] runs it under some [`Settings`], and returns a
-//! [`Fit`], which [`output`] stores, reads back and reports on. `docs/library.md` has examples.
+//! [`Fit`], which [`output`] stores, reads back and reports on. [`methods`] has prediction, optimisation and fast
+//! approximations. `docs/library.md` has examples.
 
 #![warn(missing_docs)]
 #![cfg_attr(
@@ -11,6 +12,7 @@
 
 pub mod error;
 pub mod fit;
+pub mod methods;
 pub mod model;
 pub mod output;
 pub mod run;

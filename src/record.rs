@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::draws::{Column, Observed};
+use crate::draws::{Column, Observed, Role, keep};
 use crate::ensemble::Sampler;
 
 /// What was sampled. It is fixed before the first draw.
@@ -59,6 +59,23 @@ pub enum Method {
     Variational,
 }
 
+impl Method {
+    /// Its name in results.
+    pub fn name(self) -> String {
+        serde_json::json!(self).as_str().unwrap_or_default().into()
+    }
+
+    /// Whether its draws come from a normal approximation to the posterior.
+    pub fn is_approximation(self) -> bool {
+        matches!(self, Self::Laplace | Self::Pathfinder | Self::Variational)
+    }
+
+    /// Whether its draws come in chains. Otherwise they are held as one.
+    pub fn has_chains(self) -> bool {
+        matches!(self, Self::Sample | Self::FixedParam | Self::Generate)
+    }
+}
+
 /// ArviZ's `coords` and `dims`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -86,14 +103,29 @@ pub(crate) enum Difference {
     Program,
     Data,
     RandomData,
+    Variables,
+    Method,
 }
 
 impl Source {
     pub(crate) fn difference(&self, other: &Source) -> Option<Difference> {
-        if self.fingerprint != other.fingerprint || self.columns != other.columns {
+        if self.fingerprint != other.fingerprint {
             return Some(if self.program == other.program { Difference::Data } else { Difference::Program });
         }
-        (self.data_seed != other.data_seed).then_some(Difference::RandomData)
+        let others = [
+            (self.data_seed != other.data_seed, Difference::RandomData),
+            (self.method != other.method, Difference::Method),
+            (self.columns != other.columns, Difference::Variables),
+        ];
+        others.into_iter().find_map(|(differs, difference)| differs.then_some(difference))
+    }
+
+    /// The same, with only the columns that are marked.
+    pub(crate) fn keeping(mut self, kept: &[bool]) -> Source {
+        self.omits_parameters |=
+            self.columns.iter().zip(kept).any(|(column, kept)| column.role == Role::Parameter && !kept);
+        keep(&mut self.columns, kept);
+        self
     }
 }
 
@@ -103,6 +135,8 @@ impl fmt::Display for Difference {
             Self::Program => "program",
             Self::Data => "data",
             Self::RandomData => "random numbers in `transformed data`",
+            Self::Variables => "variables",
+            Self::Method => "method",
         })
     }
 }
@@ -162,6 +196,40 @@ pub struct Record {
     /// The modes that the chains passed between, heaviest first, if the search found several.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub modes: Vec<Mode>,
+    /// How good the approximation is, if the draws come from one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approximation: Option<Approximation>,
+    /// The optima that an optimisation found besides its result, highest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_optima: Vec<OtherOptimum>,
+}
+
+/// A normal approximation, judged by the ratios of the posterior's density to its own.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Approximation {
+    /// The shape of those ratios' tail. Over 0.7, the posterior has mass that the draws miss.
+    #[serde(deserialize_with = "number")]
+    pub pareto_k: f64,
+    /// The mean of their logarithms: a lower bound on the logarithm of the density's integral.
+    #[serde(deserialize_with = "number")]
+    pub elbo: f64,
+    /// The value of each column at Laplace's mode or ADVI's mean. Pathfinder has none.
+    #[serde(deserialize_with = "numbers")]
+    pub centre: Vec<f64>,
+    /// The log density there.
+    #[serde(deserialize_with = "number")]
+    pub centre_lp: f64,
+}
+
+/// A local optimum.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OtherOptimum {
+    /// The log density there.
+    pub lp: f64,
+    /// How many starts led to it.
+    pub starts: usize,
+    /// The values of the few parameters that best tell it from the result.
+    pub near: BTreeMap<String, f64>,
 }
 
 /// One of several modes.

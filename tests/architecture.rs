@@ -6,7 +6,7 @@ use std::path::Path;
 
 /// Each module may import only those before it.
 const PIPELINE: &str = "threads builtin stan data error draws diagnostics graph trace plan exec ensemble record verdict \
-                        model approximate search evidence fit output adapt run cli";
+                        model approximate search evidence fit output adapt run methods cli";
 
 /// Modules that may import less than that, and all that they may.
 const NARROWER: [(&str, &str); 7] = [
@@ -20,7 +20,7 @@ const NARROWER: [(&str, &str); 7] = [
 ];
 
 /// The same for the parts of `output`.
-const OUTPUT: &str = "number disk groups files zarr stan_csv store read table json report";
+const OUTPUT: &str = "number disk groups labels files zarr stan_csv store read stream methods table json report";
 
 /// The code in a file or folder, without comments.
 fn code(path: &Path) -> String {

@@ -62,7 +62,11 @@ impl Mailbox {
             listener.call_method1("note", (note,))?;
         }
         if let Some(Progress { phase, chains, iterations, planned, gradients, ess }) = take(&self.progress) {
-            let phase = if phase == Phase::Warmup { "warmup" } else { "sampling" };
+            let phase = match phase {
+                Phase::Warmup => "warmup",
+                Phase::Sampling => "sampling",
+                Phase::Fitting => "fitting",
+            };
             listener.call_method1("progress", (phase, chains, iterations, planned, gradients, ess))?;
         }
         Ok(())

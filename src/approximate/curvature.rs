@@ -4,7 +4,7 @@ use faer::{Mat, Side};
 use rand::RngExt;
 use rand_pcg::Pcg64;
 
-use super::surface::{Height, Surface};
+use super::surface::{Height, Surface, Terrain};
 use crate::error::Result;
 use crate::model::Factor;
 
@@ -21,7 +21,12 @@ const MOST_WIDENING: f64 = 100.0;
 /// For each point, the width of each coordinate while the others are held still. `guess` is where the estimates start.
 ///
 /// Each round scales the Hessian's rows and columns towards rows of length one (Ruiz's equilibration).
-pub fn widths(surface: &mut Surface, points: &[&[f64]], guess: &[f64], generator: &mut Pcg64) -> Result<Vec<Vec<f64>>> {
+pub fn widths(
+    surface: &mut impl Terrain,
+    points: &[&[f64]],
+    guess: &[f64],
+    generator: &mut Pcg64,
+) -> Result<Vec<Vec<f64>>> {
     let dimension = guess.len();
     let count = dimension.min(DIRECTIONS);
     let mut widths = vec![Vec::from_iter(guess.iter().map(|width| width / MOST_WIDENING)); points.len()];
@@ -43,7 +48,7 @@ pub fn widths(surface: &mut Surface, points: &[&[f64]], guess: &[f64], generator
 
 /// For each point and direction, the Hessian in units of the widths times that direction. It is NaN at a wall.
 fn bends(
-    surface: &mut Surface,
+    surface: &mut impl Terrain,
     points: &[&[f64]],
     widths: &[Vec<f64>],
     directions: &[Vec<f64>],

@@ -2,8 +2,13 @@
 //!
 //! In place of a line search for the Wolfe conditions, a step is held to a *reach* that grows while steps succeed. So a
 //! climb starts without leaving a narrow basin, and still crosses a convex slope in a few steps.
+//!
+//! A search climbs roughly. A *precise* climb goes on to Stan's [`Lbfgs`] tolerances, and learns a scale for each coordinate.
 
 use std::collections::VecDeque;
+
+use super::tolerances::{Lbfgs, Progress, Termination};
+use crate::diagnostics::sum_pairs;
 
 /// The pairs of steps and changes of gradient that are remembered. Stan keeps 5.
 const MEMORY: usize = 6;
@@ -22,6 +27,8 @@ const STEEP: f64 = 0.2;
 const STEEP_STEPS: usize = 5;
 /// It is against a wall or a kink when even a step that promises this little fails.
 const NO_GAIN: f64 = 1e-6;
+/// From this length a dot product is summed in vector lanes.
+const LONG: usize = 256;
 
 /// How far a climb has got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,9 +63,36 @@ pub struct Climb {
     reach: f64,
     pairs: VecDeque<Pair>,
     slight_steps: usize,
+    precise: Option<Precise>,
+    /// The steps that have succeeded.
+    pub steps: usize,
 }
 
-fn dot(left: &[f64], right: &[f64]) -> f64 {
+/// What only a precise climb has.
+struct Precise {
+    rules: Lbfgs,
+    /// The diagonal that the estimate of the inverse curvature starts from.
+    variances: Vec<f64>,
+    termination: Termination,
+}
+
+impl Precise {
+    /// Gilbert and Lemaréchal's (1989) update of the diagonal, as Pathfinder uses it.
+    fn learn(&mut self, Pair { step, change, curvature }: &Pair) {
+        let stiffness = sum_pairs(change, &self.variances, |change, variance| change * change * variance);
+        let length = sum_pairs(step, &self.variances, |step, variance| step * step / variance);
+        for ((variance, step), change) in self.variances.iter_mut().zip(step).zip(change) {
+            let kept = stiffness / *variance * (1.0 - step * step / (*variance * length));
+            let updated = curvature / (kept.max(0.0) + change * change);
+            *variance = if updated.is_normal() { updated } else { *variance };
+        }
+    }
+}
+
+pub fn dot(left: &[f64], right: &[f64]) -> f64 {
+    if left.len() >= LONG {
+        return sum_pairs(left, right, |x, y| x * y);
+    }
     left.iter().zip(right).map(|(x, y)| x * y).sum()
 }
 
@@ -79,7 +113,48 @@ impl Climb {
             reach,
             pairs: VecDeque::new(),
             slight_steps: 0,
+            precise: None,
+            steps: 0,
         }
+    }
+
+    /// A precise climb, which first takes each coordinate to have these `variances`.
+    pub fn precise(point: Vec<f64>, reach: f64, variances: Vec<f64>, rules: Lbfgs) -> Self {
+        Self {
+            precise: Some(Precise { rules, variances, termination: Termination::Iterations }),
+            ..Self::new(point, reach)
+        }
+    }
+
+    /// Whether it wants another evaluation, and may have one.
+    pub fn is_going(&self) -> bool {
+        self.status == Status::Climbing
+            && self.precise.as_ref().is_none_or(|precise| self.steps < precise.rules.iterations)
+    }
+
+    /// The gradient at the highest point.
+    pub fn gradient(&self) -> &[f64] {
+        &self.gradient
+    }
+
+    /// What a precise climb has learnt of each coordinate's variance.
+    pub fn variances(&self) -> &[f64] {
+        self.precise.as_ref().map_or(&[], |precise| &precise.variances)
+    }
+
+    /// What ended a precise climb.
+    pub fn termination(&self) -> Termination {
+        self.precise.as_ref().map_or(Termination::Iterations, |precise| precise.termination)
+    }
+
+    /// The steps that are remembered, each with the fall in the gradient over it.
+    pub fn history(&self) -> impl Iterator<Item = [&[f64]; 2]> {
+        self.pairs.iter().map(|pair| [&pair.step[..], &pair.change])
+    }
+
+    fn end(&mut self, termination: Termination) {
+        self.status = Status::Converged;
+        self.precise.iter_mut().for_each(|precise| precise.termination = termination);
     }
 
     /// Whether the gradient at the highest point is far from zero, as it is at a wall or where a climb stalls.
@@ -96,8 +171,10 @@ impl Climb {
     pub fn tell(&mut self, value: f64, gradient: Vec<f64>) {
         let gain = value - self.value;
         if value.is_finite() && gain >= SUFFICIENT * self.promise {
+            let moved = if gain.is_finite() { dot(&self.step, &self.step).sqrt() } else { f64::INFINITY };
+            self.steps += usize::from(gain.is_finite());
             let is_concave = self.accept(value, gradient);
-            self.aim(is_concave);
+            self.aim(is_concave, gain, moved);
         } else if self.value.is_finite() {
             self.shorten(gain);
         } else {
@@ -115,8 +192,10 @@ impl Climb {
         let curvature = dot(&self.step, &change);
         let is_concave = curvature > SUFFICIENT * self.promise;
         if is_concave {
-            self.pairs.truncate(MEMORY - 1);
-            self.pairs.push_front(Pair { step: std::mem::take(&mut self.step), change, curvature });
+            let pair = Pair { step: std::mem::take(&mut self.step), change, curvature };
+            self.precise.iter_mut().for_each(|precise| precise.learn(&pair));
+            self.pairs.truncate(self.precise.as_ref().map_or(MEMORY, |precise| precise.rules.history_size) - 1);
+            self.pairs.push_front(pair);
         }
         is_concave
     }
@@ -127,19 +206,31 @@ impl Climb {
         self.step.iter_mut().for_each(|step| *step *= factor);
         self.promise *= factor;
         self.reach = dot(&self.step, &self.step).sqrt();
-        if self.promise < NO_GAIN {
-            self.status = Status::Converged;
+        let least = if self.precise.is_some() { f64::EPSILON * self.value.abs().max(1.0) } else { NO_GAIN };
+        if self.promise < least {
+            self.end(Termination::LineSearch);
         }
     }
 
-    fn aim(&mut self, is_concave: bool) {
-        let mut step = self.direction();
+    fn aim(&mut self, is_concave: bool, gain: f64, moved: f64) {
+        let mut step = self.solve(&self.gradient);
         let slope = dot(&step, &self.gradient);
         let length = dot(&step, &step).sqrt();
-        self.slight_steps = if is_concave && slope < SLIGHT_GAIN { self.slight_steps + 1 } else { 0 };
-        let enough = if self.is_steep() { STEEP_STEPS } else { SLIGHT_STEPS };
-        if self.slight_steps >= enough || !(length.is_normal() && slope > 0.0) {
-            self.status = Status::Converged;
+        let passed = match &self.precise {
+            Some(Precise { rules, .. }) => {
+                let steepness = dot(&self.gradient, &self.gradient).sqrt();
+                let slope = if is_concave { slope } else { f64::INFINITY };
+                rules.passed(&Progress { value: self.value, gain, moved, steepness, slope })
+            }
+            None => {
+                self.slight_steps = if is_concave && slope < SLIGHT_GAIN { self.slight_steps + 1 } else { 0 };
+                let enough = if self.is_steep() { STEEP_STEPS } else { SLIGHT_STEPS };
+                (self.slight_steps >= enough).then_some(Termination::RelativeGradient)
+            }
+        };
+        let is_lost = !(length.is_normal() && slope > 0.0) || self.precise.is_some() && slope.is_infinite();
+        if let Some(termination) = passed.or(is_lost.then_some(Termination::LineSearch)) {
+            self.end(termination);
         }
         let factor = if is_concave { (self.reach / length).min(1.0) } else { self.reach / length };
         step.iter_mut().for_each(|step| *step *= factor);
@@ -147,15 +238,17 @@ impl Climb {
         self.promise = slope * factor;
     }
 
-    /// The gradient times the estimate of the inverse curvature, by the two-loop recursion.
-    fn direction(&self) -> Vec<f64> {
-        let mut direction = self.gradient.clone();
-        let mut shares = [0.0; MEMORY];
+    /// A vector times the estimate of the inverse curvature, by the two-loop recursion.
+    pub fn solve(&self, vector: &[f64]) -> Vec<f64> {
+        let mut direction = vector.to_vec();
+        let mut shares = vec![0.0; self.pairs.len()];
         for (pair, share) in self.pairs.iter().zip(&mut shares) {
             *share = dot(&pair.step, &direction) / pair.curvature;
             add_scaled(&mut direction, -*share, &pair.change);
         }
-        if let Some(latest) = self.pairs.front() {
+        if let Some(Precise { variances, .. }) = &self.precise {
+            direction.iter_mut().zip(variances).for_each(|(entry, variance)| *entry *= variance);
+        } else if let Some(latest) = self.pairs.front() {
             let scale = latest.curvature / dot(&latest.change, &latest.change);
             direction.iter_mut().for_each(|entry| *entry *= scale);
         }

@@ -17,11 +17,29 @@ pub struct Height {
     pub gradient: Vec<f64>,
 }
 
+impl Height {
+    pub fn new(log_density: f64, gradient: Vec<f64>) -> Self {
+        let is_finite = log_density.is_finite() && gradient.iter().all(|slope| slope.is_finite());
+        Self { log_density: if is_finite { log_density } else { f64::NEG_INFINITY }, gradient }
+    }
+}
+
+/// Whatever gives the log density and its gradient at many points.
+pub trait Terrain {
+    fn heights(&mut self, points: &[Vec<f64>]) -> Result<Vec<Height>>;
+}
+
+impl Terrain for Surface<'_> {
+    fn heights(&mut self, points: &[Vec<f64>]) -> Result<Vec<Height>> {
+        Surface::heights(self, points)
+    }
+}
+
 pub struct Surface<'a> {
     pub model: &'a Model,
     /// Evaluations so far, idle lanes included.
     pub spent: usize,
-    most_passes: f64,
+    pub(super) most_passes: f64,
     must_stop: &'a dyn Fn() -> bool,
 }
 
@@ -63,9 +81,7 @@ impl<'a> Surface<'a> {
             self.spent += LANES;
             let found = self.model.evaluate_within(&by_coordinate(batch), batch.len(), self.most_passes)?;
             for (at, &log_density) in found.log_density.iter().enumerate() {
-                let gradient = column(&found.gradient, batch.len(), at);
-                let is_finite = log_density.is_finite() && gradient.iter().all(|slope| slope.is_finite());
-                heights.push(Height { log_density: if is_finite { log_density } else { f64::NEG_INFINITY }, gradient });
+                heights.push(Height::new(log_density, column(&found.gradient, batch.len(), at)));
             }
         }
         Ok(heights)

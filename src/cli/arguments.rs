@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::methods;
 use crate::exec::Precision;
 use crate::output::Format;
 use crate::run::{Adapt, BoundsChoice, DeviceChoice, ReparameterizeChoice, SamplerChoice, SearchChoice};
@@ -38,6 +39,17 @@ pub(super) enum Command {
         #[command(flatten)]
         options: Box<Sample>,
     },
+    /// Run the generated quantities on the draws of an earlier run, with any new data
+    Generate(Box<methods::Generate>),
+    /// Find the highest mode, from many starts at once
+    #[command(alias = "optimise")]
+    Optimize(Box<methods::Optimize>),
+    /// Draw from a normal approximation at the mode
+    Laplace(Box<methods::Laplace>),
+    /// Draw by multi-path Pathfinder
+    Pathfinder(Box<methods::Pathfinder>),
+    /// Draw from a variational approximation, by ADVI
+    Variational(Box<methods::Variational>),
     /// Compile a model, and test its gradient
     Check(Check),
     /// Measure a device's throughput
@@ -85,9 +97,9 @@ pub(super) struct ModelFiles {
     /// A Stan file, or the name of a built-in model
     #[arg(short, long, value_name = "NAME|FILE.stan", value_hint = clap::ValueHint::FilePath)]
     pub model: String,
-    /// Its data, as JSON or an R dump
-    #[arg(short, long, value_name = "FILE")]
-    pub data: Option<PathBuf>,
+    /// Its data, as JSON or an R dump. Sampling takes several files, and fits each
+    #[arg(short, long, value_name = "FILE", num_args = 1..)]
+    pub data: Vec<PathBuf>,
     /// More folders for #include to search
     #[arg(long, value_name = "FOLDER", value_delimiter = ',')]
     pub include_paths: Vec<PathBuf>,
@@ -110,6 +122,9 @@ pub(super) struct Sample {
     /// The least bulk and tail ESS to stop at [default: 1000]
     #[arg(long, value_name = "N", help_heading = "Length")]
     pub target_ess: Option<f64>,
+    /// Also go on until every split R-hat is under this, such as 1.01
+    #[arg(long, value_name = "X", help_heading = "Length")]
+    pub target_rhat: Option<f64>,
     /// Stop after this long, and judge what was drawn
     #[arg(long, value_name = "N", help_heading = "Length")]
     pub max_seconds: Option<f64>,
@@ -147,7 +162,7 @@ pub(super) struct Sample {
     /// auto, unit, diag, low-rank, dense, or a file that holds inv_metric [default: auto]
     #[arg(long, value_name = "KIND|FILE", help_heading = "Sampler")]
     pub metric: Option<String>,
-    /// A radius about 0, or files of initial values, dealt to the chains in turn [default: 2]
+    /// A radius about 0, or files of initial values or an earlier result, dealt to the chains in turn [default: 2]
     #[arg(long, value_name = "RADIUS|FILE", num_args = 1.., help_heading = "Sampler")]
     pub init: Vec<String>,
     /// The seed [default: random, and printed]
@@ -162,21 +177,34 @@ pub(super) struct Sample {
 
     #[command(flatten)]
     pub show: Show,
+    #[command(flatten)]
+    pub keep: Keep,
     /// Also estimate the log marginal likelihood, with every constant that ~ drops
     #[arg(long)]
     pub evidence: bool,
-    /// Store the draws as they are made: a folder, or NAME.csv for NAME_1.csv and so on
-    #[arg(short, long, value_name = "PATH")]
-    pub output: Option<PathBuf>,
-    /// The stored format [default: stan-csv for NAME.csv, else zarr]
-    #[arg(long, requires = "output")]
-    pub format: Option<Format>,
     /// Continue the interrupted run at --output, or extend a finished one
     #[arg(long, requires = "output", conflicts_with = "force")]
     pub resume: bool,
     /// Show no progress bar and no notes
     #[arg(short, long)]
     pub quiet: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Results")]
+pub(super) struct Keep {
+    /// Hold, print and store only these variables; the verdict still sees every parameter
+    #[arg(long, value_name = "NAME,NAME,...", value_delimiter = ',', num_args = 1..)]
+    pub variables: Vec<String>,
+    /// Store the draws as they are made: a folder, or NAME.csv (NAME_1.csv and so on, if they are in chains)
+    #[arg(short, long, value_name = "PATH")]
+    pub output: Option<PathBuf>,
+    /// The stored format [default: stan-csv for NAME.csv, else zarr]
+    #[arg(long, requires = "output")]
+    pub format: Option<Format>,
+    /// Name the dimensions in a Zarr store, by a file with ArviZ's {"coords": ..., "dims": ...}
+    #[arg(long, value_name = "FILE.json", requires = "output")]
+    pub labels: Option<PathBuf>,
 }
 
 #[derive(Args)]

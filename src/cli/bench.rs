@@ -8,7 +8,7 @@ use crate::builtin;
 use crate::error::{Error, Result};
 use crate::exec::{Device, DeviceKind};
 use crate::model::{Model, Options};
-use crate::run::{self, Adapt, DeviceChoice, Settings};
+use crate::run::{self, Adapt, DeviceChoice, SamplerChoice, Settings};
 
 const CPU_CHAINS: [usize; 3] = [64, 512, 4096];
 const GPU_CHAINS: [usize; 4] = [256, 1024, 4096, 16_384];
@@ -23,6 +23,9 @@ pub(super) fn run(options: &Bench) -> Result<()> {
     let opened = device.open()?;
     let usual: &[usize] = if opened.kind() == DeviceKind::Gpu { &GPU_CHAINS } else { &CPU_CHAINS };
     let precision = options.hardware.precision.and_then(|choice| choice.fixed());
+    if options.sampler.contains(&SamplerChoice::FixedParam) {
+        return Err(Error::Settings("fixed_param makes no transitions to measure".into()));
+    }
     let mut sweep = Vec::new();
     for &sampler in &options.sampler {
         for &chains in if options.chains.is_empty() { usual } else { &options.chains } {

@@ -6,7 +6,10 @@ mod arguments;
 mod bench;
 mod check;
 mod cmdstan;
+mod files;
 mod lists;
+mod many;
+mod methods;
 mod progress;
 mod results;
 mod sample;
@@ -16,9 +19,8 @@ use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser};
 
-use self::arguments::{Arguments, Command, Hardware, ModelFiles};
+use self::arguments::{Arguments, Command, Hardware};
 use crate::error::{Error, Result};
-use crate::model::{Model, Options};
 
 /// How the command ended; the values are its exit statuses.
 #[derive(Clone, Copy)]
@@ -62,6 +64,11 @@ fn run(arguments: Arguments) -> Result<Status> {
             return sample::run(&model, &arguments.sample);
         }
         Some(Command::Sample { model, options }) => return sample::run(&model, &options),
+        Some(Command::Generate(options)) => return options.run(),
+        Some(Command::Optimize(options)) => return options.run(),
+        Some(Command::Laplace(options)) => return options.run(),
+        Some(Command::Pathfinder(options)) => return options.run(),
+        Some(Command::Variational(options)) => return options.run(),
         Some(Command::Check(options)) => return check::run(&options),
         Some(Command::Summary { paths, show }) => return results::summary(&paths, &show),
         Some(Command::Bench(options)) => bench::run(&options)?,
@@ -83,15 +90,6 @@ fn fail(error: &Error) -> Status {
         Error::Settings(_) => Status::BadArguments,
         Error::Interrupted => Status::Interrupted,
         _ => Status::Failure,
-    }
-}
-
-impl ModelFiles {
-    /// Compiles the model, and shows what its `transformed data` printed.
-    fn load(&self, options: Options) -> Result<Model> {
-        let model = Model::load(&self.model, self.data.as_deref(), &self.include_paths, options)?;
-        terminal::relay(model.instance().printed());
-        Ok(model)
     }
 }
 

@@ -51,12 +51,20 @@ impl Observer for Watcher {
             state.set_len(progress.planned.unwrap_or(0) as u64);
             state.set_pos(progress.iterations as u64);
         });
-        bar.set_prefix(if progress.phase == Phase::Warmup { "Warm-up" } else { "Sampling" });
+        bar.set_prefix(match progress.phase {
+            Phase::Warmup => "Warm-up",
+            Phase::Sampling => "Sampling",
+            Phase::Fitting => "Fitting",
+        });
         let seconds = elapsed.as_secs_f64();
         let chains = progress.chains;
         let ess = progress.ess.map_or(String::new(), |ess| format!(", least ESS {ess:.0}"));
-        let rate = progress.gradients as f64 / seconds;
-        bar.set_message(format!("{seconds:.0} s, {chains} chains{ess}, {rate:.1e} gradients/s"));
+        let rate = match progress.gradients {
+            0 => String::new(),
+            gradients => format!(", {:.1e} gradients/s", gradients as f64 / seconds),
+        };
+        let chains = if chains > 1 { format!(", {chains} chains") } else { String::new() };
+        bar.set_message(format!("{seconds:.0} s{chains}{ess}{rate}"));
     }
 
     fn note(&mut self, message: &str) {

@@ -1,6 +1,7 @@
 //! Showing a fit, whether just drawn or stored.
 
 use std::path::PathBuf;
+use std::time::Instant;
 
 use clap::builder::styling::AnsiColor;
 
@@ -23,8 +24,15 @@ pub(super) fn check_report(show: &Show, resuming: bool) -> Result<()> {
     show.report.as_ref().map_or(Ok(()), |path| output::check_report(path, show.force || resuming))
 }
 
+/// Presents the result of a command that began at `start`.
+pub(super) fn conclude(mut fit: Fit, start: Instant, show: &Show) -> Result<Status> {
+    fit.record.seconds.total = fit.record.seconds.total.max(start.elapsed().as_secs_f64());
+    let status = present(&fit, show)?;
+    Ok(if fit.record.interrupted { Status::Interrupted } else { status })
+}
+
 /// Prints the fit and writes its report. Neither is lost because the other fails.
-pub(super) fn present(fit: &Fit, show: &Show) -> Result<Status> {
+fn present(fit: &Fit, show: &Show) -> Result<Status> {
     let printed = print(fit, show);
     if let Some(path) = &show.report {
         output::save_report(fit, path)?;

@@ -14,6 +14,7 @@
 
 mod constant;
 mod ess;
+mod pareto;
 mod ranks;
 mod rhat;
 mod series;
@@ -21,9 +22,10 @@ mod slices;
 mod summary;
 
 pub(crate) use constant::ROUNDING;
+pub use pareto::{Smoothed, smooth};
 pub use ranks::normal_quantile;
 pub use rhat::nested_rhat;
-pub(crate) use slices::{geometric_mean, greatest, mean, moments, quantile, sum_pairs};
+pub(crate) use slices::{geometric_mean, greatest, log_sum_exp, mean, moments, quantile, sum_pairs};
 pub use summary::{HISTOGRAM_BINS, MANY_CHAINS, Summary, summarize};
 
 /// The energy Bayesian fraction of missing information, pooled over chains: the mean squared change in energy

@@ -47,3 +47,9 @@ pub fn greatest<T>(scored: impl IntoIterator<Item = (T, f64)>) -> Option<(T, f64
         .filter(|(_, score)| !score.is_nan())
         .reduce(|best, next| if next.1 > best.1 { next } else { best })
 }
+
+/// The logarithm of the sum of the exponentials.
+pub fn log_sum_exp(values: impl Iterator<Item = f64> + Clone) -> f64 {
+    let top = values.clone().fold(f64::NEG_INFINITY, f64::max);
+    if top.is_finite() { top + values.map(|value| (value - top).exp()).sum::<f64>().ln() } else { top }
+}

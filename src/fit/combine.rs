@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Estimate, Fit, Record, Source};
+use super::{Estimate, Fit, Method, Record, Source};
 use crate::diagnostics::moments;
 use crate::draws::{Draws, Statistic, Thinned};
 use crate::error::{Error, Result};
@@ -17,6 +17,12 @@ impl Fit {
     pub fn combine<'a>(fits: &[&'a Fit]) -> Result<Fit> {
         let first = fits.first().ok_or_else(|| refusal("there are none"))?;
         fits.iter().try_for_each(|fit| fit.source.check_poolable(&first.source))?;
+        if !matches!(first.source.method, Method::Sample | Method::FixedParam) {
+            return Err(refusal(&format!(
+                "they come from {}, and only sampling can be pooled",
+                first.source.method.name()
+            )));
+        }
         let mut seeds: Vec<u64> = fits.iter().flat_map(|fit| fit.record.seeds.clone()).collect();
         seeds.sort_unstable();
         if let Some(pair) = seeds.windows(2).find(|pair| pair[0] == pair[1]) {
@@ -34,6 +40,14 @@ impl Fit {
         let thinned = (!columns.is_empty()).then(|| pool_thinned(&parts, columns, length, every));
         let mut pooled = Fit::from_parts(first.source.clone(), pooled_record(fits, length), draws, thinned).judged();
         fits.iter().for_each(|fit| verdict::inherit(&mut pooled.problems, &fit.problems, &fit.record));
+        if first.source.omits_parameters {
+            // The pool cannot show that it has cured what was found in a parameter that it lacks.
+            let is_hidden = |name: &String| pooled.source.columns.iter().all(|column| column.name != *name);
+            let problems = fits.iter().flat_map(|fit| &fit.problems);
+            let lasting = problems.filter(|problem| problem.fatal && problem.column.as_ref().is_some_and(is_hidden));
+            pooled.problems.splice(0..0, lasting.take(1).cloned());
+            pooled.record.notes.push("the runs are compared only in the variables that they kept".into());
+        }
         pooled.record.log_evidence = pooled_evidence(fits, pooled.converged());
         Ok(pooled)
     }
@@ -45,7 +59,7 @@ impl Source {
         let Some(what) = self.difference(other) else { return Ok(()) };
         let advice = match what {
             Difference::RandomData => ". Draw those once and give them as data, or sample one `Model` with each seed",
-            Difference::Program | Difference::Data => "",
+            _ => "",
         };
         Err(refusal(&format!("they differ in their {what}{advice}")))
     }

@@ -8,11 +8,13 @@ pub(crate) use held::{Held, Sample};
 
 use crate::diagnostics;
 pub use crate::diagnostics::{HISTOGRAM_BINS, Summary};
+use crate::draws::keep;
 pub use crate::draws::{Column, Draws, Observed, Role, Statistic, Thinned, Variable};
 pub use crate::record::{
-    DeviceUsed, Estimate, Gradients, Labels, Level, Limit, Method, Mode, Problem, Record, Seconds, Source, Window,
+    Approximation, DeviceUsed, Estimate, Gradients, Labels, Level, Limit, Method, Mode, OtherOptimum, Problem, Record,
+    Seconds, Source, Window,
 };
-use crate::verdict::{self, Finding};
+use crate::verdict::{self, Finding, methods};
 
 /// Draws from a posterior, with all that is needed to judge them.
 #[derive(Clone, Debug)]
@@ -61,10 +63,32 @@ impl Fit {
 
     /// Likewise, after some `findings` that draws do not show.
     pub(crate) fn judged_with(self, mut findings: Vec<Finding>) -> Fit {
+        if !matches!(self.source.method, Method::Sample | Method::Generate) {
+            findings.extend(self.not_finite());
+            let mut problems = verdict::word(findings, &self.source, &self.record);
+            problems.extend(methods::in_statistics(self.source.method, &self.draws).map(methods::Shortcoming::problem));
+            return Fit { problems, ..self };
+        }
         let thinned = self.thinned.as_ref().map(|thinned| &thinned.draws);
         let verdict = verdict::examine(&self.source.columns, &self.draws, thinned, &self.summary, &self.record);
         findings.extend(verdict.findings);
         Fit { problems: verdict::word(findings, &self.source, &self.record), ..self }
+    }
+
+    /// The first column that is not finite in every draw.
+    pub(crate) fn not_finite(&self) -> Option<Finding> {
+        methods::not_finite(&self.source.columns, &self.summary, |column| self.values(column).len())
+    }
+
+    /// The same fit and verdict, with only the columns of these variables, or with all if there are none.
+    pub(crate) fn showing(mut self, variables: &[String]) -> Fit {
+        let kept = Vec::from_iter(self.source.columns.iter().map(|column| column.is_among(variables)));
+        let (leading, derived) = kept.split_at(self.draws.columns.len());
+        keep(&mut self.draws.columns, leading);
+        self.thinned.iter_mut().for_each(|thinned| keep(&mut thinned.draws.columns, derived));
+        self.thinned = self.thinned.filter(|thinned| !thinned.draws.columns.is_empty());
+        keep(&mut self.summary, &kept);
+        Fit { source: self.source.keeping(&kept), ..self }
     }
 
     /// Whether the draws can be trusted: no problem is fatal.
@@ -74,7 +98,10 @@ impl Fit {
 
     /// E-BFMI, pooled over chains. It is NaN for random-walk Metropolis, which has no momenta.
     pub fn e_bfmi(&self) -> f64 {
-        verdict::e_bfmi(&self.source.columns, &self.draws, &self.record)
+        match self.source.method {
+            Method::Sample => verdict::e_bfmi(&self.source.columns, &self.draws, &self.record),
+            _ => f64::NAN,
+        }
     }
 
     /// The parameters, transformed parameters and generated quantities, with their shapes.

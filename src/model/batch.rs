@@ -2,14 +2,16 @@
 
 use std::iter::{once, repeat_n};
 
-use crate::exec::{Device, ExecError, Executor, Kernel, Precision};
+use super::Model;
+use crate::exec::{Device, ExecError, Executor, Fetch, Kernel, Precision};
+use crate::graph::Severity;
 use crate::plan::Code;
 
 /// A batch of about this many slots stays in cache on its way to the device and back.
 const BATCH_SLOTS: usize = 1 << 16;
 
 /// As in `shaders/model.wgsl`.
-const ANY_PASSES: f64 = 1e30;
+pub const ANY_PASSES: f64 = 1e30;
 
 const LIBRARY: [&str; 4] = [
     include_str!("../../shaders/math/special.wgsl"),
@@ -45,6 +47,12 @@ impl Batch {
     pub fn density(code: &Code, device: &Device, precision: Precision, inputs: usize, dimension: usize) -> Self {
         let call = "let first = log_density_gradient();";
         Self::new(device, kernel(code, precision), inputs, call, ["POSITION", "GRADIENT"], dimension)
+    }
+
+    /// Maps `inputs` reals to the log density alone.
+    fn level(code: &Code, device: &Device, inputs: usize) -> Self {
+        let call = "let first = log_density_only();";
+        Self::new(device, kernel(code, Precision::F64), inputs, call, ["POSITION", "0u"], 0)
     }
 
     /// Maps `inputs` reals to whether every check holds, then the `count` results, in f64 on the CPU.
@@ -131,5 +139,67 @@ for (var at = member(); at < {count}u; at += TEAM) {{ set_state({inputs}u + 1u +
             columns.zip(values.chunks(batch_keys.len())).for_each(|(column, values)| column.extend_from_slice(values));
         }
         Ok(firsts)
+    }
+}
+
+/// The log density in f64, loaded for a fixed number of points that each lie in a slice of their own.
+pub struct Lanes {
+    executor: Box<dyn Executor>,
+    inputs: usize,
+    /// The log density, and any gradient.
+    results: usize,
+    offset: f64,
+}
+
+/// A log density, and any gradient.
+pub type Sloped = (f64, Vec<f64>);
+
+impl Lanes {
+    pub fn count(&self) -> usize {
+        self.executor.chains()
+    }
+
+    /// The log density and any gradient at each of up to [`Lanes::count`] points, unless `stop` halts the dispatch.
+    pub fn apply(
+        &mut self,
+        points: &[Vec<f64>],
+        most_passes: f64,
+        stop: &dyn Fn() -> bool,
+    ) -> Result<Option<Vec<Sloped>>, ExecError> {
+        let lanes = self.count();
+        let mut state = Vec::with_capacity(self.inputs * lanes);
+        for at in 0..self.inputs {
+            state.extend(points.iter().map(|point| point[at]));
+            state.extend(repeat_n(points[0][at], lanes - points.len()));
+        }
+        let results = self.inputs..self.inputs + self.results;
+        self.executor.write_state(0, &state)?;
+        self.executor.submit(&[most_passes], &[], &Fetch { state: vec![results.clone()], words: Vec::new() })?;
+        if !self.executor.wait_unless(stop)? {
+            return Ok(None);
+        }
+        let values = self.executor.read_first(results, points.len())?;
+        let (levels, gradients) = values.split_at(points.len());
+        let result = |at: usize| (levels[at] + self.offset, super::column(gradients, points.len(), at));
+        Ok(Some((0..points.len()).map(result).collect()))
+    }
+}
+
+impl Model {
+    /// Loads the log density for so many points, with or without its gradient.
+    pub(crate) fn lanes(&self, device: &Device, count: usize, has_gradient: bool) -> crate::Result<Lanes> {
+        let code = self.code(self.team(device, count), false)?;
+        let inputs = self.coordinates();
+        let batch = match has_gradient {
+            true => Batch::density(&code, device, Precision::F64, inputs, self.dimension()),
+            false => Batch::level(&code, device, inputs),
+        };
+        let results = batch.kernel.state_slots - inputs;
+        Ok(Lanes { executor: device.load(&batch.kernel, count)?, inputs, results, offset: self.density_offset() })
+    }
+
+    /// The worst that can follow from a failed check in the density.
+    pub(crate) fn gravest_check(&self) -> Severity {
+        self.density.graph().gravest
     }
 }

@@ -5,6 +5,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -132,4 +133,16 @@ pub(super) fn to_json(value: &impl Serialize) -> String {
 
 pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     serde_json::from_slice(&fs::read(path).map_err(Error::reading(path))?).map_err(|error| unparsable(path, error))
+}
+
+/// An input is never replaced, even one that is empty or that we once wrote.
+pub(crate) fn spare_inputs(inputs: &[PathBuf], outputs: &[PathBuf]) -> Result<()> {
+    let is_file = |path: &PathBuf| path.is_file();
+    let inputs = FxHashSet::from_iter(inputs.iter().filter_map(|path| path.canonicalize().ok()).filter(is_file));
+    match outputs.iter().find(|output| output.canonicalize().is_ok_and(|output| inputs.contains(&output))) {
+        Some(path) => {
+            Err(Error::Store(format!("{} is an input of this run, so it is left alone", path.display()).into()))
+        }
+        None => Ok(()),
+    }
 }

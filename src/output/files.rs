@@ -72,6 +72,14 @@ pub(super) trait Files: Send {
     fn state(&self) -> Result<State>;
     /// A share of the committed draws. Data that the format keeps go into `description`.
     fn read(&self, description: &mut Description, state: &State, share: &Share) -> Result<Draws>;
+    /// A way to read all the committed draws, a block at a time.
+    fn cursor(&self, description: Description, state: State) -> Result<Box<dyn Cursor>>;
+}
+
+/// A place in a run's draws.
+pub(super) trait Cursor: Send {
+    /// The next so many draws of each chain: their statistics, and these columns.
+    fn next(&mut self, count: usize, columns: &[usize]) -> Result<Draws>;
 }
 
 impl dyn Files {

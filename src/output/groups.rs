@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use crate::draws::{Observed, Role, Statistic, Variable};
-use crate::fit::{Array, Fit, Source};
+use crate::fit::{Array, Fit, Labels, Method, Source};
 
 /// The endings by which a generated quantity is known to replicate the data variable that starts its name.
 const REPLICATE_ENDINGS: [&str; 2] = ["_rep", "rep"];
@@ -66,6 +66,11 @@ pub(super) enum Content<'a> {
 
 /// All of a fit's arrays, named and grouped as in a Zarr store.
 pub fn groups(fit: &Fit) -> Vec<Grouped> {
+    labelled_groups(fit, &fit.source.labels)
+}
+
+/// The same, with other names for their dimensions.
+pub fn labelled_groups(fit: &Fit, labels: &Labels) -> Vec<Grouped> {
     let fill = |Grouped { group, name, dimensions, kind, array, .. }| {
         let thinned = matches!(&array, Content::Draws(_, places) if places[0] >= fit.draws.vector_count());
         let array = match array {
@@ -85,7 +90,21 @@ pub fn groups(fit: &Fit) -> Vec<Grouped> {
         let group = if thinned && group == "posterior" { THINNED_POSTERIOR } else { group };
         Grouped { group, name, dimensions, kind, thinned, array }
     };
-    arrange(&fit.source, false).into_iter().map(fill).collect()
+    arrange(&fit.source, labels, false).into_iter().map(fill).collect()
+}
+
+/// The statistics that a method has, each with its name and type.
+fn statistics(method: Method) -> Vec<(Statistic, (&'static str, ElementType))> {
+    let all = Statistic::ALL.into_iter().zip(STATISTICS);
+    let approximate = (Statistic::LOG_APPROXIMATION, ("lp_approx", ElementType::Real));
+    let own = match method {
+        Method::Sample | Method::Generate => return all.collect(),
+        Method::FixedParam => vec![],
+        Method::Optimize => vec![(Statistic::TERMINATION, ("termination", ElementType::Integer))],
+        Method::Laplace | Method::Variational => vec![approximate],
+        Method::Pathfinder => vec![approximate, (Statistic::PATH, ("path", ElementType::Integer))],
+    };
+    all.take(1).chain(own).collect()
 }
 
 pub(super) fn saturated(depths: &[f64], max_depth: u32) -> Vec<f64> {
@@ -104,7 +123,7 @@ pub(super) fn replicated<'a>(source: &'a Source, variable: &Variable) -> Option<
 
 /// Places every variable. With `fold_case`, names that differ only in case are kept apart, for file systems that
 /// cannot tell `sigma` from `Sigma`.
-pub(super) fn arrange(source: &Source, fold_case: bool) -> Vec<Grouped<Content<'_>>> {
+pub(super) fn arrange<'a>(source: &'a Source, labels: &Labels, fold_case: bool) -> Vec<Grouped<Content<'a>>> {
     let variables = Variable::group(&source.columns);
     let mut outcomes: Vec<&Observed> = variables.iter().filter_map(|variable| replicated(source, variable)).collect();
     if outcomes.is_empty() {
@@ -113,19 +132,22 @@ pub(super) fn arrange(source: &Source, fold_case: bool) -> Vec<Grouped<Content<'
 
     let mut arrays = Vec::new();
     let mut taken = FxHashSet::default();
-    let mut add = |group, name: &str, rank: usize, kind, array| {
+    let key = |name: &str| if fold_case { name.to_lowercase() } else { name.to_owned() };
+    let named: FxHashSet<String> = labels.dims.values().flatten().map(|dimension| key(dimension)).collect();
+    // A variable is labelled by its name in the program, or by the one that it is stored under.
+    let mut add = |group, [declared, name]: [&str; 2], rank: usize, kind, array| {
+        let given = labels.dims.get(declared).or(labels.dims.get(name)).map_or(&[][..], Vec::as_slice);
         // A colon cannot be in a file name everywhere. A clash with a coordinate's name would hide the variable.
         let mut name = name.replace(':', ".");
         let is_coordinate = |name: &str| {
             let is_index = name.rsplit_once("_dim_").is_some_and(|(_, number)| number.parse::<u8>().is_ok());
-            is_index || ["chain", "draw", "superchain"].contains(&name)
+            is_index || ["chain", "draw", "superchain"].contains(&name) || named.contains(name)
         };
-        let key = |name: &str| if fold_case { name.to_lowercase() } else { name.to_owned() };
         while is_coordinate(&key(&name)) || !taken.insert((group, key(&name))) {
             name.push('_');
         }
         let sample = if matches!(array, Content::Observed(_)) { &[][..] } else { &["chain", "draw"] };
-        let own = (0..rank).map(|axis| format!("{name}_dim_{axis}"));
+        let own = (0..rank).map(|axis| given.get(axis).cloned().unwrap_or_else(|| format!("{name}_dim_{axis}")));
         let dimensions = sample.iter().map(|&dimension| dimension.to_owned()).chain(own).collect();
         arrays.push(Grouped { group, name, dimensions, kind, thinned: false, array });
     };
@@ -145,20 +167,22 @@ pub(super) fn arrange(source: &Source, fold_case: bool) -> Vec<Grouped<Content<'
         let places = variable.columns.iter().map(|column| STATISTICS.len() + column).collect();
         add(
             group,
-            name,
+            [&variable.name, name],
             variable.shape.len(),
             ElementType::of(column.integer),
             Content::Draws(variable.shape.clone(), places),
         );
     }
-    for (place, (name, kind)) in STATISTICS.into_iter().enumerate() {
-        add("sample_stats", name, 0, kind, Content::Draws(Vec::new(), vec![place]));
+    for (statistic, (name, kind)) in statistics(source.method) {
+        add("sample_stats", [name; 2], 0, kind, Content::Draws(Vec::new(), vec![statistic as usize]));
     }
-    add("sample_stats", "reached_max_treedepth", 0, ElementType::Boolean, Content::Saturated);
+    if matches!(source.method, Method::Sample | Method::Generate) {
+        add("sample_stats", ["reached_max_treedepth"; 2], 0, ElementType::Boolean, Content::Saturated);
+    }
     for data in source.observed.iter().filter(|data| !data.shape.contains(&0)) {
         let is_outcome = outcomes.is_empty() || outcomes.iter().any(|outcome| outcome.name == data.name);
         let group = if is_outcome { "observed_data" } else { "constant_data" };
-        add(group, &data.name, data.shape.len(), ElementType::of(data.integer), Content::Observed(data));
+        add(group, [&data.name; 2], data.shape.len(), ElementType::of(data.integer), Content::Observed(data));
     }
     arrays
 }

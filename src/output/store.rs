@@ -65,6 +65,11 @@ impl Target {
         own_files(&*self.files(model))
     }
 
+    /// Fails if that would replace one of these inputs.
+    pub(crate) fn spare(&self, model: &str, inputs: &[PathBuf]) -> Result<()> {
+        disk::spare_inputs(inputs, &self.replaceable(model)?)
+    }
+
     fn files(&self, model: &str) -> Box<dyn Files> {
         match self.format {
             Format::Zarr => Box::new(Zarr::new(&self.path)),
@@ -133,6 +138,9 @@ impl Writer {
         if let Some(failure) = state.problems.iter().flatten().find(|problem| problem.kind == Kind::Failed.name()) {
             return Err(refusal(&failure.message));
         }
+        if source.omits_parameters {
+            return Err(refusal("the verdict needs every parameter, and --variables left some out of the store"));
+        }
         writer.description.fold_case = stored.fold_case;
         writer.check_room(state.chains)?;
         let checkpoint = writer.files.checkpoint(state.draws)?;
@@ -155,7 +163,12 @@ impl Writer {
 
     /// Commits a block of draws, which may be empty, with all that the sampler needs to go on from its end.
     pub fn append(&mut self, block: &Draws, record: &Record, checkpoint: &[u8]) -> Result<()> {
-        self.commit(Commit { block, record, problems: None, checkpoint: Some(checkpoint) })
+        self.append_with(block, record, Some(checkpoint))
+    }
+
+    /// Likewise. A run that gives no checkpoint cannot be resumed.
+    pub(crate) fn append_with(&mut self, block: &Draws, record: &Record, checkpoint: Option<&[u8]>) -> Result<()> {
+        self.commit(Commit { block, record, problems: None, checkpoint })
     }
 
     /// Lets the next block replace the draws so far, which have become warm-up. Until then they stay as they are.
@@ -165,7 +178,7 @@ impl Writer {
 
     /// Stores the final record and the verdict. The last checkpoint stays, so that the run can be extended.
     pub fn finish(&mut self, fit: &Fit) -> Result<()> {
-        let block = &Draws::new(fit.draws.chains, fit.source.columns.len());
+        let block = &Draws::new(fit.draws.chains, self.description.source.columns.len());
         self.commit(Commit { block, record: &fit.record, problems: Some(fit.problems.clone()), checkpoint: None })
     }
 
@@ -260,7 +273,7 @@ impl Commit<'_> {
         }
         files.commit(description, &state)?;
         let stale = files.checkpoint_path(before.draws);
-        if !block.is_empty() && (before.draws > 0 || is_checkpoint(&stale)) {
+        if checkpoint.is_some() && !block.is_empty() && (before.draws > 0 || is_checkpoint(&stale)) {
             remove(&stale)?;
         }
         Ok(state)
@@ -275,7 +288,7 @@ fn introduce(files: &dyn Files, description: &Description) -> Result<File> {
 }
 
 /// All the files of a result that we can prove we wrote.
-fn own_files(files: &(dyn Files + 'static)) -> Result<Vec<PathBuf>> {
+pub(super) fn own_files(files: &(dyn Files + 'static)) -> Result<Vec<PathBuf>> {
     let described = files.companion(DESCRIPTION);
     let mut own = files.written()?;
     let current = files.state().ok().map(|state| state.draws);

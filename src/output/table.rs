@@ -2,10 +2,11 @@
 
 use std::fmt;
 
+use super::methods;
 use super::number::{counted, duration, fixed, grouped, on_scale};
 use crate::diagnostics::Summary;
 use crate::draws::Variable;
-use crate::fit::{Estimate, Fit, Mode};
+use crate::fit::{Estimate, Fit, Method, Mode};
 use crate::verdict::RHAT_LIMIT;
 
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -28,14 +29,22 @@ pub enum Rows {
 
 /// What was run, the summaries, and how the sampler behaved.
 pub fn table(fit: &Fit, rows: Rows) -> String {
+    let is_optimum = fit.source.method == Method::Optimize;
     let cells = |line| match line {
+        Line::Column(column) if is_optimum => {
+            vec![fit.source.columns[column].name.clone(), methods::optimum_cell(fit, column)]
+        }
         Line::Gap(count) => vec![format!("  … {} more", grouped(count as u64))],
         Line::Column(column) => {
             let bars = fit.summary[column].histogram.iter().map(|&bar| BARS[usize::from(bar).div_ceil(32)]).collect();
             [row(fit, column), vec![bars]].concat()
         }
     };
-    let mut all = vec![headings(!fit.record.superchains.is_empty())];
+    let mut all = vec![if is_optimum {
+        vec![String::new(), "value".into()]
+    } else {
+        headings(!fit.record.superchains.is_empty())
+    }];
     all.extend(lines(fit, rows).into_iter().map(cells));
     let name = if fit.source.name.is_empty() { "model" } else { &fit.source.name };
     let aside = aside(fit).map_or(String::new(), |aside| format!("{aside}\n"));
@@ -176,12 +185,11 @@ pub fn align(lines: &[Vec<String>], left: usize) -> String {
 /// One line on what was run.
 pub(super) fn describe(fit: &Fit) -> String {
     let record = &fit.record;
-    let chains = counted(record.chains as u64, "chain");
-    let draws = counted(record.draws() as u64, "draw");
+    let sampler = if fit.source.method == Method::Sample { record.sampler.to_uppercase() } else { String::new() };
     let seeds: Vec<String> = record.seeds.iter().map(u64::to_string).collect();
     let parts = [
-        ("", format!("{chains} of {draws} after {} of warm-up", grouped(record.warmup as u64))),
-        ("; ", record.sampler.to_uppercase()),
+        ("", methods::description(fit)),
+        ("; ", sampler),
         (" in ", record.precision.clone()),
         (" on ", record.device.name.clone()),
         ("; seed ", seeds.join(", ")),
@@ -192,7 +200,11 @@ pub(super) fn describe(fit: &Fit) -> String {
 
 /// A line on each of several modes, and one on the marginal likelihood if it was estimated.
 pub(super) fn figures(fit: &Fit) -> impl Iterator<Item = String> {
-    (1..).zip(&fit.record.modes).map(|(number, found)| mode(number, found)).chain(evidence(fit))
+    (1..)
+        .zip(&fit.record.modes)
+        .map(|(number, found)| mode(number, found))
+        .chain(evidence(fit))
+        .chain(methods::other_optima(fit))
 }
 
 fn mode(number: usize, Mode { weight, mcse, near }: &Mode) -> String {
@@ -213,8 +225,13 @@ fn evidence(fit: &Fit) -> Option<String> {
     Some(format!("Log evidence {}, with an MCSE of {}.", on_scale(estimate, scale, 2), on_scale(mcse, scale, 2)))
 }
 
-/// One line on how the sampler behaved.
+/// One line on how the sampler behaved, and on the time taken.
 pub(super) fn health(fit: &Fit) -> String {
+    let behaviour = (fit.source.method == Method::Sample).then(|| transitions(fit));
+    Vec::from_iter(behaviour.into_iter().chain(timing(fit)).map(|sentence| sentence + ".")).join(" ")
+}
+
+fn transitions(fit: &Fit) -> String {
     let record = &fit.record;
     let mut text =
         format!("Acceptance {}, {}", fixed(record.accept_rate, 2), counted(record.divergences, "divergence"));
@@ -226,11 +243,15 @@ pub(super) fn health(fit: &Fit) -> String {
     if bfmi.is_finite() {
         text += &format!(", E-BFMI {bfmi:.2}");
     }
-    let seconds = record.seconds;
-    if seconds.total > 0.0 {
+    text
+}
+
+fn timing(fit: &Fit) -> Option<String> {
+    let seconds = fit.record.seconds;
+    (seconds.total > 0.0).then(|| {
         let phases = [
             ("compiling", seconds.compile),
-            ("warm-up", seconds.warmup),
+            (if fit.source.method.has_chains() { "warm-up" } else { "fitting" }, seconds.warmup),
             ("sampling", seconds.sampling),
             ("outputs", seconds.generated),
             ("diagnostics", seconds.diagnostics),
@@ -238,12 +259,9 @@ pub(super) fn health(fit: &Fit) -> String {
         ];
         let notable = phases.iter().filter(|(_, time)| *time >= 0.1 * seconds.total);
         let notable: Vec<String> = notable.map(|(phase, time)| format!("{phase} {}", duration(*time))).collect();
-        text += &format!(". Took {}", duration(seconds.total));
-        if !notable.is_empty() {
-            text += &format!(" ({})", notable.join(", "));
-        }
-    }
-    text + "."
+        let phases = if notable.is_empty() { String::new() } else { format!(" ({})", notable.join(", ")) };
+        format!("Took {}{phases}", duration(seconds.total))
+    })
 }
 
 /// One line that says whether the draws can be trusted.
@@ -258,15 +276,18 @@ pub fn verdict(fit: &Fit) -> String {
         kinds.dedup();
         kinds.join(", ")
     };
+    let [good, bad] = methods::outcomes(fit.source.method);
     let mut text = match fit.converged() {
-        false => format!("Do not trust these draws ({})", kinds(true)),
-        true if fit.problems.is_empty() => "Converged".into(),
-        true => format!("Converged, with warnings ({})", kinds(false)),
+        false => format!("{bad} ({})", kinds(true)),
+        true if fit.problems.is_empty() => good.into(),
+        true => format!("{good}, with warnings ({})", kinds(false)),
     };
     if fit.record.interrupted {
         text = format!("Interrupted. {text}");
     }
-    if ess.is_finite() && !rhat.is_nan() {
+    if let Some(figure) = methods::deciding_figure(fit) {
+        text += &format!(": {figure}");
+    } else if ess.is_finite() && !rhat.is_nan() {
         text += &format!(": least ESS {}, greatest {kind} {}", grouped(ess.round() as u64), fixed(rhat, 3));
     }
     text + "."

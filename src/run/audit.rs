@@ -39,6 +39,11 @@ pub(super) struct Report {
 
 /// Interprets the last draws of the first few chains.
 pub(super) fn last_draws(model: &Model, points: &Points, precision: Precision, seed: u64) -> Result<Report> {
+    draws(model, points, precision, seed, "last")
+}
+
+/// Interprets one draw of each of the first few chains. `which` says which.
+pub(super) fn draws(model: &Model, points: &Points, precision: Precision, seed: u64, which: &str) -> Result<Report> {
     let chains = points.log_densities.len();
     let audit = |chain: usize| {
         let position: Vec<f64> = points.positions.iter().skip(chain).step_by(chains).copied().collect();
@@ -51,13 +56,13 @@ pub(super) fn last_draws(model: &Model, points: &Points, precision: Precision, s
         let column = column.map(|column| model.columns()[column].name.clone());
         Finding { fault: Fault::Miscompiled { column, compiled, interpreted }, fatal: true }
     });
-    Ok(Report { finding, note: printed(&audits) })
+    Ok(Report { finding, note: printed(&audits, which) })
 }
 
-fn printed(audits: &[Audit]) -> Option<String> {
+fn printed(audits: &[Audit], which: &str) -> Option<String> {
     let mut note = String::from("print runs only where a draw is interpreted");
     for (chain, audit) in (1..).zip(audits) {
-        note += &format!("\n  at the last draw of chain {chain}:");
+        note += &format!("\n  at the {which} draw of chain {chain}:");
         audit.printed.lines().take(SHOWN_LINES).for_each(|line| note.extend(["\n    ", line]));
         if let Some(more @ 1..) = audit.printed.lines().count().checked_sub(SHOWN_LINES) {
             note += &format!("\n    ({more} more lines)");

@@ -70,5 +70,5 @@ impl Budget {
 }
 
 fn share(phase: Phase) -> f64 {
-    if phase == Phase::Warmup { WARMUP_SHARE } else { 1.0 }
+    if phase == Phase::Sampling { 1.0 } else { WARMUP_SHARE }
 }

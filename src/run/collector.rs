@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::hurry;
 use super::state::State;
 use super::storage::Storage;
-use crate::draws::{Draws, Share, Statistic, Thinned};
+use crate::draws::{Draws, Share, Statistic, Thinned, key};
 use crate::ensemble::{Block, Draw, Ending};
 use crate::error::Result;
 use crate::fit::{Fit, Held, Record, Sample, Seconds};
@@ -159,14 +159,4 @@ impl RawDraws<'_> {
         let keys: Vec<u64> = points.map(|point| key(self.seed, point)).collect();
         if keys.is_empty() { Ok(()) } else { model.append_outputs(&positions, &keys, &mut draws.columns, rejections) }
     }
-}
-
-/// The seed of one draw's generated quantities, by SplitMix64.
-fn key(seed: u64, point: usize) -> u64 {
-    let mix = |z: u64| {
-        let z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        z ^ (z >> 31)
-    };
-    mix(mix(seed).wrapping_add((point as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15)))
 }

@@ -35,6 +35,13 @@ pub(super) struct Summaries {
 }
 
 impl Summaries {
+    /// Says how many were hurried, if any were.
+    pub fn note(&self) -> Option<String> {
+        let hurried = self.hurried;
+        (hurried > 0)
+            .then(|| format!("to stop in time, the last {hurried} columns were summarised from their latest draws"))
+    }
+
     /// Adds those up to column `end`. Once `stop` says so, they use as many of the latest draws as there is time for.
     pub fn extend(&mut self, held: &Held, end: usize, superchains: &[u32], stop: impl Fn() -> bool) {
         let batch = BATCH_VALUES.div_ceil((held.draws().len() * held.draws().chains).max(1));

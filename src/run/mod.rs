@@ -15,12 +15,16 @@ mod driver;
 mod exploration;
 mod hurry;
 mod initial_values;
+mod many;
 mod measure;
 mod metric_choice;
 mod observer;
+mod outlet;
 mod placement;
 mod precision;
+mod session;
 mod settings;
+mod simulation;
 mod starts;
 mod state;
 mod stopping;
@@ -30,10 +34,13 @@ mod unheeded;
 use std::cell::OnceCell;
 use std::time::Instant;
 
+pub use many::sample_each;
 #[doc(hidden)]
 pub use measure::{Throughput, measure};
 pub use metric_choice::MetricChoice;
 pub use observer::{Observer, Phase, Progress};
+pub(crate) use outlet::Outlet;
+pub(crate) use session::Session;
 pub use settings::{BoundsChoice, DeviceChoice, Init, ReparameterizeChoice, SamplerChoice, SearchChoice, Settings};
 
 pub use crate::adapt::Adapt;
@@ -41,7 +48,7 @@ use crate::adapt::Tuning;
 use crate::error::{Error, Result};
 use crate::exec::Device;
 pub use crate::exec::Precision;
-use crate::fit::Fit;
+use crate::fit::{Fit, Method};
 use crate::model::Model;
 use driver::{Driver, Job};
 use state::State;
@@ -79,16 +86,24 @@ fn run(
         // A prior that has no evidence is refused before anything is sampled or replaced.
         model.instance().normalisation()?;
     }
-    let opened = settings.output.as_ref().map(|target| Storage::open(target, &model.source(), settings)).transpose()?;
-    let (mut storage, stored) = opened.unzip();
+    if simulation::applies(model, settings) {
+        return simulation::run(model, settings, observer, started);
+    }
+    let source = storage::source(model, Method::Sample, settings)?;
+    let shown = Vec::from_iter(source.columns.iter().map(|column| column.is_among(&settings.variables)));
+    let opened = settings.output.as_ref().map(|target| Storage::open(target, source, shown)).transpose()?;
+    let (mut storage, resumed) = opened.unzip();
+    let stored = resumed.flatten().map(|resumed| storage::decode(resumed, settings)).transpose()?;
     let charted = &OnceCell::new();
     let job = Job { model, charted, settings, observer, device, storage: storage.as_mut(), started };
-    let outcome = drive(job, stored.flatten());
+    let outcome = drive(job, stored);
     if let (Err(error), Some(storage)) = (&outcome, &mut storage) {
         // If even this cannot be written, the store still has no verdict, and so is not trusted.
         storage.writer.fail(error).ok();
     }
-    outcome
+    let mut fit = outcome?.showing(&settings.variables);
+    fit.source.labels = settings.labels.clone();
+    Ok(fit)
 }
 
 fn drive(job: Job, stored: Option<Stored>) -> Result<Fit> {
@@ -110,8 +125,7 @@ fn drive(job: Job, stored: Option<Stored>) -> Result<Fit> {
 fn first_state(model: &Model, settings: &Settings, device: &Device) -> Result<State> {
     let chains = placement::chains(model, settings, device);
     let precision = placement::precision(model, settings, device, chains);
-    // A drawn seed is short enough to type back in.
-    let seed = settings.seed.unwrap_or_else(|| rand::random::<u32>().into());
+    let seed = settings.seed_or_random();
     let tuning = Tuning::new(&settings.task(model, chains)?);
     Ok(State::new(settings.config(tuning.transition.sampler, precision, chains, seed), tuning))
 }

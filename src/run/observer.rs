@@ -9,6 +9,8 @@ pub enum Phase {
     Warmup,
     /// Drawing with frozen settings.
     Sampling,
+    /// Optimising, or fitting an approximation.
+    Fitting,
 }
 
 /// A report on a run in progress.

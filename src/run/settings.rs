@@ -1,14 +1,17 @@
 //! Everything that a user may choose about a run. `None` always means "decide for me".
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Adapt, MetricChoice, placement};
 use crate::adapt::Task;
 use crate::ensemble::{Bounds, Config, Sampler, Trajectory};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::exec::Precision;
+use crate::fit::Labels;
 use crate::model::{Model, Options, View};
-use crate::output::Target;
+use crate::output::{self, Target};
 
 /// The transition kernel.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,13 +29,17 @@ pub enum SamplerChoice {
     Rwmh,
     /// Riemannian HMC with the SoftAbs metric.
     Rmhmc,
+    /// No sampler: the parameters stay at their initial values, and only the generated quantities are drawn.
+    #[serde(rename = "fixed_param", alias = "fixed-param")]
+    #[cfg_attr(feature = "cli", value(name = "fixed_param", alias = "fixed-param"))]
+    FixedParam,
 }
 
 impl SamplerChoice {
     /// The sampler that it names, if it names one.
     pub(super) fn named(self) -> Option<Sampler> {
         match self {
-            Self::Auto => None,
+            Self::Auto | Self::FixedParam => None,
             Self::Hmc => Some(Sampler::Hmc),
             Self::Nuts => Some(Sampler::Nuts),
             Self::Rwmh => Some(Sampler::Rwmh),
@@ -130,7 +137,7 @@ impl Init {
     /// As in Stan.
     pub(super) const RADIUS: f64 = 2.0;
 
-    pub(super) fn points(&self) -> &[Vec<Option<f64>>] {
+    pub(crate) fn points(&self) -> &[Vec<Option<f64>>] {
         match self {
             Self::Radius(_) => &[],
             Self::Points(points) | Self::PointsWithUnused { points, .. } => points,
@@ -138,7 +145,7 @@ impl Init {
     }
 
     /// That of the coordinates which are not given.
-    pub(super) fn radius(&self) -> f64 {
+    pub(crate) fn radius(&self) -> f64 {
         if let Self::Radius(radius) = *self { radius } else { Self::RADIUS }
     }
 }
@@ -163,6 +170,8 @@ pub struct Settings {
     pub thin: Option<usize>,
     /// The least bulk and tail ESS, over all columns, to stop at.
     pub target_ess: f64,
+    /// Also go on until every column's split R-hat is under this.
+    pub target_rhat: Option<f64>,
     /// Stop after this long, and judge what was drawn.
     pub max_seconds: Option<f64>,
     /// Give up after this many gradients per chain.
@@ -197,6 +206,10 @@ pub struct Settings {
     pub seed: Option<u64>,
     /// Whether to estimate the log marginal likelihood too, as [`Record::log_evidence`](crate::fit::Record::log_evidence).
     pub evidence: bool,
+    /// The variables to hold and store; all if it is empty. The verdict still sees every parameter.
+    pub variables: Vec<String>,
+    /// Names for dimensions and their positions, for ArviZ.
+    pub labels: Labels,
     /// Bytes of draws that the fit may hold in memory. Beyond that it holds a thinned sample.
     pub memory: usize,
     /// Where to store every draw as it is made, or the stored run to resume.
@@ -212,6 +225,7 @@ impl Default for Settings {
             draws: None,
             thin: None,
             target_ess: 1000.0,
+            target_rhat: None,
             max_seconds: None,
             max_gradients: 1_000_000,
             sampler: SamplerChoice::Auto,
@@ -229,6 +243,8 @@ impl Default for Settings {
             precision: None,
             seed: None,
             evidence: false,
+            variables: Vec::new(),
+            labels: Labels::default(),
             memory: 800 << 20,
             output: None,
         }
@@ -236,6 +252,20 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// Those with which the run stored at `path` carries on. Its time limit was for one sitting.
+    #[doc(hidden)]
+    pub fn stored(path: &Path) -> Result<Self> {
+        let record = output::stored_record(path)?;
+        let settings = serde_json::from_value(record.settings)
+            .map_err(|error| Error::Store(format!("the stored run's settings cannot be read: {error}").into()))?;
+        Ok(Self { max_seconds: None, seed: record.seeds.first().copied(), ..settings })
+    }
+
+    /// The seed that was given, or else a random one that is short enough to type back in.
+    pub(crate) fn seed_or_random(&self) -> u64 {
+        self.seed.unwrap_or_else(|| rand::random::<u32>().into())
+    }
+
     /// Checks each option's range and their combination, without reference to a model.
     pub fn validate(&self) -> Result<(), String> {
         let sampler = self.sampler.named().map(Sampler::capabilities);
@@ -256,6 +286,7 @@ impl Settings {
             (within(self.steps, 1 << 20), "steps must be from 1 to 2^20"),
             (within(Some(self.max_depth), 20), "max-depth must be from 1 to 20"),
             (positive(self.target_ess), "target-ess must be positive"),
+            (self.target_rhat.is_none_or(|target| positive(target - 1.0)), "target-rhat must be over 1"),
             (self.max_seconds.is_none_or(positive), "max-seconds must be positive"),
             (self.max_gradients > 0, "max-gradients must be positive"),
             (self.step_size.is_none_or(positive), "step-size must be positive"),
@@ -268,6 +299,10 @@ impl Settings {
             (
                 self.step_size.is_none() || self.target_accept.is_none(),
                 "target-accept tunes the step size, so it cannot go with step-size",
+            ),
+            (
+                self.sampler != SamplerChoice::FixedParam || !self.evidence,
+                "evidence needs draws of the parameters, so it cannot go with fixed_param",
             ),
             (!unadapted || self.step_size.is_some(), "adapt none needs a step-size"),
             (!unadapted || !self.metric.names_a_form(), "adapt none needs the unit metric or a metric file"),
@@ -288,11 +323,11 @@ impl Settings {
         self.bounds != BoundsChoice::Transform
     }
 
-    /// The model compiled afresh, if its treatment of bounds is not the one that they ask for.
+    /// The model compiled afresh, if its treatment of bounds or its variables are not those that they ask for.
     #[doc(hidden)]
     pub fn recompile(&self, model: &Model) -> Result<Option<Model>> {
         let options = Options { keep_bounds: self.keeps_bounds(), view: View::Posterior, ..model.options() };
-        model.suited(options, &[])
+        model.suited(options, &self.variables)
     }
 
     fn kernel_bounds(&self) -> Bounds {

@@ -36,6 +36,10 @@ pub(super) struct Starts<'a> {
 
 impl<'a> Starts<'a> {
     pub fn new(model: &Model, init: &'a Init, Config { chains, seed, .. }: Config) -> Result<Self> {
+        Self::seeded(model, init, chains, seed)
+    }
+
+    pub fn seeded(model: &Model, init: &'a Init, chains: usize, seed: u64) -> Result<Self> {
         let source = Source::new(model, init, seed)?;
         let most_passes = if source.is_random() { FIRST_PASSES } else { f64::INFINITY };
         let positions = vec![0.0; model.coordinates() * chains];

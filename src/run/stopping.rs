@@ -46,6 +46,8 @@ pub(super) struct Attempts {
 pub(super) struct Look<'a> {
     pub verdict: &'a Verdict,
     pub wanted_ess: f64,
+    /// How many times longer the chains must be to reach a target for split R-hat; 0 without one.
+    pub rhat_shortfall: f64,
     pub chains: usize,
     /// The draws of each chain.
     pub draws: usize,
@@ -127,8 +129,8 @@ impl Look<'_> {
             Next::Retune(Retune::Longer)
         } else if remembers && self.can_warm_longer {
             Next::Discard
-        } else if shortfall > 1.0 {
-            self.extend((MARGIN * shortfall).min(GROWTH * shortfall.sqrt()))
+        } else if shortfall > 1.0 || self.rhat_shortfall > 1.0 {
+            self.extend((MARGIN * shortfall).min(GROWTH * shortfall.sqrt()).max(MARGIN * self.rhat_shortfall))
         } else if !verdict.rhat_is_low || verdict.findings.iter().any(|finding| finding.fatal) {
             self.extend(GROWTH)
         } else {
@@ -163,6 +165,7 @@ mod tests {
         Look {
             verdict,
             wanted_ess: 1000.0,
+            rhat_shortfall: 0.0,
             chains: 32,
             draws: 100,
             relative_length: 2.0,
@@ -188,6 +191,13 @@ mod tests {
             [[Next::Stop], [Next::Extend(144)], [Next::Extend(302)], [Next::Extend(402)]]
         );
         assert_eq!(course(Look { can_draw_more: false, ..look(&verdict(800.0, vec![])) }), [Next::Stop]);
+    }
+
+    #[test]
+    fn they_grow_until_a_target_for_rhat_is_reached_too() {
+        let verdict = verdict(2000.0, vec![]);
+        let next = |rhat_shortfall| course(Look { rhat_shortfall, ..look(&verdict) });
+        assert_eq!([0.9, 2.0, 30.0].map(next), [[Next::Stop], [Next::Extend(230)], [Next::Extend(402)]]);
     }
 
     #[test]

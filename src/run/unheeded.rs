@@ -7,19 +7,24 @@ use super::{Init, Settings};
 use crate::adapt::{self, Task};
 use crate::ensemble::{Metric, Trajectory};
 
-/// Those that are plain from the start.
-pub(super) fn at_start(settings: &Settings, task: &Task) -> Vec<String> {
-    let sampler = task.first_sampler();
-    let capabilities = sampler.capabilities();
+/// Those on the initial values of so many chains.
+pub(super) fn of_init(settings: &Settings, chains: usize) -> Vec<String> {
     let mut notes = Vec::new();
     if let Init::PointsWithUnused { unused, .. } = &settings.init {
         notes.push(format!("only parameters take initial values, so --init cannot set {}", list(unused)));
     }
     let starts = settings.init.points().len();
-    if starts > task.chains {
-        notes
-            .push(format!("there are {} chains, so only as many of the {starts} initial points are used", task.chains));
+    if starts > chains {
+        notes.push(format!("there are {chains} chains, so only as many of the {starts} initial points are used"));
     }
+    notes
+}
+
+/// Those that are plain from the start.
+pub(super) fn at_start(settings: &Settings, task: &Task) -> Vec<String> {
+    let sampler = task.first_sampler();
+    let capabilities = sampler.capabilities();
+    let mut notes = of_init(settings, task.chains);
     let has_fixed_steps = task.steps.is_some() || capabilities.trajectory == Trajectory::OneStep;
     if has_fixed_steps && settings.max_depth != Settings::default().max_depth {
         notes.push("--max-depth has no effect, since the number of steps is fixed".into());

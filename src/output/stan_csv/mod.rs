@@ -1,9 +1,11 @@
-//! Stan CSV: one file for each chain, in the form that CmdStanPy, CmdStanR and stansummary read.
+//! Stan CSV: one file for each chain, or just one for a method without chains, in the form that CmdStanPy, CmdStanR and stansummary read.
 //!
 //! After every block each file is complete, with its count of draws at the top and its timings at the end. The next
 //! block overwrites both.
 
+mod layout;
 mod parse;
+mod rows;
 
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
@@ -11,25 +13,30 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
-use serde_json::json;
 
-pub(super) use parse::read_foreign;
+pub(crate) use layout::STATISTICS;
+pub(super) use parse::Foreign;
+pub use parse::{Table, bracketed, read_table};
+pub use rows::{CsvStyle, csv_name, push_number, write_csv};
 
 use super::disk::{
     damaged, folder_of, has_marks, in_the_way, is_taken, names_in, no_result, read_json, replace, to_json,
 };
-use super::files::{DESCRIPTION, Description, Files, State};
-use crate::draws::{Draws, Share, Statistic};
+use super::files::{Cursor, DESCRIPTION, Description, Files, State};
+use crate::draws::{Draws, Share};
 use crate::error::{Error, Result};
-use crate::fit::{Record, Source};
+use crate::fit::{Method, Source};
+use layout::identifier;
+use parse::Chains;
 
-/// Stan's names for the [`Statistic`]s.
-pub(crate) const STATISTICS: [&str; Statistic::COUNT] =
-    ["lp__", "accept_stat__", "stepsize__", "treedepth__", "n_leapfrog__", "divergent__", "energy__"];
 const STATE: &str = "run.json";
-const CONFIG: &str = "1_config.json";
-/// Rows are written out whenever they pass this many bytes.
-const BUFFER: usize = 1 << 20;
+/// The configurations of a run with chains, and of one without.
+const CONFIGS: [&str; 2] = ["1_config.json", "config.json"];
+/// The optimum that CmdStanPy reads with a Laplace approximation, and its configuration. Tools take every CSV file in a
+/// folder for a part of the draws, so it has another ending.
+const MODE: [&str; 2] = ["mode.txt", "mode_config.json"];
+const OUR_MARK: &str = "\n# gpu_hmc_version = ";
+const CONFIG_MARK: &str = "\"stan_major_version\"";
 
 /// The files `folder/stem_*`.
 #[derive(PartialEq)]
@@ -46,6 +53,11 @@ pub(super) fn is_csv(path: &Path) -> bool {
 pub(super) fn named_by(path: &Path) -> Result<Vec<PathBuf>> {
     let mut found: Vec<PathBuf> = match path {
         _ if path.exists() && !path.is_dir() => return Ok(vec![path.to_owned()]),
+        _ if let Some(run) = StanCsv::find(path)
+            && run.wrote_lone() =>
+        {
+            vec![run.name()]
+        }
         _ if let Some(run) = StanCsv::find(path) => {
             run.numbered().filter(|&chain| run.wrote_chain(chain)).map(|chain| run.chain(chain)).collect()
         }
@@ -120,8 +132,22 @@ impl StanCsv {
         self.companion(&format!("{}.csv", chain + 1))
     }
 
-    fn chains(&self, count: usize) -> Vec<PathBuf> {
-        (0..count).map(|chain| self.chain(chain)).collect()
+    /// The files of a run of this method.
+    fn chains(&self, method: Method, count: usize) -> Vec<PathBuf> {
+        if method.has_chains() { (0..count).map(|chain| self.chain(chain)).collect() } else { vec![self.name()] }
+    }
+
+    /// The files that go with those for CmdStanPy.
+    fn configs(&self, method: Method) -> Vec<PathBuf> {
+        let mode = MODE.into_iter().filter(|_| method == Method::Laplace);
+        [CONFIGS[usize::from(!method.has_chains())]].into_iter().chain(mode).map(|name| self.companion(name)).collect()
+    }
+
+    /// Whether `NAME.csv` itself is ours: the one file of a method without chains.
+    pub fn wrote_lone(&self) -> bool {
+        let is_lone =
+            || read_json(&self.companion(DESCRIPTION)).is_ok_and(|it: Description| !it.source.method.has_chains());
+        has_marks(&self.name(), &[OUR_MARK]) && is_lone()
     }
 
     /// The chains whose names some file has, whoever wrote it.
@@ -136,17 +162,33 @@ impl StanCsv {
 
     /// Whether the file of this chain is ours, and not a copy of another chain's.
     fn wrote_chain(&self, chain: usize) -> bool {
-        has_marks(&self.chain(chain), &[&format!("\n# id = {}\n", chain + 1), "\n# gpu_hmc_version = "])
+        has_marks(&self.chain(chain), &[&format!("\n# id = {}\n", chain + 1), OUR_MARK])
+    }
+
+    /// The files of the first so many chains, at their first draws.
+    fn open(&self, source: &Source, count: usize) -> Result<Chains> {
+        let paths = self.chains(source.method, count);
+        let chains = Chains::open(&paths, false)?;
+        let columns = source.columns.len();
+        if chains.names().count() == columns {
+            Ok(chains)
+        } else {
+            Err(damaged(&paths[0], format!("it should have {columns} columns")))
+        }
     }
 
     /// Writes `block` to every file, and returns where the rows of each now end.
     fn write_chains(&self, source: &Source, state: &State, block: &Draws) -> Result<Vec<u64>> {
-        let counts = counts(state.draws + block.len(), &state.record);
-        let preamble = if state.draws == 0 { preamble(source, &state.record) } else { String::new() };
-        let timings = timings(&state.record);
-        let vectors: Vec<&[f64]> = block.vectors().map(Vec::as_slice).collect();
+        let State { record, .. } = state;
+        let method = source.method;
+        let counts = layout::counts(method, state.draws + block.len(), record);
+        let preamble = || layout::configuration(source, record) + &rows::opening(method, &source.columns, record, None);
+        let preamble = if state.draws == 0 { preamble() } else { String::new() };
+        let timings = layout::closing(method, record, state.problems.as_deref().unwrap_or_default());
+        let fields = rows::fields(method, block, block.columns.iter());
+        let paths = self.chains(method, state.chains);
         let write = |text: &mut Vec<u8>, chain: usize| -> io::Result<u64> {
-            let mut file = File::options().write(true).create(true).truncate(false).open(self.chain(chain))?;
+            let mut file = File::options().write(true).create(true).truncate(false).open(&paths[chain])?;
             text.clear();
             if state.draws == 0 {
                 write!(text, "{counts}# id = {}\n{preamble}", chain + 1)?;
@@ -154,25 +196,14 @@ impl StanCsv {
                 file.write_all(counts.as_bytes())?;
                 file.seek(SeekFrom::Start(state.ends[chain]))?;
             }
-            for draw in 0..block.len() {
-                for vector in &vectors {
-                    push_number(text, vector[draw * block.chains + chain]);
-                    text.push(b',');
-                }
-                text.pop();
-                text.push(b'\n');
-                if text.len() > BUFFER {
-                    file.write_all(text)?;
-                    text.clear();
-                }
-            }
-            text.extend_from_slice(timings.as_bytes());
             file.write_all(text)?;
+            rows::write(&mut file, &fields, (0..block.len()).map(|draw| draw * block.chains + chain), None)?;
+            file.write_all(timings.as_bytes())?;
             let length = file.stream_position()?;
             file.set_len(length)?;
             Ok(length - timings.len() as u64)
         };
-        let write = |text: &mut _, chain| write(text, chain).map_err(|error| Error::writing(&self.chain(chain))(error));
+        let write = |text: &mut _, chain| write(text, chain).map_err(|error| Error::writing(&paths[chain])(error));
         (0..state.chains).into_par_iter().map_init(Vec::new, write).collect()
     }
 }
@@ -198,23 +229,29 @@ impl Files for StanCsv {
         let chains = self.numbered().filter(|&chain| self.wrote_chain(chain) || (is_unfinished && is_empty(chain)));
         let mut written: Vec<PathBuf> = chains.map(|chain| self.chain(chain)).collect();
         let state = self.state_path();
-        let config = self.companion(CONFIG);
         written.extend(has_marks(&state, &["\"chains\"", "\"draws\"", "\"record\"", "\"seeds\""]).then_some(state));
         // CmdStan writes a configuration under the same name.
-        let is_ours = is_described || self.wrote_chain(0);
-        written.extend((is_ours && has_marks(&config, &["\"stan_major_version\""])).then_some(config));
+        let is_config = |path: &PathBuf| has_marks(path, &[CONFIG_MARK]);
+        let is_lone = self.wrote_lone();
+        let is_ours = !is_lone && is_described || self.wrote_chain(0);
+        written.extend(Some(self.companion(CONFIGS[0])).filter(|path| is_ours && is_config(path)));
+        if is_lone {
+            written.push(self.name());
+            let is_ours = |path: &PathBuf| has_marks(path, &["gpu_hmc_version"]);
+            written.extend(self.configs(Method::Laplace).into_iter().filter(is_ours));
+        }
         Ok(written)
     }
 
-    fn check_room(&self, _description: &Description, chains: usize) -> Result<()> {
+    fn check_room(&self, description: &Description, chains: usize) -> Result<()> {
         if self.folder.is_file() {
             return Err(Error::Store(
                 format!("{} is a file; name a folder, or NAME.csv", self.folder.display()).into(),
             ));
         }
         let written = FxHashSet::from_iter(self.written()?);
-        let mut needed = self.chains(chains);
-        needed.extend([STATE, CONFIG].map(|name| self.companion(name)));
+        let method = description.source.method;
+        let mut needed = [self.chains(method, chains), self.configs(method), vec![self.state_path()]].concat();
         needed.extend((!self.is_described()).then(|| self.companion(DESCRIPTION)));
         let foreign = needed.iter().find(|&path| is_taken(path) && !written.contains(path));
         foreign.map_or(Ok(()), |path| Err(in_the_way(path)))
@@ -230,18 +267,17 @@ impl Files for StanCsv {
     }
 
     fn commit(&self, description: &Description, state: &State) -> Result<()> {
-        let record = &state.record;
-        let names: Vec<String> = (1..=state.chains).map(|chain| format!("{}_{chain}.csv", self.stem)).collect();
-        let thin = record.thin.max(1);
-        let config = json!({
-            "stan_major_version": "2", "stan_minor_version": "39", "stan_patch_version": "0",
-            "model_name": identifier(&description.source.name), "id": 1, "output": {"file": names.join(",")},
-            "method": {"value": "sample", "sample": {
-                "algorithm": "hmc", "max_depth": record.max_depth.max(1), "num_samples": state.draws * thin,
-                "num_warmup": record.warmup, "save_warmup": false, "thin": thin, "num_chains": state.chains,
-            }},
-        });
-        replace(&self.companion(CONFIG), to_json(&config).as_bytes())?;
+        let source = &description.source;
+        let name = |path: &PathBuf| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let names = Vec::from_iter(self.chains(source.method, state.chains).iter().map(name)).join(",");
+        let configs = self.configs(source.method);
+        let mut config = layout::config(source, source.method, state, &names);
+        if let [_, mode, mode_config] = &configs[..] {
+            config["method"]["laplace"]["mode"] = name(mode).into();
+            replace(mode, rows::mode(source, &state.record).as_bytes())?;
+            replace(mode_config, to_json(&layout::config(source, Method::Optimize, state, &name(mode))).as_bytes())?;
+        }
+        replace(&configs[0], to_json(&config).as_bytes())?;
         replace(&self.state_path(), to_json(state).as_bytes())
     }
 
@@ -253,71 +289,14 @@ impl Files for StanCsv {
     }
 
     fn read(&self, description: &mut Description, state: &State, share: &Share) -> Result<Draws> {
-        let columns = description.source.columns.len();
         if state.draws == 0 {
             return Ok(Draws::new(share.chains, share.columns.len()));
         }
-        let paths = self.chains(share.chains);
-        let chains = parse::read_chains(&paths, state.draws, Some(share))?;
-        for (chain, path) in chains.iter().zip(&paths) {
-            if chain.rows < state.draws || chain.fields != STATISTICS.len() + columns {
-                return Err(damaged(path, format!("it should have {} draws of {columns} columns", state.draws)));
-            }
-        }
-        Ok(parse::interleave(&chains, state.draws.div_ceil(share.every)))
+        let mut chains = self.open(&description.source, share.chains)?;
+        chains.read(state.draws, share.every, &Vec::from_iter(share.columns.clone()))
     }
-}
 
-/// A model's name, made safe for a file name and for a comment line.
-fn identifier(name: &str) -> String {
-    let name: String = name.chars().map(|c| if c.is_alphanumeric() || c == '-' { c } else { '_' }).collect();
-    if name.is_empty() { "model".into() } else { name }
-}
-
-/// The opening lines, whose length never changes.
-fn counts(draws: usize, record: &Record) -> String {
-    let samples = draws * record.thin.max(1);
-    format!(
-        "# stan_version_major = 2\n# stan_version_minor = 39\n# stan_version_patch = 0\n\
-         # method = sample\n#   sample\n#     num_samples = {samples:<12}\n"
-    )
-}
-
-/// The rest of the configuration, the column names and the result of adaptation.
-fn preamble(source: &Source, record: &Record) -> String {
-    let Record { warmup, sampler, step_size, .. } = record;
-    let names = source.columns.iter().map(|column| column.name.replace(['[', ','], ".").replace(']', ""));
-    let names: Vec<String> = STATISTICS.into_iter().map(String::from).chain(names).collect();
-    let metric: Vec<String> = record.inverse_metric.iter().map(|x| zmij::Buffer::new().format(*x).into()).collect();
-    // Readers know the statistics' columns only as those of Stan's NUTS, so the true sampler has a line of its own.
-    format!(
-        "#     num_warmup = {warmup}\n#     save_warmup = false\n#     thin = {}\n#     algorithm = hmc\n\
-         #       hmc\n#         engine = nuts\n#           nuts\n#             max_depth = {}\n\
-         #         metric = diag_e\n# model = {}\n# seed = {}\n# gpu_hmc_version = {}\n# gpu_hmc_sampler = {sampler}\n\
-         {}\n# Adaptation terminated\n# Step size = {step_size}\n# Diagonal elements of inverse mass matrix:\n# {}\n",
-        record.thin.max(1),
-        record.max_depth.max(1),
-        identifier(&source.name),
-        record.seeds.first().unwrap_or(&0),
-        env!("CARGO_PKG_VERSION"),
-        names.join(","),
-        metric.join(", "),
-    )
-}
-
-fn timings(record: &Record) -> String {
-    let warmup = record.seconds.warmup;
-    let sampling = record.seconds.sampling;
-    format!(
-        "# \n#  Elapsed Time: {warmup:.6} seconds (Warm-up)\n#                {sampling:.6} seconds (Sampling)\n\
-         #                {:.6} seconds (Total)\n# \n",
-        warmup + sampling
-    )
-}
-
-/// Writes the shortest text that reads back as `value`.
-fn push_number(text: &mut Vec<u8>, value: f64) {
-    let mut buffer = zmij::Buffer::new();
-    let digits = if value.is_nan() { "nan" } else { buffer.format(value) };
-    text.extend_from_slice(digits.strip_suffix(".0").unwrap_or(digits).as_bytes());
+    fn cursor(&self, description: Description, state: State) -> Result<Box<dyn Cursor>> {
+        Ok(Box::new(self.open(&description.source, state.chains)?))
+    }
 }

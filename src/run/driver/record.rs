@@ -1,14 +1,16 @@
 //! The driver's account of a run: its record as it goes, and its fit at the end.
 
 use super::Driver;
-use super::sampling::Judgement;
+use super::sampling::{Judgement, MissedRhat};
 use crate::diagnostics::geometric_mean;
 use crate::error::Result;
 use crate::exec::{DeviceKind, Precision};
 use crate::fit::{DeviceUsed, Fit, Gradients, Limit, Record, Seconds};
+use crate::run::hurry::Summaries;
 use crate::run::precision::Shortfall;
 use crate::run::state::State;
 use crate::run::{Phase, Settings, audit, unheeded};
+use crate::verdict::methods::Shortcoming;
 use crate::verdict::{self, Verdict};
 
 /// The share of trajectories ending at an undeclared wall that is worth a note.
@@ -49,12 +51,14 @@ impl Driver<'_> {
             limit: warmup.limit,
             log_evidence: None,
             modes: self.state.exploration.modes(tally.draws),
+            ..Record::default()
         }
     }
 
     pub(super) fn into_fit(mut self, Judgement { summaries, verdict, .. }: Judgement) -> Result<Fit> {
-        let sampling_limit = self.sampling_limit(&verdict);
-        let mut notes = self.closing_notes(&verdict, summaries.hurried);
+        let missed_rhat = self.missed_rhat(&summaries);
+        let sampling_limit = self.sampling_limit(&verdict, missed_rhat.is_some());
+        let mut notes = self.closing_notes(&verdict, sampling_limit, &summaries);
         let mut findings = Vec::from_iter(self.state.exploration.findings().chain(verdict.findings));
         // These tests can take seconds, which a run that must stop does not spend on draws that it cannot vouch for.
         let is_spoilt = findings.iter().any(|finding| finding.fatal);
@@ -75,7 +79,12 @@ impl Driver<'_> {
         let log_evidence = self.log_evidence(verdict.least_ess, &mut findings)?;
         let record = Record { limit: sampling_limit.or(self.state.warmup.limit), log_evidence, ..self.record() };
         let source = self.model.source();
-        let problems = verdict::word(findings, &source, &record);
+        let mut problems = verdict::word(findings, &source, &record);
+        if let Some(MissedRhat { column, value, target }) = missed_rhat {
+            let column = source.columns[column].name.clone();
+            let place = problems.partition_point(|problem| problem.fatal);
+            problems.insert(place, Shortcoming::RhatTarget { column, value, target }.problem());
+        }
         self.collector.finish(|draws, thinned| Fit {
             source,
             record,
@@ -87,28 +96,24 @@ impl Driver<'_> {
     }
 
     /// The limit that ended sampling before its goal, if one did.
-    fn sampling_limit(&self, verdict: &Verdict) -> Option<Limit> {
+    fn sampling_limit(&self, verdict: &Verdict, misses_rhat: bool) -> Option<Limit> {
         let Settings { draws, target_ess, .. } = *self.settings;
-        let is_unfinished = verdict.least_ess < target_ess || !verdict.rhat_is_low;
+        let is_unfinished = verdict.least_ess < target_ess || !verdict.rhat_is_low || misses_rhat;
         let is_short = draws.map_or(is_unfinished, |draws| self.state.tally.draws < draws);
         self.budget.reached(Phase::Sampling).filter(|_| is_short)
     }
 
-    fn closing_notes(&self, verdict: &Verdict, hurried_columns: usize) -> Vec<String> {
+    fn closing_notes(&self, verdict: &Verdict, limit: Option<Limit>, summaries: &Summaries) -> Vec<String> {
         let State { tally, tuning, config, .. } = &self.state;
         let mut notes = Vec::from_iter(self.collector.held.note());
         if let restarts @ 1.. = tuning.experience.restarts {
             notes.push(format!("warm-up restarted chains {restarts} times from places of negligible mass"));
         }
-        if let Some(limit) = self.sampling_limit(verdict) {
+        if let Some(limit) = limit {
             let option = if limit == Limit::Seconds { "--max-seconds" } else { "--max-gradients" };
             notes.push(format!("stopped at {option}, after {} draws of each chain", tally.draws));
         }
-        if hurried_columns > 0 {
-            notes.push(format!(
-                "to stop in time, the last {hurried_columns} columns were summarised from their latest draws"
-            ));
-        }
+        notes.extend(summaries.note());
         let room = self.collector.held.room();
         notes.extend(unheeded::at_end(self.settings, &self.task, &self.state, verdict.least_ess, room));
         let outside = tally.outside as f64 / (tally.draws * config.chains) as f64;

@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use super::Driver;
 use crate::adapt::{self, Retune, Transition};
+use crate::diagnostics::greatest;
 use crate::draws::Role;
 use crate::ensemble::{Advance, Block};
 use crate::error::Result;
@@ -17,6 +18,9 @@ use crate::run::stopping::{Attempts, Look, Next};
 use crate::run::{Phase, unheeded};
 use crate::verdict::{self, Verdict};
 
+/// Once the draws in memory are this many times sparser than those made, more would not lower their R-hat.
+const SPARSEST_HELD: usize = 8;
+
 /// The outcome of a look. Unless `next` is to stop, it may cover only the parameters.
 pub(super) struct Judgement {
     pub summaries: Summaries,
@@ -24,6 +28,12 @@ pub(super) struct Judgement {
     pub next: Next,
     /// With this look counted.
     attempts: Attempts,
+}
+
+pub(super) struct MissedRhat {
+    pub column: usize,
+    pub value: f64,
+    pub target: f64,
 }
 
 impl Driver<'_> {
@@ -144,6 +154,14 @@ impl Driver<'_> {
         self.reporter.cancelled() || self.budget.reached(Phase::Sampling).is_some()
     }
 
+    /// The greatest split R-hat, if it is not under a target that was given. Thinned columns have too few draws to count.
+    pub(super) fn missed_rhat(&self, summaries: &Summaries) -> Option<MissedRhat> {
+        let target = self.settings.target_rhat?;
+        let whole = summaries.rows.iter().take(self.collector.held.draws().columns.len());
+        let (column, value) = greatest(whole.map(|summary| summary.rhat).enumerate())?;
+        (value >= target).then_some(MissedRhat { column, value, target })
+    }
+
     /// Judges this many `columns`, of which the first ones have `summaries` already.
     fn judge(&self, mut summaries: Summaries, columns: usize) -> Judgement {
         let Self { state, collector, .. } = self;
@@ -152,7 +170,11 @@ impl Driver<'_> {
         let verdict =
             verdict::examine(self.model.columns(), held.draws(), held.thinned(), &summaries.rows, &self.record());
         let can = |reason| self.budget.can_start_over() && adapt::can_retune(&self.task, &state.tuning, reason);
+        // Between stationary chains, R² - 1 falls as one over their length.
+        let excess = |rhat: f64| rhat * rhat - 1.0;
+        let missed = self.missed_rhat(&summaries).filter(|_| SPARSEST_HELD * held.draws().len() > state.tally.draws);
         let look = Look {
+            rhat_shortfall: missed.map_or(0.0, |MissedRhat { value, target, .. }| excess(value) / excess(target)),
             verdict: &verdict,
             wanted_ess: wanted_ess(self.settings, held.room()),
             chains: self.chains.count(),

@@ -4,21 +4,22 @@
 //! (draw, ..., chain). Draws then go out in the order that they are held, and each lies after the one before, so a
 //! chunk is filled a block at a time without touching what is committed. The root's metadata is the commit.
 
+mod read;
+
 use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom, Write};
+use std::io::{Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use serde_json::{Map, Value, json};
 
-use super::disk::{
-    damaged, has_marks, in_the_way, is_taken, is_temporary, names_in, read_json, replace, to_json, unparsable,
-};
-use super::files::{DESCRIPTION, Description, FORMAT_VERSION, Files, State};
+use super::disk::{has_marks, in_the_way, is_taken, is_temporary, names_in, read_json, replace, to_json, unparsable};
+use super::files::{Cursor, DESCRIPTION, Description, FORMAT_VERSION, Files, State};
 use super::groups::{Content, ElementType, Grouped, arrange, saturated};
 use crate::draws::{Draws, Share, Statistic};
 use crate::error::{Error, Result};
+use read::{Reading, Wanted};
 
 const METADATA: &str = "zarr.json";
 /// A chunk holds about this many numbers, and at most so many draws, since the last chunk is padded to full size.
@@ -38,6 +39,8 @@ enum Values<'a> {
     DrawIndex,
     /// A coordinate that does not grow.
     Fixed(Vec<f64>),
+    /// One whose labels are text.
+    Text(Vec<&'a str>),
 }
 
 struct Node<'a> {
@@ -106,6 +109,10 @@ impl Zarr {
             _ if state.draws > 0 => return Ok(()),
             Values::Variable(Content::Observed(data)) => return self.write_whole(node, &data.values),
             Values::Fixed(values) => return self.write_whole(node, values),
+            Values::Text(labels) => {
+                let path = self.chunk(node, 0);
+                return fs::write(&path, encode_text(labels)).map_err(Error::writing(&path));
+            }
         };
         let chunk_draws = node.chunk_draws();
         let mut bytes = Vec::new();
@@ -136,15 +143,6 @@ impl Zarr {
         let mut bytes = Vec::new();
         encode(values, node.kind, &mut bytes);
         fs::write(&path, bytes).map_err(Error::writing(&path))
-    }
-
-    /// The bytes of a chunk, if it has the size that the metadata promises.
-    fn read_chunk(&self, node: &Node, index: usize, bytes: &mut Vec<u8>) -> Result<()> {
-        let path = self.chunk(node, index);
-        bytes.clear();
-        File::open(&path).and_then(|mut file| file.read_to_end(bytes)).map_err(Error::reading(&path))?;
-        let size = node.draw_bytes().saturating_mul(if node.draw_axis().is_some() { node.chunk_draws() } else { 1 });
-        if bytes.len() == size { Ok(()) } else { Err(damaged(&path, format!("it should have {size} bytes"))) }
     }
 }
 
@@ -209,7 +207,7 @@ impl Files for Zarr {
         let attributes = json!({
             "format_version": FORMAT_VERSION, "model": source.name, "program": source.program, "seed": seeds.join(","),
             "settings": to_json(&record.settings), "device": record.device.name, "precision": record.precision,
-            "sampler": record.sampler, "run": to_json(state),
+            "method": source.method, "sampler": record.sampler, "run": to_json(state),
         });
         let consolidated = json!({"kind": "inline", "must_understand": false, "metadata": members});
         let root = json!({
@@ -226,44 +224,13 @@ impl Files for Zarr {
     }
 
     fn read(&self, description: &mut Description, state: &State, share: &Share) -> Result<Draws> {
-        let mut draws = Draws::new(share.chains, share.columns.len());
-        let mut vectors: Vec<&mut Vec<f64>> = draws.vectors_mut().collect();
-        let mut bytes = Vec::new();
-        let mut observed = Vec::new();
-        for node in variables(description, state) {
-            match &node.values {
-                Values::Variable(Content::Draws(_, places)) => {
-                    let Some(places) = places.iter().map(|&place| share.place(place)).collect::<Option<Vec<_>>>()
-                    else {
-                        continue;
-                    };
-                    let chunk_draws = node.chunk_draws();
-                    let mut loaded = None;
-                    for draw in (0..state.draws).step_by(share.every) {
-                        if loaded.replace(draw / chunk_draws) != Some(draw / chunk_draws) {
-                            self.read_chunk(&node, draw / chunk_draws, &mut bytes)?;
-                        }
-                        let row = &bytes[draw % chunk_draws * node.draw_bytes()..][..node.draw_bytes()];
-                        for (&place, chains) in places.iter().zip(row.chunks_exact(row.len() / places.len())) {
-                            decode(&chains[..chains.len() / state.chains * share.chains], node.kind, vectors[place]);
-                        }
-                    }
-                }
-                Values::Variable(Content::Observed(data)) if data.values.is_empty() => {
-                    let mut values = Vec::new();
-                    self.read_chunk(&node, 0, &mut bytes)?;
-                    decode(&bytes, node.kind, &mut values);
-                    observed.push((data.name.clone(), values));
-                }
-                _ => {}
-            }
-        }
-        for (name, values) in observed {
-            if let Some(data) = description.source.observed.iter_mut().find(|data| data.name == name) {
-                data.values = values;
-            }
-        }
-        Ok(draws)
+        self.read_data(description, state)?;
+        let wanted = Wanted { chains: share.chains, draws: 0..state.draws, every: share.every };
+        self.read_draws(description, state, &Vec::from_iter(share.columns.clone()), &wanted)
+    }
+
+    fn cursor(&self, description: Description, state: State) -> Result<Box<dyn Cursor>> {
+        Ok(Box::new(Reading { zarr: Zarr::new(&self.root), description, state, next: 0 }))
     }
 }
 
@@ -276,7 +243,7 @@ fn variables<'a>(description: &'a Description, state: &State) -> Vec<Node<'a>> {
         };
         Node { key: format!("{group}/{name}"), dimensions, shape, kind, values: Values::Variable(array) }
     };
-    arrange(&description.source, description.fold_case).into_iter().map(node).collect()
+    arrange(&description.source, &description.source.labels, description.fold_case).into_iter().map(node).collect()
 }
 
 /// The variables, then a coordinate for each dimension of each group.
@@ -291,11 +258,21 @@ fn nodes<'a>(description: &'a Description, state: &State) -> Vec<Node<'a>> {
                 if coordinates.iter().all(|node| node.key != key) {
                     let dimensions = vec![dimension.clone()];
                     let shape = vec![size];
-                    coordinates.push(Node { key, dimensions, shape, kind: ElementType::Integer, values: values() });
+                    let values = values();
+                    let is_real = matches!(&values, Values::Fixed(numbers) if numbers.iter().any(|x| x.fract() != 0.0));
+                    let kind = if is_real { ElementType::Real } else { ElementType::Integer };
+                    coordinates.push(Node { key, dimensions, shape, kind, values });
                 }
             };
             let indices = || Values::Fixed((0..size).map(|index| index as f64).collect());
-            add(dimension, &|| if dimension == "draw" { Values::DrawIndex } else { indices() });
+            add(dimension, &|| match (&dimension[..], description.source.labels.coords.get(dimension)) {
+                ("draw", _) => Values::DrawIndex,
+                ("chain", _) | (_, None) => indices(),
+                (_, Some(labels)) => match labels.iter().map(Value::as_f64).collect() {
+                    Some(numbers) => Values::Fixed(numbers),
+                    None => Values::Text(labels.iter().filter_map(Value::as_str).collect()),
+                },
+            });
             if dimension == "chain" && ["posterior", "sample_stats"].contains(&group) {
                 let labels = &state.record.superchains;
                 let given = || Values::Fixed(labels.iter().map(|&label| label.into()).collect());
@@ -338,6 +315,10 @@ impl Node<'_> {
             codecs.insert(0, json!({"name": "transpose", "configuration": {"order": order}}));
         }
         let (data_type, fill) = match self.kind {
+            _ if matches!(self.values, Values::Text(_)) => {
+                codecs = vec![json!({"name": "vlen-utf8", "configuration": {}})];
+                ("string", json!(""))
+            }
             ElementType::Real => ("float64", json!("NaN")),
             ElementType::Integer => ("int64", json!(0)),
             ElementType::Boolean => ("bool", json!(false)),
@@ -360,12 +341,9 @@ fn encode(values: &[f64], kind: ElementType, bytes: &mut Vec<u8>) {
     }
 }
 
-fn decode(bytes: &[u8], kind: ElementType, values: &mut Vec<f64>) {
-    let words = bytes.as_chunks().0.iter().copied();
-    let real = |integer: i64| if integer == MISSING { f64::NAN } else { integer as f64 };
-    match kind {
-        ElementType::Real => values.extend(words.map(f64::from_le_bytes)),
-        ElementType::Integer => values.extend(words.map(i64::from_le_bytes).map(real)),
-        ElementType::Boolean => values.extend(bytes.iter().map(|&byte| f64::from(byte))),
-    }
+/// Zarr's `vlen-utf8`: the count, and then each text after its length.
+fn encode_text(labels: &[&str]) -> Vec<u8> {
+    let length = |count: usize| (count as u32).to_le_bytes();
+    let texts = labels.iter().flat_map(|label| length(label.len()).into_iter().chain(label.bytes()));
+    length(labels.len()).into_iter().chain(texts).collect()
 }

@@ -1,0 +1,91 @@
+//! The files that a command reads and writes: its model, initial values and labels, and its result.
+
+use std::path::{Path, PathBuf};
+
+use super::arguments::{Keep, ModelFiles, Show};
+use super::terminal;
+use crate::data::Data;
+use crate::error::{Error, Explanation, Result};
+use crate::fit::Labels;
+use crate::methods::{Earlier, last_values};
+use crate::model::{Model, Options, read_data, read_program};
+use crate::output::{self, Format, Target};
+use crate::run::Init;
+
+impl ModelFiles {
+    /// Compiles the model, and shows what its `transformed data` printed.
+    pub fn load(&self, options: Options) -> Result<Model> {
+        self.load_only(options, &[])
+    }
+
+    /// Likewise, with columns for only the parameters and these variables, unless there are none.
+    pub fn load_only(&self, options: Options, variables: &[String]) -> Result<Model> {
+        if self.data.len() > 1 {
+            return Err(Error::Settings("only sampling takes several data files".into()));
+        }
+        let (name, program) = read_program(&self.model, &self.include_paths)?;
+        let data = read_data(&self.model, self.data.first().map(PathBuf::as_path))?;
+        let model = Model::compile_only(&name, program.into(), data, options, variables)?;
+        terminal::relay(model.instance().printed());
+        Ok(model)
+    }
+
+    /// Fails if the result or the report would replace the model's files, or one of the `others` that the command reads.
+    pub fn spare(&self, model: &Model, others: &[String], target: Option<&Target>, show: &Show) -> Result<()> {
+        let named = others.iter().chain([&self.model]).map(PathBuf::from);
+        let mut inputs = Vec::from_iter(named.chain(self.data.clone()));
+        let folders =
+            Path::new(&self.model).parent().into_iter().chain(self.include_paths.iter().map(PathBuf::as_path));
+        for folder in folders {
+            inputs.extend(model.instance().program().sources.files[1..].iter().map(|file| folder.join(&file.name)));
+        }
+        output::spare_inputs(&inputs, show.report.as_slice())?;
+        target.map_or(Ok(()), |target| target.spare(model.name(), &inputs))
+    }
+}
+
+impl Keep {
+    pub fn target(&self, force: bool, resume: bool) -> Option<Target> {
+        let path = self.output.clone()?;
+        let format = self.format.filter(|_| !resume).unwrap_or_else(|| Format::of(&path));
+        Some(Target { path, format, force, resume })
+    }
+
+    /// The variables, without the spaces that may follow commas.
+    pub fn variables(&self) -> Vec<String> {
+        self.variables.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect()
+    }
+
+    pub fn labels(&self) -> Result<Option<Labels>> {
+        let Some(path) = &self.labels else { return Ok(None) };
+        let text = std::fs::read_to_string(path).map_err(Error::reading(path))?;
+        serde_json::from_str(text.trim_start_matches('\u{feff}')).map(Some).map_err(|error| {
+            Error::Data(Explanation::because(
+                format!("{} does not hold coords and dims: {error}", path.display()),
+                error,
+            ))
+        })
+    }
+}
+
+/// The radius that `--init` gives, if it gives one.
+pub(super) fn radius(init: &[String]) -> Option<Init> {
+    if let [text] = init { text.parse().ok().map(Init::Radius) } else { None }
+}
+
+/// The points that `--init` gives, if it names files.
+pub(super) fn initial_values(model: &Model, init: &[String]) -> Result<Option<Init>> {
+    if init.is_empty() || radius(init).is_some() {
+        return Ok(None);
+    }
+    let values = init.iter().map(|path| read_values(model, Path::new(path))).collect::<Result<Vec<_>>>()?;
+    Init::from_data(model, &values.concat()).map(Some)
+}
+
+/// The values in a data file, or those of an earlier result's last draws.
+pub(super) fn read_values(model: &Model, path: &Path) -> Result<Vec<Data>> {
+    match output::is_result(path) {
+        true => last_values(model, Earlier::Files(&[path.to_owned()])),
+        false => Ok(vec![Data::read(path)?]),
+    }
+}
