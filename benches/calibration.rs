@@ -17,8 +17,10 @@ fn main() {
             [128, 4096].map(|chains| 100.0 * studies::coverage(case, chains, SEEDS) as f64 / SEEDS as f64);
         println!("{:20} {few:10.1}% {many:10.1}%", case.name);
     }
-    println!("\nRanks of the true value in {SIMULATIONS} simulations, by tenths");
-    for (name, counts) in studies::ranks(SIMULATIONS) {
-        println!("{name:9} {counts:?}  p = {:.2}", studies::uniformity(&counts));
+    for (form, program) in [("non-centred", studies::NON_CENTRED), ("centred", studies::CENTRED)] {
+        println!("\nRanks of the true value in {SIMULATIONS} simulations of the {form} form, by tenths");
+        for (name, counts) in studies::ranks(program, SIMULATIONS) {
+            println!("{name:9} {counts:?}  p = {:.2}", studies::uniformity(&counts));
+        }
     }
 }

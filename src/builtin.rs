@@ -30,7 +30,7 @@ macro_rules! builtin {
 /// Every built-in model.
 pub static ALL: &[Builtin] = &[
     builtin!("eight_schools", "Eight schools, non-centred", data = "eight_schools"),
-    builtin!("eight_schools_centered", "Eight schools, centred: expect divergences", data = "eight_schools"),
+    builtin!("eight_schools_centered", "Eight schools, centred", data = "eight_schools"),
     builtin!("eight_schools_flat", "Eight schools, centred, with flat priors", data = "eight_schools"),
     builtin!("correlated_gaussian", "Two normals with correlation 0.95"),
     builtin!("funnel", "Neal's funnel in ten dimensions"),

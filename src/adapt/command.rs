@@ -28,6 +28,9 @@ pub enum Command {
     CheckPrecision,
     /// Rounding may be the cause of this, though no test can show it. It may show [`Seen::PrecisionRaised`].
     SuspectPrecision(Symptom),
+    /// This is a good moment to change variables, if that would help. It may show [`Seen::VariablesChanged`], and the
+    /// commands after it are then dropped.
+    ChangeVariables(Prospect),
     /// Tell the user of a decision.
     Note(String),
     /// End the warm-up.
@@ -44,6 +47,21 @@ pub enum Seen {
     Acceptances(Vec<f64>),
     /// The chains have gone on in a higher precision.
     PrecisionRaised,
+    /// They have gone on in other variables, with a diagonal metric, in which a step takes this many operations.
+    VariablesChanged {
+        step_cost: f64,
+    },
+}
+
+/// How the run looks in its present variables.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Prospect {
+    pub transition: Transition,
+    /// The gradients that an effective draw takes, and the effective draws that each chain is to make.
+    pub steps: f64,
+    pub effective_draws: f64,
+    /// Whether an earlier warm-up led to draws that were of no use.
+    pub has_failed: bool,
 }
 
 /// Trouble that no step size would cure if rounding caused it.

@@ -25,7 +25,7 @@ mod window;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use command::{Command, Plan, Seen, Symptom};
+pub(crate) use command::{Command, Plan, Prospect, Seen, Symptom};
 pub(crate) use step_size::misses_given_target;
 pub(crate) use task::{FEWEST_EFFECTIVE, FEWEST_POOLED, MetricForm, MetricRule, Task};
 pub(crate) use tuning::{Experience, Transition, Tuning};

@@ -6,7 +6,9 @@
 use std::collections::VecDeque;
 
 use super::metric::{Evidence, MetricFitter};
-use super::{Command, Earlier, MetricForm, MetricRule, Plan, Retune, Seen, Strategy, Task, Tuning, Window, step_size};
+use super::{
+    Command, Earlier, MetricForm, MetricRule, Plan, Prospect, Retune, Seen, Strategy, Task, Tuning, Window, step_size,
+};
 use crate::ensemble::{Metric, Recording, StepRule};
 
 pub const ITERATIONS: usize = 1000;
@@ -36,6 +38,10 @@ pub struct Stan {
     /// Each chain's step size: where its search stands, or what its dual averaging has settled on.
     step_sizes: Vec<f64>,
     search: Search,
+    /// The mean steps of a transition in the last window.
+    steps: f64,
+    /// Whether an earlier warm-up was not enough.
+    has_failed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -43,6 +49,8 @@ enum Stage {
     Do(Command),
     /// Searches for a step size, and restarts dual averaging from there.
     Search,
+    /// Lets the driver change variables.
+    Offer,
     /// Runs this many iterations.
     Fast(usize),
     /// The same, and then estimates the metric from them.
@@ -56,6 +64,7 @@ impl Stan {
             _ => task.iterations.unwrap_or(ITERATIONS),
         };
         let mut stages = schedule(&task, iterations);
+        let has_failed = earlier.is_some();
         let (tuning, step_sizes) = match earlier {
             Some(earlier) => (earlier.tuning, earlier.step_sizes),
             None => {
@@ -65,7 +74,7 @@ impl Stan {
                 (Tuning::new(&task), vec![step_size; task.chains])
             }
         };
-        Self { task, tuning, stages, step_sizes, search: Search::default() }
+        Self { task, tuning, stages, step_sizes, search: Search::default(), steps: 1.0, has_failed }
     }
 
     fn pools_metric(&self) -> bool {
@@ -105,6 +114,7 @@ impl Stan {
                     self.tuning.transition.step_size = window.typical_step_size();
                     self.step_sizes.clone_from(&window.step_sizes);
                 }
+                self.steps = window.mean_steps();
                 let was_slow = matches!(self.stages.pop_front(), Some(Stage::Slow(_)));
                 was_slow.then(|| Command::SetMetric(self.estimate_metric(&window)))
             }
@@ -113,6 +123,11 @@ impl Stan {
                 self.search = Search::default();
                 Command::SetStepSizes(self.step_sizes.clone())
             }),
+            Seen::VariablesChanged { step_cost } => {
+                self.task.step_cost = step_cost;
+                self.tuning.experience.caution = 0;
+                None
+            }
             Seen::Nothing | Seen::PrecisionRaised => None,
         }
     }
@@ -125,6 +140,16 @@ impl Strategy for Stan {
         match self.stages.front() {
             Some(Stage::Do(command)) => {
                 commands.push(command.clone());
+                self.stages.pop_front();
+            }
+            Some(Stage::Offer) => {
+                let prospect = Prospect {
+                    transition: self.tuning.transition,
+                    steps: self.steps * self.tuning.mixing_time,
+                    effective_draws: self.task.iterations.unwrap_or(ITERATIONS) as f64,
+                    has_failed: self.has_failed,
+                };
+                commands.extend([set_step_sizes, Command::ChangeVariables(prospect)]);
                 self.stages.pop_front();
             }
             Some(Stage::Search) => commands.extend([set_step_sizes, Command::Probe(self.tuning.transition)]),
@@ -143,10 +168,16 @@ impl Strategy for Stan {
 fn schedule(task: &Task, iterations: usize) -> VecDeque<Stage> {
     let Intervals { first, windows, last } = Intervals::of(iterations);
     let mut stages = VecDeque::from([Stage::Search, Stage::Fast(first), Stage::Do(Command::CheckPrecision)]);
+    let mut windows_left = windows.len();
     for length in windows {
+        windows_left -= 1;
         match task.metric {
             MetricRule::Given(_) => stages.push_back(Stage::Fast(length)),
-            MetricRule::Fitted(_) => stages.extend([Stage::Slow(length), Stage::Search]),
+            MetricRule::Fitted(_) => {
+                // Other variables need a window of their own for the metric.
+                let offer = (windows_left > 0).then_some(Stage::Offer);
+                stages.extend([Some(Stage::Slow(length)), offer, Some(Stage::Search)].into_iter().flatten());
+            }
         }
     }
     stages.extend([Stage::Do(Command::CheckPrecision), Stage::Fast(last)]);

@@ -81,6 +81,11 @@ impl Task {
         self.given_metric().cloned().unwrap_or_default()
     }
 
+    /// Those that sampling will aim at in each chain.
+    pub(super) fn effective_draws(&self) -> f64 {
+        (self.target_ess / self.chains as f64).max(FEWEST_EFFECTIVE)
+    }
+
     pub(super) fn all_chains(&self) -> Vec<usize> {
         (0..self.chains).collect()
     }

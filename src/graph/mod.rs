@@ -10,6 +10,7 @@
 mod atoms;
 mod builder;
 mod checks;
+mod compose;
 mod derivative;
 mod exact;
 mod function;

@@ -5,6 +5,7 @@ use rand_pcg::Pcg64;
 
 use super::Model;
 use super::outputs::{batch_of, end_of};
+use super::variables::Unfolded;
 use crate::draws::Role;
 use crate::error::Result;
 use crate::exec::{Device, Precision};
@@ -51,11 +52,10 @@ impl Model {
     /// It may be nothing, since f32 can fail a check that f64 passes.
     #[doc(hidden)]
     pub fn fault_at(&self, position: &[f64], least: Severity) -> Result<Option<Objection>> {
-        let point = &self.point_at(position);
         let make = || batch_of(self.density.graph().clone().into_first_failure(), &self.instance);
-        let code = lock(&self.first_failure).get_or_insert_with(make).map(point, &[0])?[1][0];
+        let code = lock(&self.first_failure).get_or_insert_with(make).map(&self.inputs_at(position), &[0])?[1][0];
         let Some(reason) = Reason::of_code(code).filter(|reason| reason.severity >= least) else { return Ok(None) };
-        Ok(match self.instance.evaluate(point).log_density {
+        Ok(match self.instance.evaluate(&self.unfold(position, 1)?.points).log_density {
             Err(objection) => Some(objection).filter(|objection| objection.severity >= least),
             // The interpreter has no limit on the passes of a loop.
             Ok(_) if reason.severity == Severity::Limit => Some(self.instance.explain_density(reason)),
@@ -65,23 +65,21 @@ impl Model {
 
     /// What `~` and `_lupdf` leave out of the log density, found by interpreting one draw.
     pub(crate) fn dropped_constants(&self, position: &[f64]) -> Result<f64> {
-        self.instance.dropped_constants(&self.point_at(position))
+        self.instance.dropped_constants(&self.unfold(position, 1)?.points)
     }
 
     /// Interprets one draw, given the log density that a kernel of this precision found there.
     #[doc(hidden)]
-    pub fn audit(&self, point: &[f64], log_density: f64, precision: Precision, key: u64) -> Result<Audit> {
-        if let Some(atlas) = &self.atlas {
-            let own = log_density - atlas.log_density_change()(point);
-            return self.with_atlas(None).audit(&atlas.unfold(point), own, precision, key);
-        }
+    pub fn audit(&self, position: &[f64], log_density: f64, precision: Precision, key: u64) -> Result<Audit> {
+        let unfolded = self.unfold(position, 1)?;
+        let point = &unfolded.points;
         let evaluation = self.instance.evaluate(point);
         let interpreted = match evaluation.log_density {
             Err(objection) if objection.severity == Severity::Error => return Err(objection.into()),
             outcome => outcome.unwrap_or(f64::NEG_INFINITY),
         };
-        let of_density = self.audit_density(point, log_density, precision, interpreted)?;
-        let of_columns = self.audit_columns(point, key)?;
+        let of_density = self.audit_density(position, &unfolded, log_density, precision, interpreted)?;
+        let of_columns = self.audit_columns(position, point, key)?;
         Ok(Audit {
             printed: evaluation.printed + &of_columns.printed,
             discrepancy: of_density.or(of_columns.discrepancy),
@@ -90,11 +88,13 @@ impl Model {
 
     fn audit_density(
         &self,
-        point: &[f64],
-        mut compiled: f64,
+        position: &[f64],
+        Unfolded { points: point, changes }: &Unfolded,
+        log_density: f64,
         precision: Precision,
         interpreted: f64,
     ) -> Result<Option<Discrepancy>> {
+        let mut compiled = log_density - changes[0];
         let agrees = |compiled: f64| are_close(compiled, interpreted, DENSITY_TOLERANCE);
         // A solver that also finds derivatives takes other steps, and agrees only to the tolerances that it was given.
         if agrees(compiled) || self.solves_odes() {
@@ -102,7 +102,7 @@ impl Model {
         }
         // How far f32 may stray from f64 is for the run's check of precision to say.
         if precision == Precision::F32 {
-            compiled = self.evaluate(&Device::cpu(), Precision::F64, point, 1)?.log_density[0];
+            compiled = self.evaluate(&Device::cpu(), Precision::F64, position, 1)?.log_density[0] - changes[0];
         }
         let nearby =
             self.nudged(point).map(|point| self.instance.evaluate(&point).log_density.unwrap_or(f64::NEG_INFINITY));
@@ -115,8 +115,8 @@ impl Model {
         names.any(|name| name.starts_with("ode_") || name.starts_with("integrate_ode"))
     }
 
-    fn audit_columns(&self, point: &[f64], key: u64) -> Result<Audit> {
-        let compiled = self.outputs(point, &[key], Role::Generated)?.concat();
+    fn audit_columns(&self, position: &[f64], point: &[f64], key: u64) -> Result<Audit> {
+        let compiled = self.outputs(position, &[key], Role::Generated)?.concat();
         let randomness = self.outputs.randomness(&self.instance, point, key)?;
         let compared = if randomness.is_some() { compiled.len() } else { end_of(&self.instance, Role::Transformed) };
         let randomness = randomness.unwrap_or(Randomness::Seed(key));

@@ -3,12 +3,13 @@
 mod atlas;
 mod audit;
 pub(crate) mod batch;
-mod charted;
 mod hierarchy;
+mod map;
 mod outputs;
 mod rejections;
 mod selection;
 mod source;
+mod variables;
 
 use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
@@ -32,9 +33,11 @@ pub use crate::trace::{Options, View};
 pub(crate) use atlas::{Atlas, Chart, Factor};
 pub(crate) use audit::{Audit, Discrepancy};
 use batch::Batch;
-pub(crate) use charted::column;
+use map::Map;
+pub(crate) use map::Roles;
 use outputs::{Outputs, Points};
 pub(crate) use rejections::Rejections;
+pub(crate) use variables::column;
 
 /// A Stan program compiled with its data, ready to be sampled any number of times.
 pub struct Model {
@@ -42,7 +45,9 @@ pub struct Model {
     data: Arc<Data>,
     options: Options,
     instance: Arc<Instance>,
+    /// That of the map's variables, if there is a map.
     density: Arc<Density>,
+    map: Option<Arc<Map>>,
     /// What samplers see the density through, if anything.
     atlas: Option<Atlas>,
     /// The density's code for one invocation a chain.
@@ -144,6 +149,7 @@ impl Model {
             options,
             instance: instance.into(),
             density: density.into(),
+            map: None,
             atlas: None,
             plain: solo.clone(),
             solo,
@@ -324,12 +330,18 @@ impl Model {
         work(lock(&self.reference).get_or_insert_with(make))
     }
 
+    /// Loads the f64 kernel behind [`Model::evaluate`], which otherwise happens on first use.
+    pub(crate) fn load_reference(&self) -> Result<()> {
+        Ok(self.with_reference(|batch| batch.load(32).map(drop))?)
+    }
+
     /// Loads the kernel behind [`Model::outputs`], and with `reference` the f64 one behind [`Model::evaluate`], which
     /// otherwise happens on first use. It is worth calling on a thread that would be idle.
     pub(crate) fn preload(&self, reference: bool) -> Result<()> {
         if reference {
-            self.with_reference(|batch| batch.load(32).map(drop))?;
+            self.load_reference()?;
         }
+        self.map.as_ref().map_or(Ok(()), |map| map.preload())?;
         self.outputs.preload(&self.instance)
     }
 
@@ -339,20 +351,21 @@ impl Model {
     #[doc(hidden)]
     pub fn outputs(&self, positions: &[f64], keys: &[u64], up_to: Role) -> Result<Vec<Vec<f64>>> {
         let mut columns = vec![Vec::new(); self.columns_up_to(up_to)];
-        self.append_outputs(positions, keys, &mut columns, &mut Rejections::default()).map(|()| columns)
+        self.append_outputs(positions, keys, &mut columns, &mut Rejections::default()).map(|_| columns)
     }
 
-    /// Like [`Model::outputs`], but adds to the first so many columns, and counts what is rejected.
+    /// Like [`Model::outputs`], but adds to the first so many columns, and counts what is rejected. Returns what each
+    /// position's log density has more than the program's.
     pub(crate) fn append_outputs(
         &self,
         positions: &[f64],
         keys: &[u64],
         columns: &mut [Vec<f64>],
         rejections: &mut Rejections,
-    ) -> Result<()> {
-        let points = self.points_at(positions, keys.len());
-        let positions = points.as_deref().unwrap_or(positions);
-        self.outputs.append(&self.instance, Points { positions, keys }, columns, rejections)
+    ) -> Result<Vec<f64>> {
+        let unfolded = self.unfold(positions, keys.len())?;
+        self.outputs.append(&self.instance, Points { positions: &unfolded.points, keys }, columns, rejections)?;
+        Ok(unfolded.changes)
     }
 }
 

@@ -72,7 +72,7 @@ pub fn count_uses(graph: &Graph, roots: impl Iterator<Item = usize>) -> Vec<u32>
 }
 
 /// If the node is linear, visits its weighted operands from last to first.
-fn linear_parts(graph: &Graph, node: usize, mut visit: impl FnMut(f64, Operand)) -> bool {
+pub fn linear_parts(graph: &Graph, node: usize, mut visit: impl FnMut(f64, Operand)) -> bool {
     let finite = |operand| graph.known(operand).filter(|value| value.is_finite());
     match (graph.nodes[node].op, graph.operands(node)) {
         (Op::Unary(Unary::Neg), &[x]) => visit(-1.0, x),

@@ -31,6 +31,7 @@ mod tiles;
 mod writer;
 
 pub use cost::Cost;
+pub(crate) use linear::{count_uses, linear_parts, sum_operands};
 
 use std::borrow::Cow;
 
@@ -98,6 +99,8 @@ pub struct Density {
     discrete: Vec<(i64, i64)>,
     /// The constant that the kernels leave out, because it would cost f32 its accuracy.
     pub offset: f64,
+    /// The nodes from this one on were made by rewriting. The squares among them each stand for many rows of data.
+    pub first_collapsed: usize,
 }
 
 impl Density {
@@ -107,6 +110,7 @@ impl Density {
         sites::separate_hubs(&mut graph, &uses);
         let linear = Linear::new(&graph);
         let (mut terms, mut offset) = linear::target_terms(&graph, &linear);
+        let first_collapsed = graph.nodes.len();
         offset += squares::collapse(&mut graph, &linear, &mut terms);
         if !offset.is_finite() {
             graph.reject_all();
@@ -114,7 +118,17 @@ impl Density {
         }
         let terms = siblings::join(&mut graph, terms);
         set_root(&mut graph, Op::Sum, &linear::sum_operands(&terms, None));
-        Self { graph, dimension, discrete, offset }
+        Self { graph, dimension, discrete, offset, first_collapsed }
+    }
+
+    /// The density of other continuous coordinates, from which `map` gives these and then the log Jacobian.
+    pub fn after(&self, map: &Graph) -> Self {
+        let mut graph = self.graph.after(map, self.dimension);
+        let terms = Vec::from_iter(graph.outputs.iter().flat_map(|&term| [Real::ONE, graph.real(term)]));
+        let target = graph.push(Op::Sum, ROOT_SITE, &terms);
+        graph.outputs = vec![graph.operand(target)];
+        let mapped = Self::new(graph, self.dimension, self.discrete.clone());
+        Self { offset: mapped.offset + self.offset, ..mapped }
     }
 
     /// The density functions, for chains of `team` invocations each.

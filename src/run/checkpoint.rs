@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Settings;
 use super::exploration::Exploration;
+use super::reparameterization::Reparameterization;
 use super::state::{State, Tally, WarmupLog};
 use super::stopping::Attempts;
 use crate::adapt::{Experience, Transition, Tuning};
@@ -18,6 +19,8 @@ pub(super) struct Checkpoint {
     sampler: Sampler,
     precision: Precision,
     tuning: StoredTuning,
+    #[serde(default)]
+    reparameterization: Reparameterization,
     #[serde(default)]
     exploration: Exploration,
     saved: Snapshot,
@@ -70,6 +73,7 @@ impl Checkpoint {
             sampler: state.config.sampler,
             precision: state.config.precision,
             tuning,
+            reparameterization: state.reparameterization.clone(),
             exploration: state.exploration.clone(),
             saved: state.snapshot.clone(),
             attempts: state.attempts,
@@ -105,6 +109,7 @@ impl Checkpoint {
             config,
             tuning: Tuning { transition, mixing_time, superchains, experience },
             warmup: WarmupLog { iterations, gradients: self.warmup_gradients, history, limit },
+            reparameterization: self.reparameterization,
             exploration: self.exploration,
             snapshot: self.saved,
             attempts: self.attempts,

@@ -152,11 +152,13 @@ impl RawDraws<'_> {
         for index in 0..coordinates {
             rows.iter().for_each(|row| positions.extend(&row.positions()[index * self.chains..][..chains]));
         }
-        let log_densities = &mut draws.statistics[Statistic::LogDensity as usize];
-        let earlier = log_densities.len() - rows.len() * chains;
-        model.restore_log_densities(&positions, &mut log_densities[earlier..]);
         let points = indices.iter().flat_map(|index| (index * self.chains..).take(chains));
         let keys: Vec<u64> = points.map(|point| key(self.seed, point)).collect();
-        if keys.is_empty() { Ok(()) } else { model.append_outputs(&positions, &keys, &mut draws.columns, rejections) }
+        if !keys.is_empty() {
+            let changes = model.append_outputs(&positions, &keys, &mut draws.columns, rejections)?;
+            let log_densities = draws.statistics[Statistic::LogDensity as usize].iter_mut();
+            log_densities.rev().zip(changes.iter().rev()).for_each(|(log_density, change)| *log_density -= change);
+        }
+        Ok(())
     }
 }

@@ -1,9 +1,8 @@
 //! The throughput of a tuned sampler on one device.
 
-use std::cell::OnceCell;
 use std::time::Instant;
 
-use super::driver::{Driver, Job};
+use super::driver::{Driver, Job, Views};
 use super::{ReparameterizeChoice, SearchChoice, Settings, placement};
 use crate::diagnostics::summarize;
 use crate::draws::Statistic;
@@ -53,8 +52,8 @@ pub fn measure(model: &Model, settings: &Settings, seconds: f64) -> Result<Throu
     let long = Settings { target_ess: f64::MAX, ..settings.clone() };
     state.config.precision = placement::precision(model, &long, &device, chains);
     let mut silent = ();
-    let charted = &OnceCell::new();
-    let job = Job { model, charted, settings, observer: &mut silent, device, storage: None, started: Instant::now() };
+    let views = &Views::default();
+    let job = Job { model, views, settings, observer: &mut silent, device, storage: None, started: Instant::now() };
     let mut driver = Driver::new(job, state)?;
     driver.begin()?;
 

@@ -22,6 +22,7 @@ mod observer;
 mod outlet;
 mod placement;
 mod precision;
+mod reparameterization;
 mod session;
 mod settings;
 mod simulation;
@@ -31,7 +32,6 @@ mod stopping;
 mod storage;
 mod unheeded;
 
-use std::cell::OnceCell;
 use std::time::Instant;
 
 pub use many::sample_each;
@@ -50,7 +50,7 @@ use crate::exec::Device;
 pub use crate::exec::Precision;
 use crate::fit::{Fit, Method};
 use crate::model::Model;
-use driver::{Driver, Job};
+use driver::{Driver, Job, Views};
 use state::State;
 use storage::{Storage, Stored};
 
@@ -94,8 +94,8 @@ fn run(
     let opened = settings.output.as_ref().map(|target| Storage::open(target, source, shown)).transpose()?;
     let (mut storage, resumed) = opened.unzip();
     let stored = resumed.flatten().map(|resumed| storage::decode(resumed, settings)).transpose()?;
-    let charted = &OnceCell::new();
-    let job = Job { model, charted, settings, observer, device, storage: storage.as_mut(), started };
+    let views = &Views::default();
+    let job = Job { model, views, settings, observer, device, storage: storage.as_mut(), started };
     let outcome = drive(job, stored);
     if let (Err(error), Some(storage)) = (&outcome, &mut storage) {
         // If even this cannot be written, the store still has no verdict, and so is not trusted.

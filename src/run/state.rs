@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::exploration::Exploration;
+use super::reparameterization::Reparameterization;
 use super::stopping::Attempts;
 use crate::adapt::Tuning;
 use crate::ensemble::{Block, Config, Draw, Ending, Snapshot};
@@ -13,6 +14,7 @@ pub(super) struct State {
     pub config: Config,
     pub tuning: Tuning,
     pub warmup: WarmupLog,
+    pub reparameterization: Reparameterization,
     pub exploration: Exploration,
     /// The chains at their last kept draw.
     pub snapshot: Snapshot,
@@ -54,6 +56,7 @@ impl State {
             config,
             tuning,
             warmup: WarmupLog::default(),
+            reparameterization: Reparameterization::default(),
             exploration: Exploration::default(),
             snapshot: Snapshot::default(),
             attempts: Attempts::default(),

@@ -217,7 +217,7 @@ impl Search<'_> {
 
     /// Scans each mode in its own chart, where the other modes do not show.
     fn add_tails(&mut self, atlas: &mut Atlas, positions: &[Vec<f64>]) -> Result<()> {
-        let model = self.surface.model.with_atlas(Some(atlas.clone()));
+        let model = self.surface.model.with_atlas(atlas.clone());
         let axes = self.axes();
         let mut surface = self.surface.of(&model);
         let centre = vec![0.0; model.dimension()];

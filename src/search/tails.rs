@@ -24,8 +24,10 @@ const BEYOND: f64 = 5.0;
 /// A tail is charted if it has this share of the mass, and would add this share to the variance.
 const LEAST_MASS: f64 = 2e-3;
 const LEAST_VARIANCE: f64 = 0.3;
-/// Some of it must lie this many widths out. Trajectories cope with an exponential tail, as the log of any scale has.
+/// Some of it must lie this many widths out, where the log density has fallen by under this share of what its first slope
+/// leads to. Trajectories cope with an exponential tail, as the log of any scale has.
 const FAR: f64 = 15.0;
+const FLATTENING: f64 = 0.7;
 /// But from this many dimensions, a tail in all directions is a shell that they do not reach, however near it is.
 const SHELL_DIMENSIONS: usize = 8;
 /// It then has a chart at each distance that has this share. Each chart slows every gradient, so there is a limit.
@@ -40,6 +42,7 @@ pub struct Tail {
     stretch: f64,
     /// Its mass, over that of the bulk.
     share: f64,
+    is_far: bool,
 }
 
 impl Tail {
@@ -73,6 +76,8 @@ struct Ray {
     side: f64,
     /// The point that it starts from, which is the nearest to the centre along its axis.
     from: usize,
+    /// How far the log density fell for each width, on the way to the first distance.
+    slope: Option<f64>,
 }
 
 /// Scans these axes.
@@ -82,7 +87,7 @@ pub fn scan(surface: &mut Surface, bulk: &Bulk, axes: &[usize]) -> Result<Scan> 
         let distance = |at: &usize| (bulk.points[*at][axis] - bulk.centre[axis]).abs();
         (0..levels.len()).min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(0)
     };
-    let both_ways = |&axis: &usize| [-1.0, 1.0].map(|side| Ray { axis, side, from: nearest(axis) });
+    let both_ways = |&axis: &usize| [-1.0, 1.0].map(|side| Ray { axis, side, from: nearest(axis), slope: None });
     let mut rays: Vec<Ray> = axes.iter().flat_map(both_ways).collect();
     let mut parts: Vec<Tail> = Vec::new();
     let mut leads = Vec::new();
@@ -92,10 +97,13 @@ pub fn scan(surface: &mut Surface, bulk: &Bulk, axes: &[usize]) -> Result<Scan> 
         while !rays.is_empty() {
             let some = rays.split_off(rays.len().saturating_sub(LANES));
             let points: Vec<Vec<f64>> = some.iter().map(|ray| ray.point(bulk, stretch)).collect();
-            for ((ray, height), point) in some.into_iter().zip(surface.heights(&points)?).zip(points) {
+            for ((mut ray, height), point) in some.into_iter().zip(surface.heights(&points)?).zip(points) {
                 let fall = levels[ray.from] - height.log_density;
                 let share = (-fall).exp() * stretch * SPACING.ln() / TAU.sqrt();
-                add(&mut parts, Tail { axis: Some(ray.axis), stretch, share });
+                let slope = *ray.slope.get_or_insert(fall / stretch);
+                let is_far =
+                    stretch > FAR && share > LEAST_SHARE && (fall < FLATTENING * slope * stretch || fall < 1.0);
+                add(&mut parts, Tail { axis: Some(ray.axis), stretch, share, is_far });
                 leads.extend((fall.is_finite() && height.gradient[ray.axis] * ray.side > 0.0).then_some(point));
                 open.extend((fall < HOPELESS || axes.len() <= FEW_AXES).then_some(ray));
             }
@@ -103,7 +111,7 @@ pub fn scan(surface: &mut Surface, bulk: &Bulk, axes: &[usize]) -> Result<Scan> 
         rays = open;
     }
     parts.extend(outwards(surface, bulk, &levels)?);
-    Ok(Scan { tails: worthwhile(&parts, bulk.spreads.len()), leads })
+    Ok(Scan { tails: worthwhile(&parts), leads })
 }
 
 impl Ray {
@@ -117,7 +125,10 @@ impl Ray {
 /// Joins the two sides of an axis, which are looked at one after the other.
 fn add(parts: &mut Vec<Tail>, part: Tail) {
     match parts.last_mut() {
-        Some(last) if (last.axis, last.stretch) == (part.axis, part.stretch) => last.share += part.share,
+        Some(last) if (last.axis, last.stretch) == (part.axis, part.stretch) => {
+            last.share += part.share;
+            last.is_far |= part.is_far;
+        }
         _ => parts.extend((part.share > 0.0).then_some(part)),
     }
 }
@@ -146,18 +157,18 @@ fn outwards(surface: &mut Surface, bulk: &Bulk, levels: &[f64]) -> Result<Vec<Ta
         axis: None,
         stretch,
         share: (level - levels[from] + dimension * stretch.ln()).exp(),
+        is_far: stretch > FAR || bulk.spreads.len() >= SHELL_DIMENSIONS,
     };
     Ok(stretches.iter().zip(found).map(part).filter(|part| part.share > 0.0).collect())
 }
 
-fn worthwhile(parts: &[Tail], dimension: usize) -> Vec<Tail> {
+fn worthwhile(parts: &[Tail]) -> Vec<Tail> {
     let mut parts: Vec<Tail> = parts.iter().filter(|part| part.share > LEAST_SHARE).copied().collect();
     parts.iter_mut().for_each(|part| part.share = part.share.min(1.0));
     parts.sort_by_key(|part| part.axis);
     let matters = |tail: &&[Tail]| {
         let variance: f64 = tail.iter().map(|part| part.share * part.stretch * part.stretch).sum();
-        let is_far = |part: &Tail| part.stretch > FAR || part.axis.is_none() && dimension >= SHELL_DIMENSIONS;
-        tail.iter().any(is_far)
+        tail.iter().any(|part| part.is_far)
             && tail.iter().map(|part| part.share).sum::<f64>() > LEAST_MASS
             && variance > LEAST_VARIANCE
     };

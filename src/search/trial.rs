@@ -115,7 +115,7 @@ impl Trial {
     }
 
     fn run(&mut self, surface: &mut Surface, generator: &mut Pcg64) -> Result<Block> {
-        let model = surface.model.with_atlas(Some(self.atlas.clone()));
+        let model = surface.model.with_atlas(self.atlas.clone());
         let count = self.positions.len();
         let config = Config::new(Sampler::Hmc, Precision::F64, count, generator.random());
         let source = Box::new(|config: &Config, _: &Device| model.target(config, 1));

@@ -79,10 +79,12 @@ fn eight_schools_tunes_by_hand_as_the_manual_says() {
         assert!((figure(run, "tau", "q50") - median).abs() < 0.3, "{}", run["summary"]["tau"]);
         assert!(run["converged"] == false && has_problem(run, "funnel"), "{}", run["problems"]);
     }
-    let [centred, non_centred] = &runs[5..] else { panic!("the commands changed") };
+    let [centred, non_centred, mapped] = &runs[5..] else { panic!("the commands changed") };
     assert!(centred["divergences"].as_u64() > Some(0) && has_problem(centred, "divergences"));
-    assert_moments(non_centred, "mu", 6.472, 4.191);
-    assert_moments(non_centred, "tau", 4.753, 3.684);
+    for run in [non_centred, mapped] {
+        assert_moments(run, "mu", 6.472, 4.191);
+        assert_moments(run, "tau", 4.753, 3.684);
+    }
 }
 
 #[test]

@@ -15,7 +15,9 @@ fn error_bars_cover_the_exact_means() {
 
 #[test]
 fn the_ranks_of_true_values_are_uniform() {
-    for (name, counts) in studies::ranks(100) {
+    for (name, counts) in
+        [studies::NON_CENTRED, studies::CENTRED].into_iter().flat_map(|form| studies::ranks(form, 100))
+    {
         assert!(studies::uniformity(&counts) > 1e-4, "{name}: {counts:?}");
     }
 }

@@ -12,6 +12,7 @@ mod precision;
 mod resume;
 mod search;
 mod support;
+mod variables;
 mod verdict;
 mod warmup;
 mod wide_ints;

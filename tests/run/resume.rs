@@ -7,7 +7,8 @@ use gpu_hmc::output::{self, Target};
 use gpu_hmc::run::{self, Phase, SamplerChoice, Settings};
 
 use crate::course::Impatient;
-use crate::support::{built_in, compile, has_note, sample, settings};
+use crate::support::{as_written, built_in, compile, has_note, sample, settings};
+use crate::variables::COUNTS;
 
 fn storing(path: &Path, resume: bool, settings: &Settings) -> Settings {
     Settings { output: Some(Target { resume, ..Target::new(path) }), ..settings.clone() }
@@ -35,6 +36,16 @@ fn an_interrupted_run_resumes_to_the_same_draws() {
         assert!(resumed.draws == whole.draws && resumed.problems == whole.problems);
         assert!(output::read(&[path], usize::MAX).unwrap().draws == whole.draws);
     }
+}
+
+#[test]
+fn a_run_resumes_in_the_variables_that_it_had_changed_to() {
+    let model = compile(COUNTS, "{}");
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("fit.zarr");
+    let of = |draws| Settings { draws: Some(draws), warmup: Some(300), ..settings() };
+    assert!(has_note(&sample(&model, &storing(&path, false, &of(50))), "changed variables"));
+    assert!(sample(&model, &storing(&path, true, &of(120))).draws == sample(&model, &of(120)).draws);
 }
 
 #[test]
@@ -88,7 +99,7 @@ fn stored_draws_outlast_a_resumed_run_that_goes_back_to_warm_up() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("fit.zarr");
     // Cut short before its first look, which will find the neck.
-    let long = Settings { draws: Some(2000), max_gradients: 100_000_000, ..settings() };
+    let long = Settings { draws: Some(2000), max_gradients: 100_000_000, ..as_written() };
     let first = run::sample(&model, &storing(&path, false, &long), &mut Impatient::new(Phase::Sampling)).unwrap();
     let stored = || output::read(std::slice::from_ref(&path), usize::MAX).unwrap().draws;
 

@@ -4,7 +4,7 @@ use gpu_hmc::fit::{Fit, Statistic};
 use gpu_hmc::output::{self, Rows, Target};
 use gpu_hmc::run::{DeviceChoice, SearchChoice, Settings};
 
-use crate::support::{assert_right, built_in, compile, fatal, has_note, sample, settings};
+use crate::support::{as_written, assert_right, built_in, compile, fatal, has_note, sample, settings};
 
 /// A mixture of two normals in so many dimensions, with `first` for whether a draw is nearer the first.
 fn mixture(size: usize, weight: f64, [(first, narrow), (second, wide)]: [(f64, f64); 2]) -> String {
@@ -110,7 +110,7 @@ fn modes_that_the_settings_keep_out_of_reach_are_flagged() {
 fn the_chains_are_never_moved_down_a_funnels_neck() {
     let model = built_in("eight_schools_centered");
     for seed in 1..=12 {
-        let fit = sample(&model, &Settings { draws: Some(200), seed: Some(seed), ..settings() });
+        let fit = sample(&model, &Settings { draws: Some(200), seed: Some(seed), ..as_written() });
         // Nine tenths of the posterior have tau over 0.5.
         assert!(fit.summary_of("tau").unwrap().q50 > 0.5, "seed {seed}: {:?}", fit.record.notes);
     }

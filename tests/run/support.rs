@@ -2,7 +2,7 @@
 
 use gpu_hmc::fit::Fit;
 use gpu_hmc::model::{Model, Options};
-use gpu_hmc::run::{self, DeviceChoice, Settings};
+use gpu_hmc::run::{self, DeviceChoice, ReparameterizeChoice, Settings};
 
 pub fn compile(program: &str, data: &str) -> Model {
     Model::from_text(program, data, Options::default()).unwrap_or_else(|error| panic!("{error}"))
@@ -15,6 +15,11 @@ pub fn built_in(name: &str) -> Model {
 /// The defaults, with a seed and a chain count that do not depend on the machine.
 pub fn settings() -> Settings {
     Settings { seed: Some(1), chains: Some(32), device: DeviceChoice::Cpu, ..Settings::default() }
+}
+
+/// The same, without a change of variables.
+pub fn as_written() -> Settings {
+    Settings { reparameterize: ReparameterizeChoice::Off, ..settings() }
 }
 
 pub fn sample(model: &Model, settings: &Settings) -> Fit {

@@ -7,7 +7,7 @@ use rand::SeedableRng;
 use rand_pcg::Pcg64;
 
 use crate::calibration::normal;
-use crate::support::{assert_right, built_in, compile, fatal, sample, settings};
+use crate::support::{as_written, assert_right, built_in, compile, fatal, sample, settings};
 
 /// The verdict on made-up draws of one parameter, `x`, given as a function of the chain, the draw and fresh noise.
 fn judged(chains: usize, length: usize, value: impl Fn(usize, usize, f64) -> f64, edit: impl Fn(&mut Draws)) -> Fit {
@@ -87,7 +87,7 @@ fn a_mode_of_equal_mass_is_never_dropped_however_low_or_rarely_found() {
 #[test]
 fn a_funnel_is_flagged_with_its_scale_parameter_and_the_remedy() {
     for (model, scale) in [("funnel", "`v`"), ("eight_schools_centered", "`tau`")] {
-        let fit = sample(&built_in(model), &Settings { max_gradients: 200_000, ..settings() });
+        let fit = sample(&built_in(model), &Settings { max_gradients: 200_000, ..as_written() });
         let message = fatal(&fit, &["funnel", "divergences"]);
         assert!(message.contains(scale) && message.contains("non-centred"), "{message}");
     }
@@ -96,7 +96,7 @@ fn a_funnel_is_flagged_with_its_scale_parameter_and_the_remedy() {
 #[test]
 fn the_flat_prior_schools_are_right_or_flagged_under_each_treatment_of_bounds() {
     for bounds in [BoundsChoice::Transform, BoundsChoice::Bounce, BoundsChoice::Reject] {
-        let fit = sample(&built_in("eight_schools_flat"), &Settings { bounds, ..settings() });
+        let fit = sample(&built_in("eight_schools_flat"), &Settings { bounds, ..as_written() });
         if fit.converged() {
             assert_right(&fit, &[("mu", 7.932, 5.178)]);
             // The density at the median is about 0.08.
@@ -143,7 +143,7 @@ fn too_few_draws_are_flagged() {
 fn an_error_in_a_tail_fails_the_run_and_a_rejection_there_does_not() {
     let run = |statement: &str| {
         let model = compile(&format!("parameters {{ real x; }} model {{ x ~ std_normal(); {statement} }}"), "{}");
-        gpu_hmc::sample(&model, &settings(), &mut ())
+        gpu_hmc::sample(&model, &as_written(), &mut ())
     };
     let message = |statement| run(statement).unwrap_err().to_string();
     assert!(message("if (x > 2) fatal_error(\"too far\");").contains("too far"));
@@ -196,8 +196,9 @@ fn advice_on_a_funnel_fits_the_program() {
 fn thinning_does_not_hide_a_low_e_bfmi() {
     let program = "parameters { real v; vector[40] x; } model { v ~ std_normal(); x ~ normal(0, exp(v / 2)); }";
     let model = compile(program, "{}");
-    let run =
-        |thin, draws, memory| sample(&model, &Settings { thin: Some(thin), draws: Some(draws), memory, ..settings() });
+    let run = |thin, draws, memory| {
+        sample(&model, &Settings { thin: Some(thin), draws: Some(draws), memory, ..as_written() })
+    };
     let whole = run(1, 3000, usize::MAX);
     for thinned in [run(30, 100, usize::MAX), run(1, 3000, 1 << 20)] {
         assert!(thinned.draws.len() <= 100 && thinned.problems.iter().any(|problem| problem.kind == "e_bfmi"));

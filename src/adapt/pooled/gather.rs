@@ -13,7 +13,7 @@ use crate::diagnostics::quantile;
 /// The place among the chains that stragglers are first measured from. From the trial.
 pub const UPPER_QUARTILE: f64 = 0.75;
 /// The rule for each chain's step size. From the trial.
-pub const FIRST_STEP_SIZE: f64 = 0.3;
+const FIRST_STEP_SIZE: f64 = 0.3;
 const TARGET: f64 = 0.8;
 const GAIN: f64 = 1.2;
 /// The ensemble has settled when under this share lags, and the virial is in this range. From the trial.
@@ -74,6 +74,13 @@ impl Gather {
         warmup.tuning.transition.jitter = NO_JITTER;
         warmup.tuning.transition.two_stage = false;
         Self { fraction, windows: 0, levels: Vec::new(), waits: 0, outlook: Outlook::Unsettled }
+    }
+
+    /// The same, for chains whose step sizes mean nothing under the present metric.
+    pub fn afresh(fraction: f64, warmup: &mut Warmup) -> Self {
+        warmup.tuning.transition.step_size = FIRST_STEP_SIZE;
+        warmup.issue(Command::SetStepSize(FIRST_STEP_SIZE));
+        Self::around(fraction, warmup)
     }
 
     /// Regroups the chains, and says whether this is a moment to test the precision.

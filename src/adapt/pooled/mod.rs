@@ -4,7 +4,7 @@
 //! 2. [`gather`]: the metric is pooled, and chains that lag restart from others, until the ensemble looks stationary.
 //!    If it is trapped, most chains scout again from wider starts.
 //! 3. [`tune`]: the chains share one step size. Growing windows refine it, the metric and the trajectory length. If some
-//!    chains find far more mass, they gather again.
+//!    chains find far more mass, or the driver changes variables, they gather again.
 //! 4. [`try_nuts`], if HMC mixes slowly.
 //! 5. [`forget`]: groups of chains restart from common points, and run until they should have forgotten them.
 //!
@@ -22,7 +22,7 @@ mod tune;
 use super::metric::{Evidence, MetricFitter};
 use super::tuning::NO_JITTER;
 use super::window::Standing;
-use super::{Command, Earlier, Plan, Seen, Strategy, Task, Transition, Tuning, Window, step_size};
+use super::{Command, Earlier, Plan, Prospect, Seen, Strategy, Task, Transition, Tuning, Window, step_size};
 use crate::ensemble::{Recording, StepRule, Trajectory};
 
 /// The chain count that the lengths of windows are stated for; fewer chains need longer windows.
@@ -81,15 +81,17 @@ impl Pooled {
             };
         };
         tuning.superchains.clear();
-        let mut warmup = Warmup::new(tuning, task);
+        let mut warmup = Warmup { has_failed: true, ..Warmup::new(tuning, task) };
         Self { stage: Box::new(tune::Tune::again(&mut warmup, reason)), warmup }
     }
 }
 
 impl Strategy for Pooled {
     fn next(&mut self, mut seen: Seen) -> Vec<Command> {
-        if let Seen::Window(window) = &seen {
-            self.warmup.elapsed += window.iterations();
+        match seen {
+            Seen::Window(ref window) => self.warmup.elapsed += window.iterations(),
+            Seen::VariablesChanged { step_cost } => self.stage = Box::new(self.warmup.start_over(step_cost)),
+            _ => {}
         }
         while let Flow::GoTo(stage) = self.stage.step(std::mem::take(&mut seen), &mut self.warmup) {
             self.stage = stage;
@@ -112,6 +114,8 @@ struct Warmup {
     regatherings: usize,
     /// How often gathering has given them new starts.
     scatterings: usize,
+    /// Whether an earlier warm-up in these variables was not enough.
+    has_failed: bool,
     /// Those that the driver has yet to be given.
     commands: Vec<Command>,
 }
@@ -127,7 +131,26 @@ struct Regrouped {
 
 impl Warmup {
     fn new(tuning: Tuning, task: Task) -> Self {
-        Self { task, tuning, elapsed: 0, regatherings: 0, scatterings: 0, commands: Vec::new() }
+        Self { task, tuning, elapsed: 0, regatherings: 0, scatterings: 0, has_failed: false, commands: Vec::new() }
+    }
+
+    /// Lets the driver change variables, while there is room to gather the chains in them.
+    fn offer_change_of_variables(&mut self) {
+        let Tuning { transition, mixing_time, .. } = self.tuning;
+        let steps = mixing_time * (transition.length / transition.step_size).clamp(1.0, transition.most_steps());
+        let effective_draws = self.task.effective_draws();
+        let prospect = Prospect { transition, steps, effective_draws, has_failed: self.has_failed };
+        if self.room(gather::ENDS_BY) > 0 {
+            self.issue(Command::ChangeVariables(prospect));
+        }
+    }
+
+    /// Forgets what was learnt in other variables.
+    fn start_over(&mut self, step_cost: f64) -> gather::Gather {
+        self.task.step_cost = step_cost;
+        self.tuning = Tuning::new(&self.task);
+        self.has_failed = false;
+        gather::Gather::afresh(gather::UPPER_QUARTILE, self)
     }
 
     fn issue(&mut self, command: Command) {

@@ -1,6 +1,6 @@
 //! Scouting: each chain climbs alone in short trajectories, with its own step size and scales.
 
-use super::gather::{self, Gather};
+use super::gather::Gather;
 use super::{Flow, Stage, Warmup};
 use crate::adapt::tuning::FIRST_STEP_SIZE;
 use crate::adapt::{Command, Plan, Seen, Transition};
@@ -32,9 +32,7 @@ impl Stage for Scout {
     fn step(&mut self, seen: Seen, warmup: &mut Warmup) -> Flow {
         if let Seen::Window(window) = seen {
             warmup.regroup(&window, self.fraction);
-            warmup.tuning.transition.step_size = gather::FIRST_STEP_SIZE;
-            warmup.issue(Command::SetStepSize(gather::FIRST_STEP_SIZE));
-            return Flow::to(Gather::around(self.fraction, warmup));
+            return Flow::to(Gather::afresh(self.fraction, warmup));
         }
         warmup.issue(Command::SetStepSize(FIRST_STEP_SIZE));
         let iterations = (ITERATIONS * warmup.pace()).min(warmup.room(ENDS_BY));

@@ -12,7 +12,7 @@ use crate::adapt::metric::{Evidence, MetricFitter};
 use crate::adapt::step_size::{self, DIVERGENCE_RATE};
 use crate::adapt::tuning::USUAL_MIXING_TIME;
 use crate::adapt::window::{Mixing, Standing, climbers, outposts};
-use crate::adapt::{Command, FEWEST_EFFECTIVE, Retune, Seen, Symptom, Window, length};
+use crate::adapt::{Command, Retune, Seen, Symptom, Window, length};
 use crate::ensemble::{Bounds, Ending};
 
 /// The iterations of the first window, the shortest that shows any mixing, and the longest.
@@ -140,8 +140,7 @@ impl Tune {
     /// After a window that changed the step size by the factor `change`, and had this many `ordinary` chains.
     fn is_done(&self, window: &Window, change: f64, ordinary: usize, warmup: &Warmup) -> bool {
         let chains = warmup.task.chains;
-        let effective_draws = (warmup.task.target_ess / chains as f64).max(FEWEST_EFFECTIVE);
-        let share = TUNING_SHARE * effective_draws * warmup.tuning.mixing_time * window.mean_steps();
+        let share = TUNING_SHARE * warmup.task.effective_draws() * warmup.tuning.mixing_time * window.mean_steps();
         let has_had_its_share = self.spent > share;
         let is_orderly = UNRULY_ONE_IN * (chains - ordinary) < chains || self.rounds >= ROUNDS_FOR_CHAINS;
         let is_tuned = self.rounds >= FIRST_ROUNDS && CALM_CHANGE.contains(&change) && is_orderly && has_had_its_share;
@@ -191,6 +190,7 @@ impl Tune {
 
 impl Stage for Tune {
     fn step(&mut self, seen: Seen, warmup: &mut Warmup) -> Flow {
+        let mut is_done = false;
         if let Seen::Window(window) = seen {
             let standing = Standing::of(&window, 1.0);
             warmup.tuning.experience.window = window.iterations();
@@ -201,12 +201,11 @@ impl Stage for Tune {
                 warmup.regatherings += 1;
                 return Flow::to(Gather::around(1.0, warmup));
             }
-            if self.learn(*window, standing, warmup) && warmup.task.iterations.is_none() {
-                return self.finish(warmup);
-            }
+            is_done = self.learn(*window, standing, warmup) && warmup.task.iterations.is_none();
         }
+        warmup.offer_change_of_variables();
         let iterations = self.iterations.min(warmup.room(ENDS_BY));
-        if iterations < SHORTEST_WINDOW * warmup.pace() {
+        if is_done || iterations < SHORTEST_WINDOW * warmup.pace() {
             return self.finish(warmup);
         }
         warmup.run_shared_steps(iterations, &self.stuck.factors)

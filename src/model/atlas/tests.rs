@@ -23,7 +23,7 @@ fn poor_charts() -> Vec<Chart> {
 
 fn check(device: &Device, precision: Precision, rungs: usize) {
     let atlas = Atlas { charts: poor_charts(), rungs, tempered_step: 0.7 };
-    let model = Model::from_text(PROGRAM, "{}", Options::default()).unwrap().with_atlas(Some(atlas.clone()));
+    let model = Model::from_text(PROGRAM, "{}", Options::default()).unwrap().with_atlas(atlas.clone());
     let config = Config::new(Sampler::Hmc, precision, CHAINS, 1);
     let source = Box::new(|config: &Config, _: &Device| model.target(config, 1));
     let mut chains = Chains::load(source, device.clone(), config, OnFault::Fail).unwrap();

@@ -1,10 +1,9 @@
 //! The driver between warm-up and sampling: it looks for mass elsewhere, and lets the chains reach what it finds.
 
-use super::{Driver, load, on_fault};
-use crate::adapt::{self, Adapt, Tuning};
-use crate::ensemble::{Config, Snapshot};
+use super::Driver;
+use crate::adapt::{self, Adapt};
 use crate::error::{Error, Result};
-use crate::model::{Atlas, column};
+use crate::model::Atlas;
 use crate::run::exploration::Exploration;
 use crate::run::{Phase, SearchChoice};
 use crate::search::{self, Discovery, Home, Request, by_coordinate};
@@ -54,24 +53,18 @@ impl Driver<'_> {
             if has_modes { Exploration::of(self.model, &atlas, &positions, twins)? } else { Exploration::default() };
         self.state.exploration = Exploration { atlas: Some(atlas.clone()), missed, ..found };
         self.reporter.note(announcement(&atlas, modes));
-        self.move_into(atlas, &positions)
+        let positions = Vec::from_iter(positions.iter().cycle().take(self.chains.count()).cloned());
+        self.move_into(self.model.with_atlas(atlas), &by_coordinate(&positions))?;
+        self.warm_up(adapt::strategy(&self.task, None))
     }
 
     /// Where the chains are. They are left as they were.
     fn home(&mut self) -> Result<Home> {
         let chains = self.chains.count();
-        let points = |positions: &[f64]| {
-            Vec::from_iter((0..chains.min(SHOWN_POINTS)).map(|chain| column(positions, chains, chain)))
-        };
-        let snapshot = self.chains.snapshot()?;
-        let mut rows = vec![points(&snapshot.positions)];
-        if chains < FEWEST_POINTS || self.task.discrete > 0 {
-            let block = self.idle(SHOWN_POINTS.div_ceil(chains).max(ROWS_FOR_INTS), 0)?;
-            self.budget.gradients += block.gradients;
-            rows.extend(block.draws().map(|draw| points(draw.positions())));
-            self.chains.restore(&snapshot)?;
-        }
-        Ok(Home::new(&rows, &snapshot.metric, self.task.dimension))
+        let needs_more = chains < FEWEST_POINTS || self.task.discrete > 0;
+        let more = if needs_more { SHOWN_POINTS.div_ceil(chains).max(ROWS_FOR_INTS) } else { 0 };
+        let rows = self.glimpse(self.state.tuning.transition, SHOWN_POINTS, more)?;
+        Ok(Home::new(&rows, &self.chains.metric()?, self.task.dimension))
     }
 
     /// Charts change the units, in which a given step size or metric would mean something else.
@@ -81,21 +74,6 @@ impl Driver<'_> {
             || task.adapt == Adapt::None
             || task.iterations.is_some_and(|count| count < SHORT_WARMUP);
         !is_given && task.given_metric().is_none() && !task.first_sampler().capabilities().uses_curvature
-    }
-
-    /// Goes on with the model as the atlas shows it, from these positions, and warms up again.
-    fn move_into(&mut self, atlas: Atlas, positions: &[Vec<f64>]) -> Result<()> {
-        let chains = self.chains.count();
-        self.model = self.charted.get_or_init(|| self.model.with_atlas(Some(atlas)));
-        self.task = self.settings.task(self.model, chains)?;
-        let sampler = Tuning::new(&self.task).transition.sampler;
-        let config = Config { sampler, ..self.chains.config() };
-        // The count of iterations goes on, so that no random numbers repeat.
-        let iteration = self.chains.iteration();
-        self.chains = load(self.model, self.chains.device().clone(), config, on_fault(self.settings))?;
-        self.chains.restore(&Snapshot { iteration, ..Default::default() })?;
-        self.place(&by_coordinate(&Vec::from_iter(positions.iter().cycle().take(chains).cloned())))?;
-        self.warm_up(adapt::strategy(&self.task, None))
     }
 }
 

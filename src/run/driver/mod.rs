@@ -8,10 +8,12 @@ mod explore;
 mod positions;
 mod record;
 mod sampling;
+mod variables;
 mod warmup;
 
-use std::cell::OnceCell;
 use std::time::Instant;
+
+pub(super) use variables::Views;
 
 use super::budget::Budget;
 use super::collector::Collector;
@@ -25,11 +27,15 @@ use crate::ensemble::{Advance, Block, Chains, Config, OnFault};
 use crate::error::{Error, Result};
 use crate::exec::{Device, Precision};
 use crate::fit::{Fit, Seconds};
-use crate::model::Model;
+use crate::model::{Model, Roles};
 
 pub(super) struct Driver<'a> {
+    /// As the chains see it.
     model: &'a Model,
-    charted: &'a OnceCell<Model>,
+    /// As the program has it, and what a map would do with its coordinates, once that has been asked.
+    written: &'a Model,
+    roles: Option<Roles>,
+    views: &'a Views,
     settings: &'a Settings,
     task: Task,
     chains: Chains<'a>,
@@ -45,8 +51,7 @@ pub(super) struct Driver<'a> {
 /// What a run is made from.
 pub(super) struct Job<'a> {
     pub model: &'a Model,
-    /// A place for the model as an atlas shows it, if the run comes to need one.
-    pub charted: &'a OnceCell<Model>,
+    pub views: &'a Views,
     pub settings: &'a Settings,
     pub observer: &'a mut dyn Observer,
     pub device: Device,
@@ -57,9 +62,8 @@ pub(super) struct Job<'a> {
 impl<'a> Driver<'a> {
     /// Loads the kernel that `state` calls for.
     pub fn new(job: Job<'a>, state: State) -> Result<Self> {
-        let Job { model, charted, settings, observer, device, storage, started } = job;
-        let atlas = state.exploration.atlas.clone();
-        let model = if atlas.is_some() { charted.get_or_init(|| model.with_atlas(atlas)) } else { model };
+        let Job { model: written, views, settings, observer, device, storage, started } = job;
+        let model = views.restore(written, &state)?;
         let config = state.config;
         let task = settings.task(model, config.chains)?;
         let needs_f64 = config.precision == Precision::F32 || settings.search != SearchChoice::Off;
@@ -70,7 +74,9 @@ impl<'a> Driver<'a> {
         })?;
         Ok(Self {
             model,
-            charted,
+            written,
+            roles: None,
+            views,
             settings,
             task,
             chains,

@@ -103,13 +103,16 @@ impl Driver<'_> {
     /// Goes on in f64, and moves any chain that only rounding had let stay where it is.
     fn leave_f32(&mut self, reason: &str) -> Result<Seen> {
         self.switch_to_f64(reason)?;
+        self.replace_unusable_chains().map(|()| Seen::PrecisionRaised)
+    }
+
+    pub(super) fn replace_unusable_chains(&mut self) -> Result<()> {
         let unusable = self.chains.points()?.unusable_chains();
         match replacements(self.chains.count(), &unusable) {
-            _ if unusable.is_empty() => {}
-            Some(sources) => self.move_chains(&sources)?,
-            None => self.find_starts()?,
+            _ if unusable.is_empty() => Ok(()),
+            Some(sources) => self.move_chains(&sources),
+            None => self.find_starts(),
         }
-        Ok(Seen::PrecisionRaised)
     }
 
     /// Moves to the CPU too if the adapter has no f64, and says why.

@@ -78,7 +78,11 @@ impl Driver<'_> {
 
         let log_evidence = self.log_evidence(verdict.least_ess, &mut findings)?;
         let record = Record { limit: sampling_limit.or(self.state.warmup.limit), log_evidence, ..self.record() };
-        let source = self.model.source();
+        let mut source = self.model.source();
+        if self.state.reparameterization.points.is_some() {
+            // Writing the hierarchy in another form would change nothing.
+            source.hierarchy = Some(Vec::new());
+        }
         let mut problems = verdict::word(findings, &source, &record);
         if let Some(MissedRhat { column, value, target }) = missed_rhat {
             let column = source.columns[column].name.clone();

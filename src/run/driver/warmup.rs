@@ -54,7 +54,7 @@ impl Driver<'_> {
         let mut flow = Continue(Seen::Nothing);
         for command in commands {
             flow = self.obey(command)?;
-            if flow.is_break() {
+            if matches!(flow, Break(_) | Continue(Seen::VariablesChanged { .. })) {
                 break;
             }
         }
@@ -69,6 +69,7 @@ impl Driver<'_> {
             Command::Probe(transition) => return self.probe(transition).map(or_stop),
             Command::CheckPrecision => return self.check_precision().map(Continue),
             Command::SuspectPrecision(symptom) => return self.suspect_precision(symptom).map(Continue),
+            Command::ChangeVariables(prospect) => return self.consider_map(&prospect).map(Continue),
             Command::Freeze => return Ok(Break(End::Frozen)),
             Command::SetMetric(metric) => self.chains.set_metric(&metric)?,
             Command::SetStepSize(step_size) => self.chains.set_step_sizes(&vec![step_size; self.chains.count()])?,
@@ -150,7 +151,7 @@ impl Driver<'_> {
         Ok(Some(Seen::Acceptances(block.totals.acceptance)))
     }
 
-    fn advance_in_warmup(&mut self, advance: &Advance) -> Result<Block> {
+    pub(super) fn advance_in_warmup(&mut self, advance: &Advance) -> Result<Block> {
         self.chains.advance(advance, &|| self.reporter.cancelled() || self.budget.is_late(Phase::Warmup))
     }
 

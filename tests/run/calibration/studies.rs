@@ -66,20 +66,24 @@ pub fn coverage(case: &Exact, chains: usize, seeds: u64) -> usize {
     (1..=seeds).filter(covers).count()
 }
 
-const HIERARCHICAL: &str = "data { vector[8] y; }
+pub const NON_CENTRED: &str = "data { vector[8] y; }
     parameters { real mu; real<lower=0> tau; vector[8] z; }
     transformed parameters { vector[8] theta = mu + tau * z; }
     model { mu ~ normal(0, 2); tau ~ std_normal(); z ~ std_normal(); y ~ normal(theta, 1.5); }";
+/// The same model, in the form that needs a change of variables.
+pub const CENTRED: &str = "data { vector[8] y; }
+    parameters { real mu; real<lower=0> tau; vector[8] theta; }
+    model { mu ~ normal(0, 2); tau ~ std_normal(); theta ~ normal(mu, tau); y ~ normal(theta, 1.5); }";
 
-/// For three quantities, how often the value that made the data fell in each tenth of its posterior.
-pub fn ranks(simulations: u64) -> [(&'static str, [usize; 10]); 3] {
+/// For three quantities of one of those, how often the value that made the data fell in each tenth of its posterior.
+pub fn ranks(program: &str, simulations: u64) -> [(&'static str, [usize; 10]); 3] {
     let mut generator = Pcg64::seed_from_u64(1);
     let mut histograms = ["mu", "tau", "theta[1]"].map(|name| (name, [0; 10]));
     for seed in 1..=simulations {
         let (mu, tau) = (2.0 * normal(&mut generator), normal(&mut generator).abs());
         let theta = [(); 8].map(|()| mu + tau * normal(&mut generator));
         let data = serde_json::json!({"y": theta.map(|theta| theta + 1.5 * normal(&mut generator))});
-        let model = Model::from_text(HIERARCHICAL, &data.to_string(), Options::default()).expect("the model compiles");
+        let model = Model::from_text(program, &data.to_string(), Options::default()).expect("the model compiles");
         let fit = sample(&model, 32, seed);
         for ((name, counts), truth) in histograms.iter_mut().zip([mu, tau, theta[0]]) {
             let draws = fit.get(name).expect("the column exists").values;
