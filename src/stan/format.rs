@@ -101,7 +101,9 @@ struct Page<'a> {
     text: String,
     /// The current line, in parts between which it may be broken.
     parts: Vec<String>,
-    /// Its depth, and that of the blocks which are open.
+    /// Whether it goes on with a statement that an earlier line began.
+    is_continued: bool,
+    /// The blocks that were open where it began, and that are now.
     line_depth: usize,
     depth: usize,
     /// The brackets that are open in this statement; `<` for a constraint's.
@@ -182,18 +184,20 @@ impl<'a> Page<'a> {
         if is_between && first.gap.matches('\n').count() > 1 && !self.text.is_empty() {
             self.text.push('\n');
         }
-        self.line_depth = self.depth + if is_between { 0 } else { 2 };
+        self.line_depth = self.depth;
+        self.is_continued = !is_between;
     }
 
     fn end_line(&mut self) {
         self.is_closed = false;
         let mut parts = std::mem::take(&mut self.parts).into_iter();
         let Some(first) = parts.next() else { return };
-        let mut line = INDENT.repeat(self.line_depth) + &first;
+        let hanging = INDENT.repeat(self.line_depth + 2);
+        let mut line = if self.is_continued { hanging.clone() } else { INDENT.repeat(self.line_depth) } + &first;
         for part in parts {
             if line.len() + 1 + part.len() > self.width {
                 self.text.extend([&line, "\n"]);
-                line = INDENT.repeat(self.line_depth.min(self.depth) + 2) + &part;
+                line = hanging.clone() + &part;
             } else {
                 line.extend([" ", &part]);
             }

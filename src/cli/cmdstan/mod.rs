@@ -6,7 +6,6 @@
 mod folder;
 mod launcher;
 mod model;
-mod table;
 mod tools;
 
 use std::ffi::OsString;
@@ -38,4 +37,11 @@ pub(super) fn stand_in(arguments: &[OsString]) -> Option<Status> {
         Role::Model(executable) => Ok(executable.run(arguments)),
     });
     Some(outcome.unwrap_or_else(|error| fail(&error)))
+}
+
+/// A number to so many significant figures, as in a CSV file.
+fn number(value: f64, digits: usize) -> String {
+    let mut text = Vec::new();
+    crate::output::push_number(&mut text, value, Some(digits));
+    String::from_utf8_lossy(&text).into()
 }

@@ -4,6 +4,7 @@
 //! begin with `Er` or `Ex`. So whatever must be seen is such a line, before the last of the progress, with a headline
 //! on standard error for those who have silenced the rest.
 
+use super::extras::VARIABLE;
 use super::job::Job;
 use crate::cli::terminal;
 use crate::error::Error;
@@ -12,16 +13,14 @@ use crate::output;
 use crate::run::{Observer, Phase, Progress};
 
 /// Our options as messages name them, and what stands for each among the wrappers' arguments.
-const OPTIONS: [(&str, &str); 9] = [
+const OPTIONS: [(&str, &str); 7] = [
     ("--target-accept", "adapt_delta"),
     ("--max-depth", "max_treedepth"),
-    ("--max-gradients", "its budget (iter_warmup + iter_sampling)"),
     ("--target-ess", "iter_sampling"),
     ("--draws", "draws"),
     ("--warmup", "iter_warmup"),
     ("--metric dense", "metric=dense_e"),
     ("--init", "init"),
-    ("--device ", "GPU_HMC_DEVICE="),
 ];
 
 /// A run goes on when nobody is reading.
@@ -30,7 +29,12 @@ pub fn say(line: &str) {
 }
 
 fn reworded(message: &str) -> String {
-    OPTIONS.iter().fold(message.into(), |text: String, (ours, theirs)| text.replace(ours, theirs))
+    if message.contains(VARIABLE) {
+        return message.into();
+    }
+    let text = OPTIONS.iter().fold(message.into(), |text: String, (ours, theirs)| text.replace(ours, theirs));
+    let names_an_option = text.split_whitespace().any(|word| word.starts_with("--"));
+    if names_an_option { format!("{text} (Such options go in {VARIABLE}.)") } else { text }
 }
 
 pub fn note(message: &str) {
@@ -58,6 +62,15 @@ pub fn verdict(fit: &Fit) {
     }
     if !fit.converged() {
         terminal::relay(&format!("gpu-hmc: {}\n", output::verdict(fit)));
+    }
+}
+
+/// Shows notes, and no progress.
+pub struct Notes;
+
+impl Observer for Notes {
+    fn note(&mut self, message: &str) {
+        note(message);
     }
 }
 
@@ -101,10 +114,8 @@ impl Iterations {
         self.shown = self.shown.max(reached);
     }
 
-    /// Gives the verdict before the last line of progress.
-    pub fn finish(&mut self, fit: &Fit) {
-        self.reach(self.total.saturating_sub(1));
-        verdict(fit);
+    /// The last line of progress, after which cmdstanr shows nothing.
+    pub fn finish(&mut self) {
         self.reach(self.total);
     }
 }

@@ -8,12 +8,13 @@ use rand_pcg::Pcg64;
 use super::job::{Job, write_file};
 use super::{console, rows};
 use crate::cli::Status;
-use crate::cli::cmdstan::table::{csv_name, number, read_table};
+use crate::cli::cmdstan::number;
 use crate::data::{Data, Value};
 use crate::draws::{Draws, Role};
 use crate::error::{Error, Result};
 use crate::exec::{Device, Precision};
-use crate::model::{Model, Options};
+use crate::model::{Model, View};
+use crate::output::{csv_name, read_table};
 use crate::run::Init;
 
 /// Stan's tries at a random start, and their distance from 0 when only some values are given.
@@ -23,13 +24,21 @@ const RADIUS: f64 = 2.0;
 const TABLE_DIGITS: usize = 6;
 
 /// The log density, then each element of the gradient, at every point.
-fn evaluate(model: &Model, points: &[Vec<f64>]) -> Result<Vec<Vec<f64>>> {
+pub fn evaluate(model: &Model, points: &[Vec<f64>]) -> Result<Vec<Vec<f64>>> {
     if points.is_empty() {
         return Ok(vec![Vec::new(); 1 + model.dimension()]);
     }
     let by_coordinate: Vec<f64> = (0..points[0].len()).flat_map(|at| points.iter().map(move |q| q[at])).collect();
     let found = model.evaluate(&Device::cpu(), Precision::F64, &by_coordinate, points.len())?;
     Ok([found.log_density].into_iter().chain(found.gradient.chunks(points.len()).map(<[f64]>::to_vec)).collect())
+}
+
+/// The same at two points: a `step` after this one along a coordinate, and a step before it.
+pub fn evaluate_around(model: &Model, point: &[f64], coordinate: usize, step: f64) -> Result<Vec<Vec<f64>>> {
+    let mut points = [point.to_vec(), point.to_vec()];
+    points[0][coordinate] += step;
+    points[1][coordinate] -= step;
+    evaluate(model, &points)
 }
 
 /// The unconstrained coordinates' names, each after `prefix`.
@@ -45,7 +54,7 @@ fn check_point(model: &Model, point: &[f64]) -> Result<()> {
 }
 
 pub fn log_prob(job: &Job) -> Result<()> {
-    let model = job.model(Options::default())?;
+    let model = job.model(job.view())?;
     let points = match [job.arguments.text("unconstrained_params"), job.arguments.text("constrained_params")] {
         [path, ""] if !path.is_empty() => read_unconstrained(&model, Path::new(path))?,
         ["", path] if !path.is_empty() => read_constrained(&model, Path::new(path))?,
@@ -101,11 +110,9 @@ pub fn read_constrained(model: &Model, path: &Path) -> Result<Vec<Vec<f64>>> {
 
 /// Compares the gradient at the initial values with central differences.
 pub fn diagnose(job: &Job) -> Result<Status> {
-    let model = job.model(Options::default())?;
+    let model = job.model(View::Posterior)?;
     let point = start(job, &model)?;
     let epsilon: f64 = job.arguments.get("epsilon");
-    let moved =
-        |at: usize, step: f64| (0..point.len()).map(|other| point[other] + step * f64::from(other == at)).collect();
     let found = evaluate(&model, std::slice::from_ref(&point))?;
     let digits = job.arguments.given("sig_figs").unwrap_or(TABLE_DIGITS);
     let mut lines = vec![
@@ -116,7 +123,7 @@ pub fn diagnose(job: &Job) -> Result<Status> {
     ];
     let mut agrees = true;
     for at in 0..model.dimension() {
-        let densities = &evaluate(&model, &[moved(at, epsilon), moved(at, -epsilon)])?[0];
+        let densities = &evaluate_around(&model, &point, at, epsilon)?[0];
         let difference = (densities[0] - densities[1]) / (2.0 * epsilon);
         let derivative = found[1 + at][0];
         agrees &= (derivative - difference).abs() <= job.arguments.get("error");

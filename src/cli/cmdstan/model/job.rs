@@ -7,14 +7,15 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::arguments::Arguments;
+use super::extras::Extras;
 use super::{Executable, PROBLEM_KEY, console, version_lines};
 use crate::cli::cmdstan::VERSION;
 use crate::cli::terminal;
 use crate::data::Data;
 use crate::error::{Error, Result};
 use crate::fit::Problem;
-use crate::model::{Model, Options};
-use crate::run::{DeviceChoice, Init};
+use crate::model::{Model, Options, View};
+use crate::run::Init;
 use crate::stan::Program;
 
 /// CmdStan's significant figures, and the most that it allows.
@@ -31,7 +32,7 @@ pub struct Job<'a> {
     /// One CSV file for each chain.
     pub outputs: Vec<PathBuf>,
     pub digits: usize,
-    pub device: DeviceChoice,
+    pub extras: Extras,
 }
 
 impl<'a> Job<'a> {
@@ -50,10 +51,8 @@ impl<'a> Job<'a> {
         if digits > MOST_DIGITS {
             return Err(Error::Settings(format!("sig_figs must be at most {MOST_DIGITS}")));
         }
-        let device = std::env::var("GPU_HMC_DEVICE").map_or(Ok(DeviceChoice::Auto), |name| name.parse());
-        let device = device.map_err(|reason| Error::Settings(format!("GPU_HMC_DEVICE: {reason}")))?;
         let id = arguments.get("id");
-        let mut job = Self { executable, arguments, seed, id, outputs: Vec::new(), digits, device };
+        let mut job = Self { executable, arguments, seed, id, outputs: Vec::new(), digits, extras: Extras::read()? };
         job.outputs = job.files_for_chains("output file")?;
         job.check_outputs()?;
         if job.arguments.get("save_cmdstan_config") {
@@ -68,9 +67,25 @@ impl<'a> Job<'a> {
         self.arguments.get::<usize>("num_chains").max(1)
     }
 
-    /// The seed of the method's own random numbers, which no other pair of seed and id has.
+    /// The seed of the method's own random numbers.
     pub fn stream(&self) -> u64 {
-        (self.id as u64) << 32 | u64::from(self.seed)
+        self.stream_of(0)
+    }
+
+    /// That of one chain, counted from 0. No other pair of seed and id has it.
+    pub fn stream_of(&self, chain: usize) -> u64 {
+        ((self.id + chain) as u64) << 32 | u64::from(self.seed)
+    }
+
+    /// The density that the argument `jacobian` asks for.
+    pub fn view(&self) -> View {
+        if self.arguments.get("jacobian") { View::Posterior } else { View::WithoutJacobian }
+    }
+
+    /// A file that the method cannot do without.
+    pub fn needed(&self, argument: &str) -> Result<&Path> {
+        let path = Some(self.arguments.text(argument)).filter(|path| !path.is_empty());
+        path.map(Path::new).ok_or_else(|| Error::Settings(format!("this method needs the argument {argument}=FILE")))
     }
 
     /// An input is never replaced.
@@ -120,15 +135,19 @@ impl<'a> Job<'a> {
     }
 
     /// Compiles the program with its data, and shows what its `transformed data` printed.
-    pub fn model(&self, options: Options) -> Result<Model> {
+    pub fn model(&self, view: View) -> Result<Model> {
         let program = Program::from_sources(self.executable.sources.clone())?;
         let data = match self.arguments.text("data file") {
             "" => Data::default(),
             path => Data::read(Path::new(path))?,
         };
         let has_profile = program.has_word("profile");
-        let model =
-            Model::compile(&self.executable.name, program, data, Options { seed: self.seed.into(), ..options })?;
+        let model = Model::compile(
+            &self.executable.name,
+            program,
+            data,
+            Options { seed: self.seed.into(), view, ..Options::default() },
+        )?;
         terminal::print(model.instance().printed())?;
         if has_profile {
             console::note("`profile` blocks are run but not timed, so no profile_file is written");
@@ -141,8 +160,7 @@ impl<'a> Job<'a> {
         if let Ok(radius) = self.arguments.text("init").parse() {
             return Ok(Init::Radius(radius));
         }
-        let mut paths = self.inputs("init", count)?;
-        paths.dedup();
+        let paths = self.inputs("init", count)?;
         let mut starts = paths.iter().map(|path| Data::read(path)).collect::<Result<Vec<_>, _>>()?;
         starts.retain(|start| start.iter().next().is_some());
         if starts.is_empty() || model.coordinates() == 0 {

@@ -1,9 +1,12 @@
 //! A model's executable: CmdStan's arguments in, and its console output and files out.
 
 mod arguments;
+mod chain_files;
 mod console;
+mod extras;
 mod gradients;
 mod job;
+mod methods;
 mod rows;
 mod sample;
 
@@ -57,11 +60,17 @@ impl Executable {
         }
         let job = Job::start(self, Arguments::parse(&words)?)?;
         match job.arguments.text("method") {
-            "sample" => sample::run(&job).map(|()| Status::Success),
-            "log_prob" => gradients::log_prob(&job).map(|()| Status::Success),
-            "diagnose" => gradients::diagnose(&job),
-            other => Err(Error::Settings(format!("method={other} is not available"))),
+            "optimize" => return methods::optimize(&job),
+            "diagnose" => return gradients::diagnose(&job),
+            "log_prob" => gradients::log_prob(&job)?,
+            "laplace" => methods::laplace(&job)?,
+            "pathfinder" => methods::pathfinder(&job)?,
+            "variational" => methods::variational(&job)?,
+            "generate_quantities" => methods::generate_quantities(&job)?,
+            _ if job.arguments.text("algorithm") == "fixed_param" => sample::fixed_param(&job)?,
+            _ => sample::run(&job)?,
         }
+        Ok(Status::Success)
     }
 
     fn info(&self) -> String {

@@ -24,7 +24,8 @@ pub fn select(fit: &Fit, files: usize, length: usize) -> Draws {
     gather(draws, files, &(0..files * length).map(place).collect::<Vec<_>>())
 }
 
-fn gather(draws: &Draws, chains: usize, places: &[usize]) -> Draws {
+/// The draws at these places, as so many `chains`.
+pub fn gather(draws: &Draws, chains: usize, places: &[usize]) -> Draws {
     let take = |vector: &Vec<f64>| places.iter().map(|&place| vector[place]).collect();
     Draws {
         chains,

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 
 use crate::cli::cmdstan::model::PROBLEM_KEY;
-use crate::cli::cmdstan::table::{Table, read_table};
 use crate::diagnostics::{Summary, summarize};
 use crate::error::{Error, Result};
+use crate::output::{Table, read_table};
 
 /// Files with the same columns, and equally many draws.
 pub struct Chains(pub Vec<Table>);

@@ -7,10 +7,10 @@ use std::path::PathBuf;
 use clap::Parser;
 
 use super::chains::Chains;
-use crate::cli::cmdstan::table::bracketed;
 use crate::cli::terminal;
 use crate::diagnostics::{Summary, e_bfmi};
 use crate::error::Result;
+use crate::output::bracketed;
 
 /// The limits of Betancourt (2016) and of Vehtari and others (2021).
 const LEAST_E_BFMI: f64 = 0.3;

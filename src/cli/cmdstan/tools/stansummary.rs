@@ -6,12 +6,12 @@ use clap::Parser;
 use rayon::prelude::*;
 
 use super::chains::Chains;
-use crate::cli::cmdstan::table::{Table, bracketed, number};
+use crate::cli::cmdstan::number;
 use crate::cli::terminal;
 use crate::diagnostics::Summary;
 use crate::draws::{Column, Role, Variable};
 use crate::error::{Error, Result};
-use crate::output::align;
+use crate::output::{Table, align, bracketed};
 
 /// Makes the median absolute deviation of a normal distribution its standard deviation.
 const MAD_SCALE: f64 = 1.4826;
