@@ -41,7 +41,7 @@ fn laplace_starts_from_the_mode_that_optimize_wrote() {
 
 #[test]
 fn optimize_fails_on_a_density_without_a_top() {
-    let desk = Desk::with_model("parameters { real x; } model { target += x; }");
+    let desk = Desk::with_model("parameters { real<lower=0> s; } model { 0 ~ normal(0, s); }");
     desk.fails("model optimize", 1, "Optimization terminated with error");
 }
 
@@ -59,6 +59,15 @@ fn the_approximations_have_as_many_rows_as_cmdstans() {
         assert_eq!(desk.csv("output.csv").rows.len(), rows, "{arguments}");
     }
     assert_eq!(desk.csv("output_path_4.csv").column("path__"), [4.0; 200]);
+}
+
+#[test]
+fn pathfinder_leaves_out_the_column_that_brms_cannot_read() {
+    let desk = Desk::with_model(&format!("// generated with brms 2.23.0\n{COIN}"));
+    desk.run("model pathfinder");
+    let output = desk.csv("output.csv");
+    assert!(output.text.contains("\nlp_approx__,lp__,theta,"));
+    assert_near(&output.column("doubled"), &Vec::from_iter(output.column("theta").iter().map(|p| 2.0 * p)), 1e-7);
 }
 
 #[test]

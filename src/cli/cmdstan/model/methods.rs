@@ -17,6 +17,8 @@ use crate::output::{self, CsvStyle};
 
 /// The kinds of problem that an approximation has when fitting it failed. The others say that it fits badly.
 const UNFITTED: [&str; 2] = ["limit", "unbounded"];
+/// How brms's programs begin. Its version 2.23 cannot read Pathfinder's `path__`, which came with CmdStan 2.37.
+const BRMS_OPENING: &str = "// generated with brms";
 
 fn common(job: &Job) -> Common {
     Common {
@@ -147,6 +149,9 @@ pub fn pathfinder(job: &Job) -> Result<()> {
     let resample = paths > 1 && arguments.get("psis_resample") && arguments.get("calculate_lp");
     note_without_diagnostics(job);
     deliver(job, &methods::pathfinder(&model, &Pathfinder { resample, ..unweighted.clone() }, &mut Notes)?)?;
+    if model.instance().program().sources.files[0].text.starts_with(BRMS_OPENING) {
+        remove_column(&job.outputs[0], "path__")?;
+    }
     if arguments.get("save_single_paths") {
         let all = methods::pathfinder(&model, &unweighted, &mut ())?;
         let numbers = all.draws.statistic(Statistic::PATH);
@@ -157,6 +162,17 @@ pub fn pathfinder(job: &Job) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn remove_column(path: &Path, name: &str) -> Result<()> {
+    let text = std::fs::read_to_string(path).map_err(Error::reading(path))?;
+    let names = text.lines().find(|line| !line.starts_with('#')).unwrap_or_default();
+    let unwanted = names.split(',').position(|other| other == name);
+    let without = |line: &str| {
+        let fields = line.split(',').enumerate().filter(|&(at, _)| line.starts_with('#') || Some(at) != unwanted);
+        fields.map(|(_, field)| field).collect::<Vec<_>>().join(",")
+    };
+    write_file(path, |file| text.lines().try_for_each(|line| writeln!(file, "{}", without(line))))
 }
 
 pub fn variational(job: &Job) -> Result<()> {
