@@ -30,13 +30,26 @@ fn copy_work(to: u32, source: u32, count: u32) {
     }
 }
 
-// work[to] += M work[source], for a lower-triangular or diagonal M.
+// Where a row's only entry is.
+fn column_of(matrix: u32, row: u32) -> u32 {
+    if PERMUTED_CHARTS {
+        return u32(data(matrix + DIMENSION + row));
+    }
+    return row;
+}
+
+// How much of a row of a whole square can be other than zero.
+fn row_length(row: u32) -> u32 {
+    return select(row + 1u, DIMENSION, PERMUTED_CHARTS);
+}
+
+// work[to] += M work[source].
 fn add_product(matrix: u32, source: u32, to: u32) {
     for (var i = 0u; i < at_run_time(DIMENSION); i++) {
         if DENSE_CHARTS {
-            add_work(to + i, data_dot(matrix + i * DIMENSION, 1u, source, i + 1u));
+            add_work(to + i, data_dot(matrix + i * DIMENSION, 1u, source, row_length(i)));
         } else {
-            add_work(to + i, data(matrix + i) * work(source + i));
+            add_work(to + i, data(matrix + i) * work(source + column_of(matrix, i)));
         }
     }
 }
@@ -45,9 +58,9 @@ fn add_product(matrix: u32, source: u32, to: u32) {
 fn add_transposed_product(matrix: u32, source: u32, to: u32, weight: real) {
     for (var i = 0u; i < at_run_time(DIMENSION); i++) {
         if DENSE_CHARTS {
-            data_add(matrix + i * DIMENSION, 1u, to, i + 1u, weight * work(source + i));
+            data_add(matrix + i * DIMENSION, 1u, to, row_length(i), weight * work(source + i));
         } else {
-            add_work(to + i, weight * data(matrix + i) * work(source + i));
+            add_work(to + column_of(matrix, i), weight * data(matrix + i) * work(source + i));
         }
     }
 }

@@ -3,6 +3,7 @@
 //! 1. [`tails`] looks along each axis for wide tails, and for slopes that lead away.
 //! 2. [`climbs`] go up from the chains, from those slopes, and from usual, far and near [`starts`].
 //! 3. [`screen`] estimates the mass around their ends. Mostly all are the chains' own place, and the search is over.
+//!    It adds that place's images under each [`relabelling`] that leaves the density as it is.
 //! 4. [`trial`] runs chains in those that remain, measures them, and finds how chains can pass between them.
 //!
 //! What it finds becomes an [`Atlas`]. That leaves the posterior as it is, so an error here costs speed or a mode that is
@@ -10,6 +11,7 @@
 
 mod climbs;
 mod home;
+mod relabelling;
 mod screen;
 mod starts;
 mod tails;
@@ -26,6 +28,7 @@ use crate::approximate::{LANES, Surface};
 use crate::error::{Error, Result};
 use crate::model::{Atlas, Chart, Model};
 use crate::verdict::Missed;
+use relabelling::Relabelling;
 use screen::Candidate;
 use starts::Start;
 use tails::Bulk;
@@ -124,7 +127,8 @@ impl Search<'_> {
         let scan =
             tails::scan(&mut self.surface, &Bulk { points, centre: &home.centre, spreads: &home.spreads }, &axes)?;
         self.climb_first(scan.leads)?;
-        let mut candidates = self.candidates()?;
+        let symmetries = Relabelling::guess(&mut self.surface, &home.points)?;
+        let mut candidates = self.candidates(&symmetries)?;
         let mut widenings = 0;
         while !candidates.is_empty() && (widenings == 0 || has_lone_mode(&candidates)) {
             if widenings == MOST_WIDENINGS || notable(&candidates).count() > MOST_MODES {
@@ -132,7 +136,7 @@ impl Search<'_> {
             }
             widenings += 1;
             self.climb_from(std::iter::empty(), WIDER * self.starts, 0)?;
-            candidates = self.candidates()?;
+            candidates = self.candidates(&symmetries)?;
         }
         if let Some(discovery) = self.try_modes(candidates)? {
             return Ok(discovery);
@@ -178,8 +182,10 @@ impl Search<'_> {
         })
     }
 
-    fn candidates(&mut self) -> Result<Vec<Candidate>> {
-        screen::candidates(&mut self.surface, self.home, &self.peaks, &mut self.generator)
+    fn candidates(&mut self, symmetries: &[Relabelling]) -> Result<Vec<Candidate>> {
+        let mut candidates = screen::candidates(&mut self.surface, self.home, &self.peaks, &mut self.generator)?;
+        screen::add_images(&mut candidates, self.home, symmetries);
+        Ok(candidates)
     }
 
     /// Nothing, if the chains' own place turns out to be the only mode.
@@ -202,10 +208,12 @@ impl Search<'_> {
         if is_alone_at_home && trial.atlas.charts.iter().zip(&trial.origins).all(is_covered) {
             return Ok(None);
         }
+        let tops = Vec::from_iter(candidates.iter().map(|candidate| candidate.peak.point.as_slice()));
+        let mirrored = trial.mirror(&mut self.surface, &tops)?;
         let can_jump = modes == 1 || trial.find_ladder(&mut self.surface, self.tempers, &mut self.generator)?;
         let height = |mode: usize| candidates[trial.origins[mode]].peak.log_density;
-        let mut pairs = (0..modes).flat_map(|second| (0..second).map(move |first| [first, second]));
-        let twins = pairs.find(|&[first, second]| (height(first) - height(second)).abs() < SAME_HEIGHT);
+        let is_level = |&[first, second]: &[usize; 2]| (height(first) - height(second)).abs() < SAME_HEIGHT;
+        let twins = mirrored.or_else(|| trial::pairs(modes).find(is_level));
         let is_mode = |peak: &climbs::Peak| peak.is_top || peak.has_chains;
         let has_modes = trial.origins.iter().filter(|&&origin| is_mode(&candidates[origin].peak)).count() > 1;
         // Trajectories lead along a slope, and the verdict tests whether they did.

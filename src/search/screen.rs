@@ -4,6 +4,7 @@ use rand_pcg::Pcg64;
 
 use super::climbs::{Peak, greatest_rise};
 use super::home::Home;
+use super::relabelling::Relabelling;
 use crate::approximate::{Surface, curvature};
 use crate::diagnostics::mean;
 use crate::error::Result;
@@ -29,9 +30,49 @@ const MOST_DENSE_WORK: usize = 40_000;
 const CORRELATED: f64 = 0.2;
 
 /// A peak that may be a mode with mass.
+#[derive(Clone)]
 pub struct Candidate {
     pub peak: Peak,
     pub chart: Chart,
+}
+
+impl Candidate {
+    /// The chains' place, where it has no top.
+    fn of_home(home: &Home, log_mass: f64) -> Self {
+        let peak = Peak {
+            point: home.centre.clone(),
+            log_density: f64::NAN,
+            is_top: false,
+            is_level: false,
+            has_chains: true,
+            visits: 0,
+        };
+        Self { peak, chart: home.chart(log_mass) }
+    }
+}
+
+/// Adds the images of the chains' place under these symmetries. They have its mass, whether or not a climb finds them.
+pub fn add_images(candidates: &mut Vec<Candidate>, home: &Home, symmetries: &[Relabelling]) {
+    for symmetry in symmetries {
+        let own = candidates.iter().find(|candidate| candidate.peak.has_chains).cloned();
+        let own = own.unwrap_or_else(|| Candidate::of_home(home, 0.0));
+        let image = symmetry.of_chart(&own.chart, 0);
+        let point = symmetry.apply(&own.peak.point);
+        let is_known = |other: &Candidate| is_near(&image, &other.chart.centre);
+        if home.holds(&point) || candidates.iter().any(is_known) {
+            continue;
+        }
+        let widths = (0..home.dimension()).map(|at| image.factor.spread(at)).collect();
+        let peak = Peak { point, is_top: true, has_chains: false, visits: 0, ..own.peak };
+        candidates.extend(candidates.is_empty().then_some(own));
+        candidates.push(Candidate { peak, chart: Chart { factor: Factor::Diagonal(widths), ..image } });
+    }
+    candidates.sort_by(|a, b| b.chart.log_mass.total_cmp(&a.chart.log_mass));
+}
+
+/// Whether a point is nearer to a chart's centre than its usual draws are.
+pub fn is_near(chart: &Chart, point: &[f64]) -> bool {
+    mean(chart.standardise(point).iter().map(|z| z * z)) < 1.0
 }
 
 /// The candidates, the chains' own place among them and the heaviest first. There are none unless there are several.
@@ -76,15 +117,7 @@ pub fn candidates(surface: &mut Surface, home: &Home, peaks: &[Peak], generator:
         }
     }
     if at_home == 0 {
-        let peak = Peak {
-            point: home.centre.clone(),
-            log_density: f64::NAN,
-            is_top: false,
-            is_level: false,
-            has_chains: true,
-            visits: 0,
-        };
-        candidates.push(Candidate { peak, chart: home.chart(own_mass) });
+        candidates.push(Candidate::of_home(home, own_mass));
     }
     let greatest = candidates.iter().map(|candidate| candidate.chart.log_mass).fold(own_mass, f64::max);
     let least = greatest - NEGLIGIBLE - DOUBT_A_ROOT * (home.dimension() as f64).sqrt();

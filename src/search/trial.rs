@@ -3,13 +3,14 @@
 use rand::RngExt;
 use rand_pcg::Pcg64;
 
-use super::screen::are_alike;
+use super::relabelling::Relabelling;
+use super::screen::{are_alike, is_near};
 use crate::approximate::{Surface, by_coordinate};
 use crate::diagnostics::{mean, moments, quantile};
 use crate::ensemble::{Advance, Block, Chains, Config, OnFault, Recording, Sampler, StepRule};
 use crate::error::{Error, Result};
 use crate::exec::{Device, Precision};
-use crate::model::{Atlas, Chart, column};
+use crate::model::{Atlas, Chart, Factor, column};
 
 /// Chains for each chart, and the fewest in all.
 const CHAINS_A_CHART: usize = 8;
@@ -66,6 +67,31 @@ impl Trial {
         }
         trial.deal(&settled, generator);
         Ok(trial)
+    }
+
+    /// Gives each mode that is a relabelling of an earlier one the image of that one's chart, and returns the first such
+    /// pair. `tops` are the candidates'.
+    pub fn mirror(&mut self, surface: &mut Surface, tops: &[&[f64]]) -> Result<Option<[usize; 2]>> {
+        let points = Vec::from_iter(self.positions.iter().map(|position| self.atlas.unfold(position)));
+        let modes = Vec::from_iter(self.positions.iter().map(|position| self.atlas.chart_of(position).mode));
+        let charts = &mut self.atlas.charts;
+        let mut twins = None;
+        for pair @ [original, mode] in pairs(charts.len()) {
+            // Charts with correlations are small enough to be jumped between as they are.
+            let is_plain = |mode: usize| matches!(charts[mode].factor, Factor::Diagonal(_));
+            if !is_plain(original) || !is_plain(mode) || charts[original].ints() != charts[mode].ints() {
+                continue;
+            }
+            let relabelling = Relabelling::between(surface.model, pair.map(|mode| tops[self.origins[mode]]));
+            let image = relabelling.of_chart(&charts[original], mode);
+            let is_new = !are_alike(&image, &charts[original]) && is_near(&image, &charts[mode].centre);
+            if is_new && relabelling.is_symmetry(surface, &points)? {
+                charts[mode] = image;
+                twins.get_or_insert(pair);
+            }
+        }
+        self.positions = points.iter().zip(modes).map(|(point, mode)| self.atlas.fold(point, mode)).collect();
+        Ok(twins)
     }
 
     /// Finds the shortest ladder on which chains leave every mode, and says whether there is one.
@@ -184,6 +210,11 @@ impl Trial {
         }
         exits.iter().zip(&stays).skip(1).all(|(exits, stays)| *exits >= ENOUGH_JUMPS * stays)
     }
+}
+
+/// Each pair of so many modes, in order.
+pub fn pairs(modes: usize) -> impl Iterator<Item = [usize; 2]> {
+    (0..modes).flat_map(|second| (0..second).map(move |first| [first, second]))
 }
 
 /// The draws in one chart.

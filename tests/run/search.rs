@@ -95,6 +95,20 @@ fn a_sign_that_can_be_swapped_is_sampled_as_written_with_a_warning() {
 }
 
 #[test]
+fn labels_are_swapped_in_many_skewed_dimensions() {
+    let program = "transformed data { vector[150] shape = linspaced_vector(150, 1, 3); }
+        parameters { array[2] vector<lower=0>[150] x; }
+        model {
+          target += log_sum_exp(gamma_lpdf(x[1] | shape, 1) + gamma_lpdf(x[2] | 40, 1),
+                                gamma_lpdf(x[2] | shape, 1) + gamma_lpdf(x[1] | 40, 1));
+        }";
+    let fit = sample(&compile(program, "{}"), &settings());
+    // Half of gamma(1, 1), and half of gamma(40, 1).
+    assert_right(&fit, &[("x[1,1]", 20.5, 20.0187)]);
+    assert!(has_note(&fit, "2 modes, between which the chains jump"), "{:?}", fit.record.notes);
+}
+
+#[test]
 fn endless_modes_are_not_trusted() {
     let fit = sample(&compile("parameters { real x; } model { target += 8 * sin(3 * x); }", "{}"), &settings());
     assert!(fatal(&fit, &["search"]).contains("improper"));

@@ -15,13 +15,15 @@ pub struct Chart {
     pub mode: usize,
 }
 
-/// A lower-triangular matrix with a positive diagonal.
+/// A lower-triangular matrix with a positive diagonal, or a diagonal one with its rows reordered.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Factor {
     /// Its diagonal, which is all that it has.
     Diagonal(Vec<f64>),
     /// Its rows, each as far as the diagonal.
     Dense(Vec<Vec<f64>>),
+    /// The column and the value of the one entry in each row.
+    Permuted(Vec<(usize, f64)>),
 }
 
 impl Factor {
@@ -30,6 +32,7 @@ impl Factor {
         match self {
             Self::Diagonal(scales) => scales.len(),
             Self::Dense(rows) => rows.len(),
+            Self::Permuted(entries) => entries.len(),
         }
     }
 
@@ -38,12 +41,13 @@ impl Factor {
         match self {
             Self::Diagonal(scales) => (at, &scales[at..=at]),
             Self::Dense(rows) => (0, &rows[at]),
+            Self::Permuted(entries) => (entries[at].0, std::slice::from_ref(&entries[at].1)),
         }
     }
 
     /// The log of its determinant.
     pub fn log_volume(&self) -> f64 {
-        (0..self.size()).filter_map(|at| self.row(at).1.last()).map(|pivot| pivot.ln()).sum()
+        (0..self.size()).filter_map(|at| self.row(at).1.last()).map(|pivot| pivot.abs().ln()).sum()
     }
 
     /// The standard deviation that it gives one coordinate.
@@ -57,6 +61,9 @@ impl Factor {
         match self {
             Self::Diagonal(scales) => Self::Diagonal(stretch(scales)),
             Self::Dense(rows) => Self::Dense(rows.iter().map(|row| stretch(row)).collect()),
+            Self::Permuted(entries) => {
+                Self::Permuted(entries.iter().map(|&(column, entry)| (column, entry * stretches[column])).collect())
+            }
         }
     }
 
@@ -67,26 +74,34 @@ impl Factor {
         })
     }
 
-    fn solve(&self, mut vector: Vec<f64>) -> Vec<f64> {
-        for at in 0..self.size() {
+    fn solve(&self, vector: &[f64]) -> Vec<f64> {
+        let mut solution = vec![0.0; vector.len()];
+        for (at, value) in vector.iter().enumerate() {
             let (first, row) = self.row(at);
-            let earlier: f64 = row.iter().zip(&vector[first..at]).map(|(entry, z)| entry * z).sum();
-            vector[at] = (vector[at] - earlier) / row[at - first];
+            let (pivot, earlier) = row.split_last().expect("a row has its pivot");
+            let known: f64 = earlier.iter().zip(&solution[first..]).map(|(entry, z)| entry * z).sum();
+            solution[first + earlier.len()] = (value - known) / pivot;
         }
-        vector
+        solution
     }
 
-    /// Its entries and its inverse's: whole squares row by row if `dense`, and otherwise the diagonals.
+    /// It and its inverse: whole squares row by row if `dense`, and otherwise each row's entry and then each one's column.
     pub(super) fn encode(&self, dense: bool) -> [Vec<f64>; 2] {
         let size = self.size();
-        if let (Self::Diagonal(scales), false) = (self, dense) {
-            return [scales.clone(), scales.iter().map(|scale| scale.recip()).collect()];
+        if !dense {
+            let [mut factor, mut inverse] = [(); 2].map(|()| vec![0.0; 2 * size]);
+            for at in 0..size {
+                let (column, row) = self.row(at);
+                [factor[at], factor[size + at]] = [row[0], column as f64];
+                [inverse[column], inverse[size + column]] = [row[0].recip(), at as f64];
+            }
+            return [factor, inverse];
         }
         let unit = |column: usize| (0..size).map(|row| f64::from(row == column)).collect::<Vec<_>>();
         let by_rows = |columns: Vec<Vec<f64>>| (0..size * size).map(|at| columns[at % size][at / size]).collect();
         [
             by_rows((0..size).map(|column| self.times(&unit(column)).collect()).collect()),
-            by_rows((0..size).map(|column| self.solve(unit(column))).collect()),
+            by_rows((0..size).map(|column| self.solve(&unit(column))).collect()),
         ]
     }
 }
@@ -100,7 +115,7 @@ impl Chart {
     /// The standardised point for these continuous coordinates.
     pub fn standardise(&self, point: &[f64]) -> Vec<f64> {
         let offsets = point.iter().zip(&self.centre).take(self.factor.size()).map(|(x, centre)| x - centre);
-        self.factor.solve(offsets.collect())
+        self.factor.solve(&Vec::from_iter(offsets))
     }
 
     /// The values of the ints at its centre.

@@ -37,9 +37,11 @@ impl Atlas {
         let dimension = self.charts[0].factor.size();
         let ints = self.charts[0].ints().len();
         let is_dense = self.charts.iter().any(|chart| matches!(chart.factor, Factor::Dense(_)));
-        let factor_size = if is_dense { dimension * dimension } else { dimension };
+        let is_permuted = self.charts.iter().any(|chart| matches!(chart.factor, Factor::Permuted(_)));
+        let factor_size = if is_dense { dimension * dimension } else { 2 * dimension };
         let mut source = renamed(&inner.source) + SHADER;
         let _ = writeln!(source, "const DENSE_CHARTS = {is_dense};\nconst CHARTS = {}u;", self.charts.len());
+        let _ = writeln!(source, "const PERMUTED_CHARTS = {is_permuted};");
         let _ = writeln!(source, "const DISCRETE = {}u;", ints + 1);
         if ints == 0 {
             source += "fn inner_gibbs_sweep(key_low: u32, key_high: u32) {}\n";
@@ -81,7 +83,7 @@ impl Atlas {
             weight_before += weight;
         }
 
-        let cost = inner.cost.with_serial((self.charts.len() + 2) * (factor_size + 4 * dimension + 20));
+        let cost = inner.cost.with_serial((self.charts.len() + 2) * (factor_size + 3 * dimension + 20));
         Code { source, data, table: inner.table.clone(), work_slots, team: 1, straight_line: false, cost }
     }
 }
