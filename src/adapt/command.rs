@@ -60,8 +60,6 @@ pub struct Prospect {
     /// The gradients that an effective draw takes, and the effective draws that each chain is to make.
     pub steps: f64,
     pub effective_draws: f64,
-    /// Whether an earlier warm-up led to draws that were of no use.
-    pub has_failed: bool,
 }
 
 /// Trouble that no step size would cure if rounding caused it.

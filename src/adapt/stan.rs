@@ -40,8 +40,6 @@ pub struct Stan {
     search: Search,
     /// The mean steps of a transition in the last window.
     steps: f64,
-    /// Whether an earlier warm-up was not enough.
-    has_failed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -64,7 +62,6 @@ impl Stan {
             _ => task.iterations.unwrap_or(ITERATIONS),
         };
         let mut stages = schedule(&task, iterations);
-        let has_failed = earlier.is_some();
         let (tuning, step_sizes) = match earlier {
             Some(earlier) => (earlier.tuning, earlier.step_sizes),
             None => {
@@ -74,7 +71,7 @@ impl Stan {
                 (Tuning::new(&task), vec![step_size; task.chains])
             }
         };
-        Self { task, tuning, stages, step_sizes, search: Search::default(), steps: 1.0, has_failed }
+        Self { task, tuning, stages, step_sizes, search: Search::default(), steps: 1.0 }
     }
 
     fn pools_metric(&self) -> bool {
@@ -147,7 +144,6 @@ impl Strategy for Stan {
                     transition: self.tuning.transition,
                     steps: self.steps * self.tuning.mixing_time,
                     effective_draws: self.task.iterations.unwrap_or(ITERATIONS) as f64,
-                    has_failed: self.has_failed,
                 };
                 commands.extend([set_step_sizes, Command::ChangeVariables(prospect)]);
                 self.stages.pop_front();

@@ -13,7 +13,7 @@ mod variables;
 
 use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use rustc_hash::FxHashMap;
@@ -47,6 +47,7 @@ pub struct Model {
     instance: Arc<Instance>,
     /// That of the map's variables, if there is a map.
     density: Arc<Density>,
+    roles: OnceLock<Roles>,
     map: Option<Arc<Map>>,
     /// What samplers see the density through, if anything.
     atlas: Option<Atlas>,
@@ -149,6 +150,7 @@ impl Model {
             options,
             instance: instance.into(),
             density: density.into(),
+            roles: OnceLock::new(),
             map: None,
             atlas: None,
             plain: solo.clone(),

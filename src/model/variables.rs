@@ -4,7 +4,7 @@
 //! [`Map`], and between that and the sampler an [`Atlas`].
 
 use std::borrow::Cow;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::map::{Map, Roles};
 use super::{Atlas, Model};
@@ -34,6 +34,7 @@ impl Model {
             first_failure: self.first_failure.clone(),
             outputs: self.outputs.clone(),
             compile_seconds: self.compile_seconds,
+            roles: OnceLock::new(),
             map: self.map.clone(),
             atlas,
         }
@@ -45,17 +46,14 @@ impl Model {
     }
 
     /// What a map would do with each coordinate of this model, which is as the program has it.
-    #[doc(hidden)]
-    pub fn roles(&self) -> Roles {
-        let coordinates = &self.instance.coordinates()[..self.dimension()];
-        let is_free = coordinates.iter().map(|it| it.lower.is_infinite() && it.upper.is_infinite());
-        Roles::of(&self.density, &Vec::from_iter(is_free))
+    pub(crate) fn roles(&self) -> &Roles {
+        self.roles.get_or_init(|| Roles::of(&self.density, &self.instance.coordinates()[..self.dimension()]))
     }
 
     /// The same model through a map that is fitted to these points, unless that would be too dear.
     #[doc(hidden)]
-    pub fn with_map(&self, roles: &Roles, points: &[Vec<f64>]) -> Result<Option<Self>> {
-        let Some(map) = Map::fit(&self.density, roles, points, self.cost())? else { return Ok(None) };
+    pub fn with_map(&self, points: &[Vec<f64>]) -> Result<Option<Self>> {
+        let Some(map) = Map::fit(&self.density, self.roles(), points, self.cost())? else { return Ok(None) };
         let density = map.compose(&self.density);
         // A Gibbs sweep that was only just small enough may no longer be.
         let Ok(code) = density.code(1, false) else { return Ok(None) };

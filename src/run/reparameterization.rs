@@ -3,15 +3,19 @@
 use serde::{Deserialize, Serialize};
 
 use crate::adapt::Prospect;
-use crate::diagnostics::{moments, quantile};
+use crate::diagnostics::{Summary, moments, quantile};
 use crate::error::Result;
 use crate::model::{Model, Roles};
 
 /// A map is fitted to this many points, and judged on these and as many more.
 pub(super) const FITTED_POINTS: usize = 16;
-/// A centred prior may have a neck if the chains spread this widely in the log of its scale. A scale that is four
-/// standard deviations from zero, which leaves the neck no mass, has this spread.
-const UNCERTAIN_SCALE: f64 = 0.25;
+/// A centred prior may have a neck if the log of its scale has this spread. A scale that is 2.75 standard deviations from
+/// zero has, and missing all of its neck would move its mean by about two standard errors at the default ESS.
+const UNCERTAIN_SCALE: f64 = 0.42;
+/// A run that has gone back to warm-up this often tries a map whatever that costs. Many healthy runs go back once.
+const MANY_RETUNES: usize = 2;
+/// The distance between the 5% and 95% quantiles of a standard normal.
+const NORMAL_RANGE: f64 = 3.29;
 /// It has one if, under the map, moving that log this far lowers the log density by less than this. The move is tried
 /// from this many points, for at most this many scales.
 const NECK_DISTANCE: f64 = 2.0;
@@ -39,6 +43,8 @@ pub(super) struct Reparameterization {
     /// The points that the map in use was fitted to. With the model, they determine it.
     pub points: Option<Vec<Vec<f64>>>,
     trials: usize,
+    /// How often the draws have sent the run back to warm-up. A neck that was not tried counts as many times.
+    retunes: usize,
     /// The operations that the run seemed to need at the last trial.
     length: f64,
     /// What the last offer showed. One window can be far too gloomy, so it takes two in a row to start a trial.
@@ -78,9 +84,14 @@ impl Reparameterization {
         !roles.centred_scales.is_empty() && self.trials == 0
     }
 
+    pub fn count_retune(&mut self, has_untried_neck: bool) {
+        self.retunes += if has_untried_neck { MANY_RETUNES } else { 1 };
+    }
+
     /// The trial to make now, which is then counted.
     pub fn consider(&mut self, offer: &Offer) -> Option<Trial> {
-        let Prospect { steps, effective_draws, has_failed, .. } = offer.prospect;
+        let Prospect { steps, effective_draws, .. } = offer.prospect;
+        let has_failed = self.retunes >= MANY_RETUNES;
         let steps = steps.min(std::mem::replace(&mut self.steps, steps));
         let spread = offer.spread.min(std::mem::replace(&mut self.spread, offer.spread));
         let length = (offer.spent + steps * effective_draws) * offer.step_cost;
@@ -89,9 +100,15 @@ impl Reparameterization {
         if spread <= UNCERTAIN_SCALE && !(is_due && (is_long || has_failed)) {
             return None;
         }
-        *self = Self { trials: self.trials + 1, length, ..Self::default() };
+        *self = Self { trials: self.trials + 1, retunes: self.retunes, length, ..Self::default() };
         Some(Trial { steps, has_failed })
     }
+}
+
+/// Whether a scale with this summary may have a neck that its draws have missed. One that can be negative is a log.
+pub(super) fn is_uncertain(scale: &Summary) -> bool {
+    let range = if scale.min > 0.0 { (scale.q95 / scale.q5).ln() } else { scale.q95 - scale.q5 };
+    range > NORMAL_RANGE * UNCERTAIN_SCALE
 }
 
 /// Whether the posterior has mass far along some centred prior's scale. `levels` gives the log densities under a map.
@@ -148,14 +165,13 @@ impl Geometry {
 
     /// Whether these variables should replace the `present` ones. It is false if a gradient is not finite.
     pub fn is_better(&self, present: &Self, trial: Trial, has_neck: bool) -> bool {
-        // Chains that mix slowly have not yet spread along the widest directions.
-        let shortening = present.crossing().max(trial.steps / CROSSINGS_AN_EFFECTIVE) / self.crossing();
+        let shown = present.crossing() / self.crossing();
+        // Chains that mix slowly have not yet spread along the widest directions, so the gain is more than they show.
+        let shortening = shown.max(trial.steps / CROSSINGS_AN_EFFECTIVE / self.crossing());
         if has_neck {
             shortening * MOST_LOSS > 1.0
-        } else if trial.has_failed {
-            shortening > LEAST_GAIN
         } else {
-            shortening * present.step_cost / self.step_cost > LEAST_GAIN
+            shown > LEAST_GAIN && (trial.has_failed || shortening * present.step_cost / self.step_cost > LEAST_GAIN)
         }
     }
 }
@@ -183,7 +199,7 @@ mod tests {
     use crate::adapt::Transition;
     use crate::ensemble::Sampler;
 
-    fn offer(steps: f64, spread: f64, has_failed: bool) -> Offer {
+    fn offer(steps: f64, spread: f64) -> Offer {
         let transition = Transition {
             sampler: Sampler::Hmc,
             step_size: 0.5,
@@ -193,7 +209,7 @@ mod tests {
             max_depth: 10,
             two_stage: false,
         };
-        let prospect = Prospect { transition, steps, effective_draws: 30.0, has_failed };
+        let prospect = Prospect { transition, steps, effective_draws: 30.0 };
         Offer { prospect, spread, step_cost: 1e5, spent: 100.0, nodes: 1000 }
     }
 
@@ -204,16 +220,24 @@ mod tests {
 
     #[test]
     fn it_takes_two_windows_in_a_row_to_start_a_trial() {
-        let [calm, uncertain, slow] = [offer(8.0, 0.1, false), offer(8.0, 1.0, false), offer(1e4, 0.0, false)];
+        let [calm, uncertain, slow] = [offer(8.0, 0.1), offer(8.0, 1.0), offer(1e4, 0.0)];
         assert_eq!(trials([uncertain, calm, slow, calm]), [false; 4]);
         assert_eq!(trials([uncertain, uncertain]), [false, true]);
         assert_eq!(trials([slow, slow]), [false, true]);
-        assert_eq!(trials([offer(8.0, 0.0, true)]), [true]);
+    }
+
+    #[test]
+    fn a_second_retune_or_an_untried_neck_starts_one_at_once() {
+        for (necks, expected) in [(&[false][..], false), (&[false, false], true), (&[true], true)] {
+            let mut state = Reparameterization::default();
+            necks.iter().for_each(|&neck| state.count_retune(neck));
+            assert_eq!(state.consider(&offer(8.0, 0.0)).is_some(), expected);
+        }
     }
 
     #[test]
     fn a_refused_map_is_tried_again_only_when_the_run_looks_much_longer() {
-        let [slow, slower] = [1e4, 1e5].map(|steps| offer(steps, 0.0, false));
+        let [slow, slower] = [1e4, 1e5].map(|steps| offer(steps, 0.0));
         assert_eq!(trials([slow, slow, slow, slow, slower, slower]), [false, true, false, false, false, true]);
     }
 

@@ -57,6 +57,8 @@ pub(super) struct Look<'a> {
     pub is_cautious: bool,
     /// The mean acceptance, if it falls short of a target that was given.
     pub missed_acceptance: Option<f64>,
+    /// Whether a centred prior's scale is so uncertain that a change of variables must be tried.
+    pub has_untried_neck: bool,
     pub can_draw_more: bool,
     pub can_warm_longer: bool,
     pub can_shrink_steps: bool,
@@ -82,6 +84,8 @@ impl Attempts {
         let is_fatal = |kind| look.verdict.is_fatal(kind);
         let next = if is_fatal(Kind::NotFinite) {
             Next::Stop
+        } else if look.has_untried_neck && look.can_warm_longer {
+            Next::Retune(Retune::Longer)
         } else if is_fatal(Kind::Modes) {
             self.after_modes(look)
         } else if let Some(acceptance) = missed_acceptance {
@@ -171,6 +175,7 @@ mod tests {
             relative_length: 2.0,
             is_cautious: false,
             missed_acceptance: None,
+            has_untried_neck: false,
             can_draw_more: true,
             can_warm_longer: true,
             can_shrink_steps: true,
@@ -212,6 +217,12 @@ mod tests {
         let verdict = verdict(2000.0, vec![Finding { fault, fatal: true }]);
         assert_eq!(course(look(&verdict)), [Next::Retune(Retune::Smaller)]);
         assert_eq!(course(Look { can_shrink_steps: false, ..look(&verdict) }), [Next::Extend(202), Next::Stop]);
+    }
+
+    #[test]
+    fn draws_that_look_sound_are_not_enough_where_a_neck_was_never_tried() {
+        let verdict = verdict(2000.0, vec![]);
+        assert_eq!(course(Look { has_untried_neck: true, ..look(&verdict) }), [Next::Retune(Retune::Longer)]);
     }
 
     #[test]

@@ -2,7 +2,7 @@
 //!
 //! A point holds the continuous coordinates in Stan's order, then the int parameters.
 
-use super::constraint::{Rule, check_interval, spread};
+use super::constraint::{Rule, check_interval, is_interval, spread};
 use super::interpreter::Interpreter;
 use super::library::check;
 use super::{Failure, Options, Result, Value, View};
@@ -18,6 +18,8 @@ pub struct Coordinate {
     pub lower: f64,
     /// Its greatest value, likewise.
     pub upper: f64,
+    /// Whether it is the logit of a value's place between two bounds.
+    pub is_logit: bool,
 }
 
 /// A part of a parameter that has one constraint.
@@ -49,10 +51,17 @@ impl Part<'_> {
         let column = |at: usize| columns[at].known().unwrap_or_default() as usize;
         let (true, Rule::Bounds(lower, upper)) = (self.is_direct && !self.is_given, self.rule) else {
             let size = self.size()?;
+            let is_logit = match self.rule {
+                Rule::Bounds(lower, upper) if !self.is_direct => {
+                    spread([lower, upper], self.value)?.map(is_interval).collect()
+                }
+                _ => vec![false; size],
+            };
             let free = |at| Coordinate {
                 column: column(at * columns.len() / size),
                 lower: f64::NEG_INFINITY,
                 upper: f64::INFINITY,
+                is_logit: is_logit[at],
             };
             return Ok((0..size).map(free).collect());
         };
@@ -69,7 +78,7 @@ impl Part<'_> {
             } else {
                 check_interval(name, bounds)?;
             }
-            Ok(Coordinate { column: column(at), lower, upper })
+            Ok(Coordinate { column: column(at), lower, upper, is_logit: false })
         };
         spread([lower, upper], self.value)?.enumerate().map(coordinate).collect()
     }

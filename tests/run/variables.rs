@@ -22,6 +22,7 @@ fn check_priors(settings: &Settings) {
         ("vector[8] x;", "for (j in 1:8) target += normal_lpdf(x[j] | m, s);"),
         ("vector[8] x;", "x ~ normal(m, inv_sqrt(s));"),
         ("vector[8] x;", "x ~ student_t(5, m, sqrt(s));"),
+        ("vector<lower=-100, upper=100>[8] x;", "x ~ normal(m, s);"),
         ("vector<lower=0>[8] x;", "x ~ lognormal(m, s);"),
         ("array[6] vector[2] x;", "x ~ multi_normal([m, 0], s * [[1, 0.7], [0.7, 1]]);"),
         ("vector[3] w; matrix[3, 4] x;", "w ~ normal(m, s); for (j in 1:3) x[j] ~ normal(w[j], s);"),
@@ -83,7 +84,7 @@ fn a_badly_fitted_map_leaves_the_posterior_as_it_is() {
     // There the likelihood's curvature is 7 times too low, or 4 times too high, and its slope is wrong too.
     for level in [-1.0, 2.4] {
         let points = Vec::from_iter([-0.1, 0.1].map(|step| vec![level + step; 6]));
-        let mapped = model.with_map(&model.roles(), &points).unwrap().unwrap();
+        let mapped = model.with_map(&points).unwrap().unwrap();
         assert_right(&sample(&mapped, &Settings { target_ess: 10_000.0, ..as_written() }), &OF_COUNTS);
     }
 }

@@ -81,7 +81,7 @@ impl Pooled {
             };
         };
         tuning.superchains.clear();
-        let mut warmup = Warmup { has_failed: true, ..Warmup::new(tuning, task) };
+        let mut warmup = Warmup::new(tuning, task);
         Self { stage: Box::new(tune::Tune::again(&mut warmup, reason)), warmup }
     }
 }
@@ -114,8 +114,6 @@ struct Warmup {
     regatherings: usize,
     /// How often gathering has given them new starts.
     scatterings: usize,
-    /// Whether an earlier warm-up in these variables was not enough.
-    has_failed: bool,
     /// Those that the driver has yet to be given.
     commands: Vec<Command>,
 }
@@ -131,7 +129,7 @@ struct Regrouped {
 
 impl Warmup {
     fn new(tuning: Tuning, task: Task) -> Self {
-        Self { task, tuning, elapsed: 0, regatherings: 0, scatterings: 0, has_failed: false, commands: Vec::new() }
+        Self { task, tuning, elapsed: 0, regatherings: 0, scatterings: 0, commands: Vec::new() }
     }
 
     /// Lets the driver change variables, while there is room to gather the chains in them.
@@ -139,7 +137,7 @@ impl Warmup {
         let Tuning { transition, mixing_time, .. } = self.tuning;
         let steps = mixing_time * (transition.length / transition.step_size).clamp(1.0, transition.most_steps());
         let effective_draws = self.task.effective_draws();
-        let prospect = Prospect { transition, steps, effective_draws, has_failed: self.has_failed };
+        let prospect = Prospect { transition, steps, effective_draws };
         if self.room(gather::ENDS_BY) > 0 {
             self.issue(Command::ChangeVariables(prospect));
         }
@@ -149,7 +147,6 @@ impl Warmup {
     fn start_over(&mut self, step_cost: f64) -> gather::Gather {
         self.task.step_cost = step_cost;
         self.tuning = Tuning::new(&self.task);
-        self.has_failed = false;
         gather::Gather::afresh(gather::UPPER_QUARTILE, self)
     }
 

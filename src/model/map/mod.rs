@@ -32,7 +32,7 @@ pub use roles::Roles;
 use super::batch::Batch;
 use crate::diagnostics::moments;
 use crate::error::Result;
-use crate::graph::{self, Graph, Op};
+use crate::graph::{self, Graph, Op, Unary};
 use crate::plan::{self, Density};
 use crate::threads::lock;
 use elimination::Latent;
@@ -85,13 +85,17 @@ impl Map {
         cost: usize,
     ) -> Result<Option<Self>> {
         let graph = density.graph();
+        let roles = &roles.clear_of_bounds(points);
+        let variances = variances_of(points, roles.is_latent.len());
+        let mut points = points.to_vec();
+        for at in roles.bounded_latents() {
+            points.iter_mut().for_each(|point| point[at] = Unary::InvLogit.evaluate(point[at]));
+        }
         let Ok(reading) = Reading::of(graph, roles) else { return Ok(None) };
-        let sample = Sample::new(&reading, points);
+        let sample = Sample::new(&reading, &points);
         let mut rows = pulls::fit(graph, &reading, &sample)?;
         rows.extend(reading.rows.iter().cloned());
-        let variance = |at: usize| moments(&Vec::from_iter(points.iter().map(|point| point[at]))).1;
-        let variances = Vec::from_iter((0..roles.is_latent.len()).map(variance));
-        let latents = latents(graph, roles, &variances);
+        let latents = latents(graph, roles, &variances_of(&points, variances.len()));
         let mean_atoms = sample.mean_atoms();
         let most_work = FREE_WORK.max(cost / OPERATIONS_A_MULTIPLICATION) + WORK_A_LATENT * latents.len();
         let record = |coupling| {
@@ -102,7 +106,7 @@ impl Map {
                 let mut precision = Precision::new(&source, coupling, most_work)?;
                 let long_rows = std::mem::take(&mut precision.long_rows);
                 let conditionals = elimination::eliminate(precision, &latents, coupling, most_work)?;
-                let transform = Transform::new(conditionals, &long_rows);
+                let transform = Transform::new(conditionals, &long_rows, roles.bounded_latents().collect());
                 Ok::<_, TooDear>([transform.unfold(&inputs), transform.fold(&inputs)].concat())
             })
             .ok()
@@ -153,6 +157,10 @@ impl Direction {
         continuous.chunks_mut(count).zip(&results[1..]).for_each(|(values, mapped)| values.copy_from_slice(mapped));
         Ok(results.split_off(1 + self.dimension))
     }
+}
+
+fn variances_of(points: &[Vec<f64>], dimension: usize) -> Vec<f64> {
+    (0..dimension).map(|at| moments(&Vec::from_iter(points.iter().map(|point| point[at]))).1).collect()
 }
 
 fn latents(graph: &Graph, roles: &Roles, variances: &[f64]) -> Vec<Latent> {

@@ -8,7 +8,7 @@ use super::TooDear;
 use super::forms::{Algebra, Atom, Entry, Form};
 use super::operation::{Degree, Degrees, Operation};
 use super::roles::Roles;
-use crate::graph::{self, Graph, Operand, Real, select};
+use crate::graph::{self, Graph, Op, Operand, Real, select};
 use crate::plan::linear_parts;
 
 /// Forms can grow as the square of the graph, as a running sum's do. Reading gives up after adding this many entries,
@@ -81,7 +81,7 @@ impl Reading {
         let mut reader = Reader {
             graph,
             roles,
-            degrees: Degrees::of(graph, &live, &roles.is_latent),
+            degrees: Degrees::of(graph, &live, roles),
             algebra: Algebra::default(),
             values: vec![Real::ZERO; live.len()],
             finite_values: FxHashMap::default(),
@@ -110,8 +110,10 @@ impl Reader<'_> {
 
     fn visit(&mut self, node: usize) -> Result<(), TooDear> {
         let graph = self.graph;
-        match (self.degrees.of_node(node), Operation::of(graph, node)) {
-            (Degree::Given, Operation::Input(at)) => self.values[node] = graph::input(at),
+        match (self.degrees.of_node(node), Operation::of(graph, node, &self.roles.is_logit)) {
+            (Degree::Given, _) if let Op::Input(at) = graph.nodes[node].op => {
+                self.values[node] = graph::input(at as usize)
+            }
             (Degree::Given, _) => {
                 let value = |operand| graph.value(operand, &self.values);
                 self.values[node] = graph.redo(node, value, &mut FxHashMap::default());
@@ -169,7 +171,7 @@ impl Reader<'_> {
             let Some(node) = part.operand.node() else { continue };
             self.algebra.work += 1;
             self.check_work()?;
-            match (self.degrees.of_node(node), Operation::of(graph, node)) {
+            match (self.degrees.of_node(node), Operation::of(graph, node, &self.roles.is_logit)) {
                 (Degree::Given, _) => {}
                 (Degree::Affine, _) => {
                     let form = self.form(part.operand);

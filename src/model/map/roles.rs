@@ -4,21 +4,31 @@
 //! A *prior* is a site of products that scale linear combinations of coordinates, and not many more of those than there
 //! are coordinates in them: `(x - m) / s` in the centred form, and `s z` in the other. A site with more is data.
 
+use std::cmp::Reverse;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::operation::{Degree, Degrees, Operation};
+use crate::diagnostics::moments;
 use crate::graph::{Graph, Op, Operand, Unary};
 use crate::plan::{Density, count_uses, linear_parts};
+use crate::trace::Coordinate;
 
 /// The most combinations that a prior has for each coordinate. A planar field has up to three differences for each.
 const COMBINATIONS_A_MEMBER: usize = 3;
 /// Where no prior has a scale, a map is a sparse metric. With fewer coordinates than this a dense one does as well.
 const FEWEST_FOR_SPARSITY: usize = 100;
 
+/// How many standard deviations a bounded latent must be from its bounds.
+const CLEARANCE: f64 = 6.0;
+
 /// What a map does with each coordinate.
+#[derive(Clone)]
 pub struct Roles {
     /// For each continuous coordinate, whether the map standardises it.
     pub is_latent: Vec<bool>,
+    /// Which are logits. The latent is then the bounded value, for which the program's prior is written.
+    pub(super) is_logit: Vec<bool>,
     /// Each pair of a coordinate that a prior scales and one that its scale comes from, for a note.
     pub levels: Vec<[usize; 2]>,
     /// The coordinates that the scales of centred priors come from.
@@ -35,6 +45,8 @@ struct Span {
     /// The site of the first, which tells variables apart.
     variable: u32,
     is_squared: bool,
+    /// Whether any of them has no bounds, as a scale would.
+    is_unbounded: bool,
 }
 
 /// A node that multiplies a span by something else.
@@ -47,6 +59,7 @@ struct Scaling {
 
 struct Reader<'a> {
     graph: &'a Graph,
+    is_logit: &'a [bool],
     uses: Vec<u32>,
     spans: Vec<Span>,
     scalings: FxHashMap<usize, Scaling>,
@@ -55,12 +68,15 @@ struct Reader<'a> {
 }
 
 impl Roles {
-    /// `is_free` says which continuous coordinates have no walls.
-    pub fn of(density: &Density, is_free: &[bool]) -> Self {
+    /// From the continuous coordinates.
+    pub(crate) fn of(density: &Density, coordinates: &[Coordinate]) -> Self {
         let graph = density.graph();
-        let reader = Reader::new(graph, is_free);
+        let is_free = &Vec::from_iter(coordinates.iter().map(|it| it.lower.is_infinite() && it.upper.is_infinite()));
+        let is_logit = Vec::from_iter(coordinates.iter().map(|it| it.is_logit));
+        let reader = Reader::new(graph, is_free, &is_logit);
         let mut roles = Self {
             is_latent: vec![false; is_free.len()],
+            is_logit: is_logit.clone(),
             levels: Vec::new(),
             centred_scales: Vec::new(),
             priors: FxHashSet::default(),
@@ -84,7 +100,7 @@ impl Roles {
         roles.levels.retain(|&[member, _]| roles.is_latent[member]);
         if roles.is_hierarchical() {
             let live = Vec::from_iter(reader.uses.iter().map(|&uses| uses > 0));
-            let shared = shared_terms(graph, &live, &roles.is_latent);
+            let shared = shared_terms(graph, &live, &roles);
             shared.into_iter().for_each(|at| roles.is_latent[at] = is_free[at] && !is_scale[at]);
         } else if is_free.len() >= FEWEST_FOR_SPARSITY {
             roles.is_latent = is_free.to_vec();
@@ -92,6 +108,22 @@ impl Roles {
             scales.into_iter().filter(|&at| at < is_free.len()).for_each(|at| roles.is_latent[at] = false);
         }
         roles
+    }
+
+    /// The same, less the bounded latents that are near a bound at these points. The sampler would see it as a wall.
+    pub(super) fn clear_of_bounds(&self, points: &[Vec<f64>]) -> Self {
+        let mut roles = self.clone();
+        for at in (0..self.is_logit.len()).filter(|&at| self.is_logit[at]) {
+            let shares = Vec::from_iter(points.iter().map(|point| Unary::InvLogit.evaluate(point[at])));
+            let (share, variance) = moments(&shares);
+            roles.is_latent[at] &= share.min(1.0 - share) > CLEARANCE * variance.sqrt();
+        }
+        roles
+    }
+
+    /// The coordinates that are latent and logits.
+    pub(super) fn bounded_latents(&self) -> impl Iterator<Item = usize> {
+        (0..self.is_logit.len()).filter(|&at| self.is_logit[at] && self.is_latent[at])
     }
 
     /// Whether there is anything to map.
@@ -106,11 +138,11 @@ impl Roles {
 }
 
 impl<'a> Reader<'a> {
-    fn new(graph: &'a Graph, is_free: &[bool]) -> Self {
+    fn new(graph: &'a Graph, is_free: &[bool], is_logit: &'a [bool]) -> Self {
         let uses = count_uses(graph, graph.outputs[0].node().into_iter());
         let spans = vec![Span::default(); uses.len()];
         let mut reader =
-            Self { graph, uses, spans, scalings: FxHashMap::default(), standardised: FxHashSet::default() };
+            Self { graph, is_logit, uses, spans, scalings: FxHashMap::default(), standardised: FxHashSet::default() };
         for node in 0..graph.nodes.len() {
             if reader.uses[node] > 0 {
                 reader.spans[node] = reader.read(node, is_free);
@@ -128,9 +160,9 @@ impl<'a> Reader<'a> {
         if let Op::Unary(Unary::Square | Unary::Abs) = graph.nodes[node].op {
             self.standardised.extend(graph.sources(node).filter(|source| self.scalings.contains_key(source)));
         }
-        match Operation::of(graph, node) {
+        match Operation::of(graph, node, self.is_logit) {
             Operation::Input(at) if is_free.get(at) == Some(&true) => {
-                Span { count: 1, variable: graph.nodes[node].site, is_squared: false }
+                Span { count: 1, variable: graph.nodes[node].site, is_squared: false, is_unbounded: !self.is_logit[at] }
             }
             Operation::Linear => graph.sources(node).map(|source| self.spans[source]).fold(Span::default(), Span::join),
             Operation::Square(base) if !self.span(base).is_squared => Span { is_squared: true, ..self.span(base) },
@@ -140,8 +172,11 @@ impl<'a> Reader<'a> {
                 if first.is_linear() && second.is_linear() && first.variable == second.variable {
                     return Span { is_squared: true, ..first.join(second) };
                 }
-                // Where either could be the scale, it is the one that more terms share.
-                let rank = |side: Operand| (self.span(side).count, side.node().map(|side| !self.uses[side]));
+                // Where either could be the scale, it is the bounded one, or the one that more terms share.
+                let rank = |side: Operand| {
+                    let Span { is_unbounded, count, .. } = self.span(side);
+                    (is_unbounded, count, side.node().map(|side| Reverse(self.uses[side])))
+                };
                 if rank(left) >= rank(right) { self.scale(node, left, right) } else { self.scale(node, right, left) }
             }
             _ => Span::default(),
@@ -178,8 +213,8 @@ impl<'a> Reader<'a> {
         let mut pending = Vec::from_iter(seen.iter().copied());
         let mut members = Vec::new();
         while let Some(node) = pending.pop() {
-            if let Op::Input(at) = self.graph.nodes[node].op {
-                members.push(at as usize);
+            if let Operation::Input(at) = Operation::of(self.graph, node, self.is_logit) {
+                members.push(at);
             }
             let scaled = self.scalings.get(&node).map(|scaling| scaling.scaled);
             let is_inside = |&source: &usize| self.spans[source].count > 0 && scaled.is_none_or(|only| only == source);
@@ -203,6 +238,7 @@ impl Span {
             count: self.count.saturating_add(other.count),
             variable: if self.count > 0 { self.variable } else { other.variable },
             is_squared: self.is_squared || other.is_squared,
+            is_unbounded: self.is_unbounded || other.is_unbounded,
         }
     }
 }
@@ -223,8 +259,8 @@ fn coordinates_under(graph: &Graph, roots: impl Iterator<Item = Operand>) -> Vec
 }
 
 /// Intercepts and slopes: the coordinates that meet the priors' members only by being added to them.
-fn shared_terms(graph: &Graph, live: &[bool], is_member: &[bool]) -> Vec<usize> {
-    let degrees = Degrees::of(graph, live, is_member);
+fn shared_terms(graph: &Graph, live: &[bool], members: &Roles) -> Vec<usize> {
+    let degrees = Degrees::of(graph, live, members);
     let mut is_added = vec![false; live.len()];
     let mut is_bent = vec![false; live.len()];
     let mut shared = Vec::new();
@@ -233,8 +269,8 @@ fn shared_terms(graph: &Graph, live: &[bool], is_member: &[bool]) -> Vec<usize> 
         if !(is_affine || is_added[node] || is_bent[node]) {
             continue;
         }
-        if let Op::Input(at) = graph.nodes[node].op {
-            shared.extend((!is_bent[node] && !is_affine).then_some(at as usize));
+        if let Operation::Input(at) = Operation::of(graph, node, &members.is_logit) {
+            shared.extend((!is_bent[node] && !is_affine).then_some(at));
         }
         let stays_added = !is_bent[node] && linear_parts(graph, node, |_, _| ());
         let marks = if stays_added { &mut is_added } else { &mut is_bent };

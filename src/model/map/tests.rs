@@ -5,13 +5,14 @@ use rand_pcg::Pcg64;
 use super::{Coupling, Map};
 use crate::exec::{Device, Precision};
 use crate::model::{Evaluation, Model, Options};
+use crate::trace::Coordinate;
 
 const DATA: &str =
     "transformed data { vector[30] y = cos(linspaced_vector(30, 1, 70)); array[30] int g; array[30] int k;
     for (i in 1:30) { g[i] = 1 + i % 6; k[i] = i % 4; } }";
 
 /// Parameters and a model block, in which all but the scales are normal given those.
-const NORMAL: [(&str, &str); 9] = [
+const NORMAL: [(&str, &str); 10] = [
     ("real m; vector[6] x;", "x ~ normal(m, s); y ~ normal(x[g], t);"),
     ("real m; vector[6] x;", "x ~ std_normal(); y ~ normal(m + s * x[g], t);"),
     ("real m; vector[6] x;", "target += -0.5 * s * dot_self(x - m); for (i in 1:30) y[i] ~ normal(x[g[i]], t);"),
@@ -31,6 +32,7 @@ const NORMAL: [(&str, &str); 9] = [
         "x ~ multi_normal(m, [[s + t, t], [t, 2 * t]]); for (i in 1:30) y[i] ~ normal(x[g[i], 1] + k[i] * x[g[i], 2], 1);",
     ),
     ("vector[6] x;", "target += -s * (dot_self(x) - tanh(t) * dot_product(x[:5], x[2:])); y ~ normal(x[g], 1);"),
+    ("real<lower=-40, upper=50> m; vector<lower=-30, upper=20>[6] x;", "x ~ normal(m, s); y ~ normal(x[g], t);"),
 ];
 /// And those in which they are not.
 const OTHER: [(&str, &str); 3] = [
@@ -47,7 +49,8 @@ fn compile((parameters, model): (&str, &str)) -> Model {
 /// Far from any posterior, so a map that is fitted to them is a bad one.
 fn random_points(model: &Model, count: usize) -> Vec<Vec<f64>> {
     let mut generator = Pcg64::seed_from_u64(count as u64);
-    (0..count).map(|_| (0..model.dimension()).map(|_| generator.random_range(-2.0..2.0)).collect()).collect()
+    let mut draw = |at: &Coordinate| generator.random_range(-2.0..2.0) * if at.is_logit { 0.2 } else { 1.0 };
+    (0..count).map(|_| model.instance().coordinates().iter().map(&mut draw).collect()).collect()
 }
 
 fn evaluate(model: &Model, point: &[f64]) -> Evaluation {
@@ -66,7 +69,7 @@ fn every_coupling_has_an_inverse_and_the_jacobian_that_it_claims() {
         NORMAL.into_iter().chain(OTHER).flat_map(|it| Coupling::ALL.map(|coupling| (it, coupling)))
     {
         let model = compile(program);
-        let map = Map::fit_first(&[coupling], &model.density, &model.roles(), &random_points(&model, 8), 0);
+        let map = Map::fit_first(&[coupling], &model.density, model.roles(), &random_points(&model, 8), 0);
         let map = map.unwrap().unwrap();
         for position in random_points(&model, 4) {
             let (mut point, log_jacobian) = unfolded(&map, &position);
@@ -89,7 +92,7 @@ fn every_coupling_has_an_inverse_and_the_jacobian_that_it_claims() {
 fn the_density_of_a_position_is_that_of_its_point_times_the_jacobian() {
     for program in NORMAL.into_iter().chain(OTHER) {
         let model = compile(program);
-        let mapped = model.with_map(&model.roles(), &random_points(&model, 8)).unwrap().unwrap();
+        let mapped = model.with_map(&random_points(&model, 8)).unwrap().unwrap();
         for position in random_points(&model, 6) {
             let unfolded = mapped.unfold(&position, 1).unwrap();
             let own = model.instance().evaluate(&unfolded.points).log_density.unwrap();
@@ -103,7 +106,7 @@ fn the_density_of_a_position_is_that_of_its_point_times_the_jacobian() {
 fn normal_latents_become_standard_normal() {
     for program in NORMAL {
         let model = compile(program);
-        let mapped = model.with_map(&model.roles(), &random_points(&model, 8)).unwrap().unwrap();
+        let mapped = model.with_map(&random_points(&model, 8)).unwrap().unwrap();
         for position in random_points(&model, 3) {
             let gradient = evaluate(&mapped, &position).gradient;
             let is_standard = (2..position.len()).all(|at| (gradient[at] + position[at]).abs() < 1e-6);
@@ -115,7 +118,7 @@ fn normal_latents_become_standard_normal() {
 #[test]
 fn deep_in_a_neck_f32_keeps_its_digits_until_the_position_is_rejected() {
     let model = compile(NORMAL[0]);
-    let mapped = model.with_map(&model.roles(), &random_points(&model, 8)).unwrap().unwrap();
+    let mapped = model.with_map(&random_points(&model, 8)).unwrap().unwrap();
     let level = |log_scale: f64, precision| {
         let position = [log_scale, 0.0, 1.5, 0.3, -1.0, 0.5, 2.0, -0.7, 1.1];
         mapped.evaluate(&Device::cpu(), precision, &position, 1).unwrap().log_density[0]

@@ -17,6 +17,8 @@ pub struct Transform {
     conditionals: Vec<Conditional>,
     /// From the triangle's side to the sampler's.
     squeezes: Vec<Squeeze>,
+    /// The coordinates that are logits of their latents.
+    logits: Vec<usize>,
 }
 
 /// Makes a standard normal vector one whose precision has `f u uᵀ` more: it is shrunk along `u`, and shifted.
@@ -29,8 +31,8 @@ struct Squeeze {
 }
 
 impl Transform {
-    pub fn new(conditionals: Vec<Conditional>, long_rows: &[Link]) -> Self {
-        let mut transform = Self { conditionals, squeezes: Vec::new() };
+    pub fn new(conditionals: Vec<Conditional>, long_rows: &[Link], logits: Vec<usize>) -> Self {
+        let mut transform = Self { conditionals, squeezes: Vec::new(), logits };
         for (part, row) in long_rows.iter().enumerate() {
             let squeeze = graph::as_part(part, || transform.squeeze(row));
             transform.squeezes.push(squeeze);
@@ -81,20 +83,28 @@ impl Transform {
                 log_variances.push(variance.ln());
             });
         }
-        point.push(graph::sum(log_variances) * 0.5);
+        let mut log_jacobian = vec![graph::sum(log_variances) * 0.5];
+        for &at in &self.logits {
+            graph::require(point[at].gt(0.0).and(point[at].lt(1.0)), Reason::next(Severity::Rejection));
+            let [log_share, log_rest] = [point[at].ln(), point[at].log1m()];
+            point[at] = log_share - log_rest;
+            log_jacobian.push(-(log_share + log_rest));
+        }
+        point.push(graph::sum(log_jacobian));
         point
     }
 
     /// The position of a point.
     pub fn fold(&self, point: &[Real]) -> Vec<Real> {
+        let mut point = point.to_vec();
+        self.logits.iter().for_each(|&at| point[at] = point[at].inv_logit());
         let mut products = Products::default();
         let standardise =
-            |it: &Conditional| (point[it.coordinate] - it.mean(point, &mut products)) / it.variance.sqrt();
+            |it: &Conditional| (point[it.coordinate] - it.mean(&point, &mut products)) / it.variance.sqrt();
         let mut standard = Vec::from_iter(self.conditionals.iter().map(standardise));
         self.squeezes.iter().for_each(|squeeze| squeeze.widen(&mut standard));
-        let mut position = point.to_vec();
-        self.conditionals.iter().zip(standard).for_each(|(it, standard)| position[it.coordinate] = standard);
-        position
+        self.conditionals.iter().zip(standard).for_each(|(it, standard)| point[it.coordinate] = standard);
+        point
     }
 }
 

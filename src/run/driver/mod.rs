@@ -27,14 +27,13 @@ use crate::ensemble::{Advance, Block, Chains, Config, OnFault};
 use crate::error::{Error, Result};
 use crate::exec::{Device, Precision};
 use crate::fit::{Fit, Seconds};
-use crate::model::{Model, Roles};
+use crate::model::Model;
 
 pub(super) struct Driver<'a> {
     /// As the chains see it.
     model: &'a Model,
-    /// As the program has it, and what a map would do with its coordinates, once that has been asked.
+    /// As the program has it.
     written: &'a Model,
-    roles: Option<Roles>,
     views: &'a Views,
     settings: &'a Settings,
     task: Task,
@@ -75,7 +74,6 @@ impl<'a> Driver<'a> {
         Ok(Self {
             model,
             written,
-            roles: None,
             views,
             settings,
             task,
@@ -127,6 +125,8 @@ impl<'a> Driver<'a> {
                     }
                 }
                 Next::Retune(reason) => {
+                    let has_untried_neck = self.has_untried_neck(&judgement.summaries.rows);
+                    self.state.reparameterization.count_retune(has_untried_neck);
                     self.discard_draws();
                     let earlier = Earlier {
                         reason,

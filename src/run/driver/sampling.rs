@@ -182,6 +182,7 @@ impl Driver<'_> {
             relative_length: state.iterations() as f64 / state.warmup.iterations as f64,
             is_cautious: state.tuning.experience.caution > 0,
             missed_acceptance: unheeded::missed_acceptance(&self.task, state),
+            has_untried_neck: self.has_untried_neck(&summaries.rows),
             can_draw_more: self.settings.draws.is_none(),
             can_warm_longer: can(Retune::Longer),
             can_shrink_steps: can(Retune::Smaller),

@@ -5,14 +5,14 @@ use std::cell::OnceCell;
 use super::{Driver, load, on_fault};
 use crate::adapt::{Prospect, Seen, Transition};
 use crate::approximate::by_coordinate;
-use crate::diagnostics::moments;
+use crate::diagnostics::{Summary, moments};
 use crate::ensemble::{Config, Metric, Snapshot};
 use crate::error::{Error, Result};
 use crate::exec::{Device, Precision};
 use crate::model::{Evaluation, Model, Roles, column};
 use crate::run::ReparameterizeChoice;
 use crate::run::placement::step_cost;
-use crate::run::reparameterization::{FITTED_POINTS, Geometry, Offer, Trial, announcement, has_neck};
+use crate::run::reparameterization::{FITTED_POINTS, Geometry, Offer, Trial, announcement, has_neck, is_uncertain};
 use crate::run::state::State;
 
 /// Keeps the models that a run makes of its own for as long as kernels may refer to them.
@@ -32,7 +32,7 @@ impl Views {
         let mut model = written;
         if let Some(points) = &state.reparameterization.points {
             let is_whole = !points.is_empty() && points.iter().all(|point| point.len() == written.coordinates());
-            let mapped = if is_whole { written.with_map(&written.roles(), points)? } else { None };
+            let mapped = if is_whole { written.with_map(points)? } else { None };
             let refusal = || Error::Settings("the stored run's change of variables does not suit this model".into());
             model = self.keep(mapped.ok_or_else(refusal)?);
         }
@@ -41,20 +41,24 @@ impl Views {
 }
 
 impl<'a> Driver<'a> {
-    /// Tries a map if the rules call for one, and goes on with it if it helps.
-    pub(super) fn consider_map(&mut self, prospect: &Prospect) -> Result<Seen> {
+    /// What a map would do, unless none may be tried.
+    fn open_roles(&self) -> Option<&'a Roles> {
         let is_given = self.task.step_size.is_some() || self.task.given_metric().is_some();
         let is_off = self.settings.reparameterize == ReparameterizeChoice::Off;
-        if is_off || is_given || self.model.atlas().is_some() || !self.state.reparameterization.may_try() {
-            return Ok(Seen::Nothing);
-        }
-        let roles = self.roles.take().unwrap_or_else(|| self.written.roles());
-        let seen = if roles.has_latents() { self.try_map(&roles, prospect) } else { Ok(Seen::Nothing) };
-        self.roles = Some(roles);
-        seen
+        let is_open = !is_off && !is_given && self.model.atlas().is_none() && self.state.reparameterization.may_try();
+        is_open.then(|| self.written.roles()).filter(|roles| roles.has_latents())
     }
 
-    fn try_map(&mut self, roles: &Roles, prospect: &Prospect) -> Result<Seen> {
+    /// Whether draws with these summaries call for a trial that warm-up did not make.
+    pub(super) fn has_untried_neck(&self, summaries: &[Summary]) -> bool {
+        let summary = |&at: &usize| &summaries[self.written.instance().coordinates()[at].column];
+        let roles = self.open_roles().filter(|roles| self.state.reparameterization.may_have_neck(roles));
+        roles.is_some_and(|roles| roles.centred_scales.iter().map(summary).any(is_uncertain))
+    }
+
+    /// Tries a map if the rules call for one, and goes on with it if it helps.
+    pub(super) fn consider_map(&mut self, prospect: &Prospect) -> Result<Seen> {
+        let Some(roles) = self.open_roles() else { return Ok(Seen::Nothing) };
         let mut sample = Vec::new();
         let mut spread = 0.0;
         if self.state.reparameterization.may_have_neck(roles) {
@@ -109,7 +113,7 @@ impl<'a> Driver<'a> {
     fn adopt_map(&mut self, roles: &Roles, sample: &[Vec<f64>], trial: Trial) -> Result<Seen> {
         let written = self.written;
         let fitted = Vec::from_iter(sample.iter().step_by(2).take(FITTED_POINTS).cloned());
-        let (mapped, present) = rayon::join(|| written.with_map(roles, &fitted), || geometry(written, sample));
+        let (mapped, present) = rayon::join(|| written.with_map(&fitted), || geometry(written, sample));
         let Some(mapped) = mapped? else { return Ok(Seen::Nothing) };
         let (folded, loaded) =
             rayon::join(|| mapped.fold(by_coordinate(sample), sample.len()), || mapped.load_reference());

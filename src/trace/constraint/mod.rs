@@ -72,6 +72,11 @@ pub fn check_interval(name: &str, [lower, upper]: [Real; 2]) -> Result<()> {
     })
 }
 
+/// Whether both bounds count.
+pub fn is_interval([lower, upper]: [Real; 2]) -> bool {
+    has_lower(lower) && has_upper(upper)
+}
+
 fn bounded(name: &str, u: Real, [lower, upper]: [Real; 2], jacobian: &mut Vec<Real>) -> Result<Real> {
     Ok(match (has_lower(lower), has_upper(upper)) {
         (false, false) => u,
