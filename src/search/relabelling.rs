@@ -16,6 +16,8 @@ const MOST_LABELS: usize = 8;
 const SAME_DENSITY: f64 = 0.01;
 const TESTED_POINTS: usize = 4;
 
+/// A way to match labels is as good as the best if it leaves under this many times the squared distance.
+const AS_NEAR: f64 = 4.0;
 /// The most guesses for each number of labels.
 const MOST_GUESSES: usize = 64;
 
@@ -30,8 +32,11 @@ impl Relabelling {
         let best = |variable: Range<usize>| {
             let ways = (1..=MOST_LABELS).filter(|&labels| variable.len().is_multiple_of(labels));
             let ways = ways.flat_map(|labels| [true, false].map(|runs| slices(variable.clone(), labels, runs)));
-            let ways = ways.filter_map(|slices| matched(&slices, tops));
-            ways.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, sources)| sources).unwrap_or_default()
+            let ways = Vec::from_iter(ways.filter_map(|slices| matched(&slices, tops)));
+            let least = ways.iter().map(|&(distance, _)| distance).fold(f64::INFINITY, f64::min);
+            // More labels can always fit the errors of the tops a little better.
+            let simplest = ways.into_iter().find(|&(distance, _)| distance <= AS_NEAR * least);
+            simplest.map(|(_, sources)| sources).unwrap_or_default()
         };
         Self(variables(model).into_iter().map(|(coordinates, _)| coordinates).flat_map(best).collect())
     }
