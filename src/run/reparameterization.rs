@@ -79,9 +79,8 @@ impl Reparameterization {
         self.points.is_none() && self.trials < MOST_TRIALS
     }
 
-    /// Whether the chains' spread in the scales could lead to a trial.
-    pub fn may_have_neck(&self, roles: &Roles) -> bool {
-        !roles.centred_scales.is_empty() && self.trials == 0
+    pub fn has_tried(&self) -> bool {
+        self.trials > 0
     }
 
     pub fn count_retune(&mut self, has_untried_neck: bool) {

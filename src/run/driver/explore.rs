@@ -1,7 +1,7 @@
 //! The driver between warm-up and sampling: it looks for mass elsewhere, and lets the chains reach what it finds.
 
 use super::Driver;
-use crate::adapt::{self, Adapt};
+use crate::adapt::{self, Adapt, Retune};
 use crate::error::{Error, Result};
 use crate::model::Atlas;
 use crate::run::exploration::Exploration;
@@ -44,6 +44,12 @@ impl Driver<'_> {
         self.budget.gradients += gradients;
         self.state.exploration.missed = missed.clone();
         let Some((atlas, positions)) = atlas else { return Ok(()) };
+        // What looks like a slope may be a neck, and the variables cannot change once there are charts.
+        if self.untried_scales().next().is_some() && adapt::can_retune(&self.task, &self.state.tuning, Retune::Longer) {
+            self.state.reparameterization.count_retune(true);
+            self.retune(Retune::Longer)?;
+            return self.explore();
+        }
         let modes = if has_modes { atlas.modes() } else { 1 };
         if !self.can_use_charts() {
             self.state.exploration.missed = Some(Missed::Unreached { modes });

@@ -22,7 +22,7 @@ use super::state::State;
 use super::stopping::Next;
 use super::storage::Storage;
 use super::{DeviceChoice, Observer, SearchChoice, Settings, audit, placement, unheeded};
-use crate::adapt::{self, Earlier, Task};
+use crate::adapt::{self, Earlier, Retune, Task};
 use crate::ensemble::{Advance, Block, Chains, Config, OnFault};
 use crate::error::{Error, Result};
 use crate::exec::{Device, Precision};
@@ -128,17 +128,26 @@ impl<'a> Driver<'a> {
                     let has_untried_neck = self.has_untried_neck(&judgement.summaries.rows);
                     self.state.reparameterization.count_retune(has_untried_neck);
                     self.discard_draws();
-                    let earlier = Earlier {
-                        reason,
-                        tuning: self.state.tuning.clone(),
-                        iterations: self.state.warmup.iterations,
-                        step_sizes: self.state.snapshot.step_sizes.clone(),
-                    };
-                    self.warm_up(adapt::strategy(&self.task, Some(earlier)))?;
+                    if self.retune(reason)? {
+                        self.explore()?;
+                    }
                     self.plan_draws()?;
                 }
             }
         }
+    }
+
+    /// Warms up again, and says whether that changed the variables. A search sees farther in the new ones.
+    fn retune(&mut self, reason: Retune) -> Result<bool> {
+        let earlier = Earlier {
+            reason,
+            tuning: self.state.tuning.clone(),
+            iterations: self.state.warmup.iterations,
+            step_sizes: self.chains.snapshot()?.step_sizes,
+        };
+        let was_mapped = self.state.reparameterization.points.is_some();
+        self.warm_up(adapt::strategy(&self.task, Some(earlier)))?;
+        Ok(!was_mapped && self.state.reparameterization.points.is_some())
     }
 
     /// Makes the draws so far part of the warm-up.

@@ -49,23 +49,24 @@ impl<'a> Driver<'a> {
         is_open.then(|| self.written.roles()).filter(|roles| roles.has_latents())
     }
 
+    /// The coordinates of the centred priors' scales, if a map may be tried and none has been.
+    pub(super) fn untried_scales(&self) -> impl Iterator<Item = usize> + use<'a> {
+        let roles = self.open_roles().filter(|_| !self.state.reparameterization.has_tried());
+        roles.into_iter().flat_map(|roles| roles.centred_scales.iter().copied())
+    }
+
     /// Whether draws with these summaries call for a trial that warm-up did not make.
     pub(super) fn has_untried_neck(&self, summaries: &[Summary]) -> bool {
-        let summary = |&at: &usize| &summaries[self.written.instance().coordinates()[at].column];
-        let roles = self.open_roles().filter(|roles| self.state.reparameterization.may_have_neck(roles));
-        roles.is_some_and(|roles| roles.centred_scales.iter().map(summary).any(is_uncertain))
+        self.untried_scales().any(|at| is_uncertain(&summaries[self.written.instance().coordinates()[at].column]))
     }
 
     /// Tries a map if the rules call for one, and goes on with it if it helps.
     pub(super) fn consider_map(&mut self, prospect: &Prospect) -> Result<Seen> {
         let Some(roles) = self.open_roles() else { return Ok(Seen::Nothing) };
-        let mut sample = Vec::new();
-        let mut spread = 0.0;
-        if self.state.reparameterization.may_have_neck(roles) {
-            sample = self.sample(prospect.transition)?;
-            let deviation = |&at: &usize| moments(&Vec::from_iter(sample.iter().map(|point| point[at]))).1.sqrt();
-            spread = roles.centred_scales.iter().map(deviation).fold(0.0, f64::max);
-        }
+        let has_scales = self.untried_scales().next().is_some();
+        let mut sample = if has_scales { self.sample(prospect.transition)? } else { Vec::new() };
+        let deviation = |at: usize| moments(&Vec::from_iter(sample.iter().map(|point| point[at]))).1.sqrt();
+        let spread = self.untried_scales().map(deviation).fold(0.0, f64::max);
         let chains = self.chains.count() as f64;
         let offer = Offer {
             prospect: *prospect,
