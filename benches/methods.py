@@ -27,10 +27,10 @@ import pandas as pd
 
 HERE = Path(__file__).parent
 BINARY = os.environ.get("GPU_HMC", HERE.parent / "target/release/gpu-hmc")
-# They have generated quantities, and a density that is bounded.
-PROGRAMS = """GLM_Binomial_model GLM_Poisson_model M0_model Mb_model Mt_model Rate_4_model Rate_5_model Survey_model diamonds
-dogs_hierarchical hmm_example lotka_volterra hmm_drive_0 hmm_drive_1 losscurve_sislob 2pl_latent_reg_irt GLMM1_model
-lsat_model accel_splines surgical_model"""
+# Each has generated quantities.
+PROGRAMS = """GLM_Binomial_model GLM_Poisson_model M0_model Mb_model Mt_model Rate_4_model Rate_5_model Survey_model
+diamonds dogs_hierarchical hmm_example lotka_volterra hmm_drive_0 hmm_drive_1 losscurve_sislob 2pl_latent_reg_irt
+GLMM1_model lsat_model accel_splines surgical_model"""
 SMALL = ["Rate_5_model", "GLM_Poisson_model", "dogs_hierarchical", "hmm_example"]
 # A time is the least of this many runs, or of as many as fit in these seconds.
 REPEATS = 5

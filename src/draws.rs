@@ -300,7 +300,7 @@ pub struct Thinned {
 }
 
 /// The seed of one draw's random numbers, by SplitMix64.
-pub(crate) fn key(seed: u64, point: usize) -> u64 {
+pub fn key(seed: u64, point: usize) -> u64 {
     let mix = |z: u64| {
         let z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);

@@ -1,8 +1,10 @@
 """Sample Stan programs with thousands of HMC chains, on any GPU or on the CPU's vector units."""
 
+from ._calls import generate, laplace, optimize, pathfinder, sample, sample_each, variational
 from ._core import VERSION as __version__
-from ._fit import Estimate, Fit, Problem, Thinned, combine, read
-from ._model import Model, Options, sample
+from ._fit import Estimate, Fit, Optimum, Problem, Thinned, combine, read
+from ._model import Model
+from ._options import Options
 from ._progress import Progress
 from .errors import (
     ConvergenceWarning,
@@ -25,6 +27,7 @@ __all__ = [
     "Fit",
     "Interrupted",
     "Model",
+    "Optimum",
     "Options",
     "Problem",
     "ProgramError",
@@ -35,6 +38,12 @@ __all__ = [
     "Thinned",
     "__version__",
     "combine",
+    "generate",
+    "laplace",
+    "optimize",
+    "pathfinder",
     "read",
     "sample",
+    "sample_each",
+    "variational",
 ]

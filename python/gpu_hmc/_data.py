@@ -7,9 +7,10 @@ NumPy is imported where it is used, here and in the other modules, because the c
 
 from __future__ import annotations
 
+import math
 import os
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -27,6 +28,8 @@ Data: TypeAlias = "Mapping[str, Any] | pd.DataFrame | Path"
 # Numbers with their shape, a tuple by its positions, an irregular list, or the description of something else.
 Value: TypeAlias = "tuple[tuple[int, ...], Floats] | dict[str, Value] | list[Value] | str"
 Prepared: TypeAlias = "dict[str, Value] | str"
+Coords: TypeAlias = Mapping[str, Iterable[Any]]
+Dims: TypeAlias = Mapping[str, str | Sequence[str]]
 
 
 def prepare(data: Data) -> Prepared:
@@ -82,3 +85,23 @@ def unpack(shape: list[int], memory: bytearray, kind: str = "float64") -> NDArra
 
     array = np.frombuffer(memory, np.float64).reshape(shape)
     return array if kind == "float64" or not np.isfinite(array).all() else array.astype(kind)
+
+
+def names(given: str | Iterable[str]) -> list[str]:
+    """One name, or several."""
+    return [given] if isinstance(given, str) else list(given)
+
+
+def labels(coords: Coords | None, dims: Dims | None) -> dict[str, Any]:
+    """ArviZ's coords and dims, as JSON holds them. Labels that are not all finite numbers become text."""
+
+    def plain(given: Iterable[Any]) -> list[Any]:
+        items = list(given)
+        if all(isinstance(item, Real) and not isinstance(item, bool) and math.isfinite(item) for item in items):
+            return [int(item) if item % 1 == 0 else float(item) for item in items]
+        return [str(item) for item in items]
+
+    return {
+        "coords": {name: plain(given) for name, given in (coords or {}).items()},
+        "dims": {name: names(given) for name, given in (dims or {}).items()},
+    }

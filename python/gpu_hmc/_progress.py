@@ -14,7 +14,7 @@ _DELAY = 0.2
 class Progress(NamedTuple):
     """How far a run has got. `iterations` and `planned` count for each chain in this phase; the plan may grow."""
 
-    phase: Literal["warmup", "sampling"]
+    phase: Literal["warmup", "sampling", "fitting"]
     chains: int
     iterations: int
     planned: int | None
@@ -24,7 +24,8 @@ class Progress(NamedTuple):
     def __str__(self) -> str:
         planned = f"/{self.planned}" if self.planned else ""
         ess = "" if self.ess is None else f", least ESS {self.ess:.0f}"
-        return f"{self.phase} {self.iterations}{planned}, {self.chains} chains{ess}"
+        chains = f", {self.chains} chains" if self.chains > 1 else ""
+        return f"{self.phase} {self.iterations}{planned}{chains}{ess}"
 
 
 class Listener:
@@ -48,6 +49,9 @@ class Listener:
         if self._choice is True:
             self.clear()
             print(f"note: {message}", file=sys.stderr)
+
+    def relay(self, printed: str) -> None:
+        print(printed, end="", file=sys.stderr)
 
     def clear(self) -> None:
         if self._width:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from ._fit import Fit
 
 
@@ -41,11 +43,15 @@ class StoreError(Error):
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C ended a run. `fit` holds what had been drawn, or is None if the run was still warming up."""
+    """Ctrl-C ended a run. `fit` holds what had been drawn, or is None if the run was still warming up.
 
-    def __init__(self, fit: Fit | None = None) -> None:
+    From `sample_each`, `fits` holds the outcome of every data set.
+    """
+
+    def __init__(self, fit: Fit | None = None, fits: Sequence[Fit | Error] = ()) -> None:
         super().__init__()
         self.fit = fit
+        self.fits = list(fits)
 
 
 class ConvergenceWarning(UserWarning):

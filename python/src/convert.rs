@@ -6,10 +6,11 @@ use std::path::PathBuf;
 
 use gpu_hmc::error::{Error, Result};
 use gpu_hmc::internals::data::{Data, Value};
-use gpu_hmc::run::Settings;
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyDict, PyList, PyString};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 /// The exception of `gpu_hmc.errors` for an error, with the command line's message.
 pub fn raise(error: Error) -> PyErr {
@@ -65,15 +66,14 @@ fn value(given: &Bound<PyAny>) -> PyResult<Value> {
     })
 }
 
-/// Settings from their fields, each as JSON.
-pub fn settings(fields: &BTreeMap<String, String>) -> Result<Settings> {
-    let mut all = serde_json::Map::new();
-    let mut settings = Settings::default();
+/// Settings with some of their fields replaced, each by JSON.
+pub fn overlaid<T: Serialize + DeserializeOwned>(mut settings: T, fields: &BTreeMap<String, String>) -> Result<T> {
+    let mut all = serde_json::to_value(&settings).unwrap_or_default();
     // Adding one field at a time shows which is at fault.
     for (name, text) in fields {
         let invalid = |reason: String| Error::Settings(format!("{name} cannot be {text}: {reason}"));
-        all.insert(name.clone(), serde_json::from_str(text).map_err(|_| invalid("it must be finite".into()))?);
-        settings = serde_json::from_value(all.clone().into()).map_err(|error| invalid(error.to_string()))?;
+        all[name] = serde_json::from_str(text).map_err(|_| invalid("it must be finite".into()))?;
+        settings = T::deserialize(&all).map_err(|error| invalid(error.to_string()))?;
     }
     Ok(settings)
 }

@@ -1,5 +1,6 @@
 //! The result of a run.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use gpu_hmc::fit;
@@ -8,7 +9,7 @@ use gpu_hmc::run::Settings;
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 
-use crate::convert::memory;
+use crate::convert::{memory, overlaid};
 use crate::threads::detached;
 
 /// A shape, and elements with the last index running fastest.
@@ -63,6 +64,22 @@ impl Fit {
     }
 
     #[getter]
+    fn method(&self) -> String {
+        self.0.source.method.name()
+    }
+
+    #[getter]
+    fn pareto_k(&self) -> Option<f64> {
+        self.0.record.approximation.as_ref().map(|found| found.pareto_k)
+    }
+
+    /// The coords and dims, as JSON.
+    #[getter]
+    fn labels(&self) -> String {
+        serde_json::json!(self.0.source.labels).to_string()
+    }
+
+    #[getter]
     fn variables(&self) -> Vec<String> {
         self.0.variables().into_iter().map(|variable| variable.name).collect()
     }
@@ -95,7 +112,8 @@ impl Fit {
         column.is_some_and(|column| column.integer)
     }
 
-    fn groups<'py>(&self, py: Python<'py>) -> PyResult<Vec<Grouped<'py>>> {
+    /// `labels` has the fields of the coords and dims, as JSON.
+    fn groups<'py>(&self, py: Python<'py>, labels: BTreeMap<String, String>) -> PyResult<Vec<Grouped<'py>>> {
         let convert = |grouped: output::Grouped| {
             let kind = match grouped.kind {
                 ElementType::Real => "float64",
@@ -104,7 +122,11 @@ impl Fit {
             };
             (grouped.group, grouped.name, grouped.dimensions, kind, grouped.thinned, array(py, grouped.array))
         };
-        Ok(detached(py, 0, || Ok(output::groups(&self.0)))?.into_iter().map(convert).collect())
+        let arrange = || {
+            let labels = overlaid(fit::Labels::default(), &labels)?;
+            output::check_labels(&self.0.source, &labels).map(|()| output::labelled_groups(&self.0, &labels))
+        };
+        Ok(detached(py, 0, arrange)?.into_iter().map(convert).collect())
     }
 
     fn json(&self, py: Python) -> PyResult<String> {

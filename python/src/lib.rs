@@ -2,9 +2,11 @@
 //!
 //! `gpu_hmc/_core.pyi` declares what is here.
 
+mod calls;
 mod convert;
 mod fit;
 mod model;
+mod request;
 mod threads;
 
 /// As in the command, where it saves a third of a short run.
@@ -18,7 +20,7 @@ mod _core {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::{fit::Fit, model::Model};
+    use crate::{calls::call, calls::sample_each, fit::Fit, model::Model};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

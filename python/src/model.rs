@@ -1,68 +1,36 @@
 //! A compiled model.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-
 use gpu_hmc::error::Error;
+use gpu_hmc::fit::{Role, Variable};
 use gpu_hmc::internals::data::Data;
 use gpu_hmc::internals::exec::{Device, Precision};
 use gpu_hmc::internals::stan::{Program, Sources};
 use gpu_hmc::model::{self, Options};
-use gpu_hmc::output::Target;
-use gpu_hmc::run::{self, Init, MetricChoice};
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 
+use crate::calls::{self, Outcome, Source};
 use crate::convert::{self, memory, raise};
-use crate::fit::Fit;
-use crate::threads::{detached, observed};
+use crate::request::Request;
+use crate::threads::detached;
 
 /// Fewer points than this are not worth a second thread.
 const POINTS_FOR_THREADS: usize = 256;
 
 type Memory<'py> = Bound<'py, PyByteArray>;
+/// A variable's name and shape, whether it is an int, and its elements, each at every point.
+type Constrained<'py> = (String, Vec<usize>, bool, Memory<'py>);
 
 #[pyclass(frozen, module = "gpu_hmc._core")]
 pub struct Model(model::Model);
 
-/// The options of a run, as `gpu_hmc.Model.sample` passes them.
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-struct Request<'py> {
-    settings: BTreeMap<String, String>,
-    device: String,
-    metric_name: Option<String>,
-    metric: Option<Bound<'py, PyAny>>,
-    starts: Vec<Bound<'py, PyAny>>,
-    output: Option<PathBuf>,
-    force: bool,
-    threads: usize,
-}
-
 #[pymethods]
 impl Model {
-    /// `source` is the program's text if `is_code`, and otherwise a built-in name or a path.
     #[new]
-    fn new(
-        py: Python,
-        source: &str,
-        is_code: bool,
-        data: Option<Bound<PyAny>>,
-        include_paths: Vec<PathBuf>,
-        seed: u64,
-    ) -> PyResult<Self> {
+    fn new(py: Python, source: Source, data: Option<Bound<PyAny>>, seed: u64) -> PyResult<Self> {
         let data = data.as_ref().map(convert::data).transpose()?;
-        let options = Options { seed, ..Options::default() };
-        let compile = || {
-            let (name, program) = match (is_code, &data) {
-                (true, _) => ("model".into(), Program::parse("model.stan", source, &include_paths)?),
-                (false, Some(_)) => model::read_program(source, &include_paths)?,
-                (false, None) => return model::Model::load(source, None, &include_paths, options),
-            };
-            model::Model::compile(&name, program, data.unwrap_or_default(), options)
-        };
-        detached(py, 0, compile).map(Self)
+        detached(py, 0, || source.compile(data, Options { seed, ..Options::default() }, &[])).map(Self)
     }
 
     /// All that is needed to compile the model again, with no files.
@@ -125,31 +93,35 @@ impl Model {
         detached(py, 1, || self.0.instance().unconstrain(&values, &missing))
     }
 
-    /// The fit, and the exception that ended the run early. At least one is present.
-    fn sample(&self, request: Request, listener: Bound<PyAny>) -> PyResult<(Option<Fit>, Option<PyErr>)> {
-        let mut settings = convert::settings(&request.settings).map_err(raise)?;
-        settings.device =
-            request.device.parse().map_err(|reason| raise(Error::Settings(format!("device: {reason}"))))?;
-        settings.output = request.output.map(|path| Target { force: request.force, ..Target::new(path) });
-        settings.metric = match (request.metric, request.metric_name) {
-            (Some(given), _) => MetricChoice::from_data(&convert::data(&given)?),
-            (None, name) => MetricChoice::named(name.as_deref().unwrap_or("auto")),
-        }
-        .map_err(raise)?;
-        let starts = request.starts.iter().map(convert::data).collect::<PyResult<Vec<_>>>()?;
+    /// The variables at `count` points, laid out `[coordinate][point]`. With a seed, the generated quantities too.
+    fn constrain<'py>(
+        &self,
+        py: Python<'py>,
+        points: PyBuffer<f64>,
+        count: usize,
+        seed: Option<u64>,
+    ) -> PyResult<Vec<Constrained<'py>>> {
+        let points = points.to_vec(py)?;
+        let keys = Vec::from_iter((0..count).map(|point| gpu_hmc::internals::key(seed.unwrap_or(0), point)));
+        let last = if seed.is_some() { Role::Generated } else { Role::Transformed };
+        let values = detached(py, usize::from(count < POINTS_FOR_THREADS), || self.0.outputs(&points, &keys, last))?;
+        let columns = &self.0.columns()[..values.len()];
+        let convert = |Variable { name, shape, columns: members }| {
+            let elements = Vec::from_iter(members.iter().flat_map(|&column| values[column].iter().copied()));
+            (name, shape, columns[members[0]].integer, memory(py, &elements))
+        };
+        Ok(Variable::group(columns).into_iter().map(convert).collect())
+    }
 
-        let outcome = observed(&listener, request.threads, |mut mailbox| {
-            // Initial values are unconstrained by the model that will be sampled.
-            let bounded = settings.recompile(&self.0)?;
-            let model = bounded.as_ref().unwrap_or(&self.0);
-            if !starts.is_empty() {
-                settings.init = Init::from_data(model, &starts)?;
-            }
-            run::sample(model, &settings, &mut mailbox).map(Fit)
-        });
-        match outcome {
-            (Err(error), None) => Err(raise(error)),
-            (fit, exception) => Ok((fit.ok(), exception)),
-        }
+    /// Runs a method, on other data if there are any.
+    fn run(&self, data: Option<Bound<PyAny>>, request: Request, listener: Bound<PyAny>) -> PyResult<Outcome> {
+        let data = data.as_ref().map(convert::data).transpose()?;
+        let job = request.into_job()?;
+        calls::watched(&listener, &job, |mut mailbox| {
+            let remake =
+                |data| self.0.remade(data, calls::options(&job, self.0.options().seed), &job.settings.variables);
+            let remade = data.map(remake).transpose()?;
+            job.run(remade.as_ref().unwrap_or(&self.0), &mut mailbox)
+        })
     }
 }

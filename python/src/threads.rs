@@ -34,6 +34,7 @@ pub fn detached<T: Send>(py: Python, threads: usize, work: impl FnOnce() -> Resu
 pub struct Mailbox {
     progress: Mutex<Option<Progress>>,
     notes: Mutex<Vec<String>>,
+    printed: Mutex<String>,
     cancelled: AtomicBool,
 }
 
@@ -56,8 +57,17 @@ impl Observer for &Mailbox {
 }
 
 impl Mailbox {
+    /// Passes on what a program printed.
+    pub fn relay(&self, text: &str) {
+        self.printed.lock().iter_mut().for_each(|printed| printed.push_str(text));
+    }
+
     fn deliver(&self, listener: &Bound<PyAny>) -> PyResult<()> {
         listener.py().check_signals()?;
+        let printed = take(&self.printed);
+        if !printed.is_empty() {
+            listener.call_method1("relay", (printed,))?;
+        }
         for note in take(&self.notes) {
             listener.call_method1("note", (note,))?;
         }

@@ -89,7 +89,7 @@ def test_initial_values_and_a_metric_are_used_and_a_bad_fit_warns(bounds):
         ({"metric": "full"}, gpu_hmc.SettingsError, "dense"),
         ({"device": 99}, gpu_hmc.DeviceError, "no device 99"),
         ({"init": {"m": [1, 2]}}, gpu_hmc.DataError, "`m`"),
-        ({"iter_sampling": 10}, TypeError, "draws"),
+        ({"samples": 10}, TypeError, "draws"),
     ],
 )
 def test_bad_options_raise_typed_errors(model, options, error, message):

@@ -12,14 +12,15 @@ const NUDGE: f64 = 1e-4;
 const BLOCK: usize = 64;
 /// Where the density does not bend downwards, the approximation is this many times wider than the coordinates alone.
 const MOST_WIDENING: f64 = 100.0;
-/// A smaller pivot, in units of the widths, is within the error of the differences: the density is flat that way.
+/// A smaller pivot, beside its diagonal, is within the error of the differences: the density is flat that way.
 const LEAST_PIVOT: f64 = 1e-5;
 
 /// The approximation, and whether the density does bend downwards in every direction. `widths` are its rough scales.
 pub fn laplace(terrain: &mut impl Terrain, point: &[f64], widths: &[f64]) -> Result<(Normal, bool)> {
     let precision = precision(terrain, point, widths)?;
     let factor = |matrix: &Mat<f64>| matrix.llt(Side::Lower).ok().map(|cholesky| cholesky.L().to_owned());
-    let exact = factor(&precision).filter(|lower| (0..point.len()).all(|at| lower[(at, at)] > LEAST_PIVOT));
+    let exact = factor(&precision)
+        .filter(|lower| (0..point.len()).all(|at| lower[(at, at)] > LEAST_PIVOT * precision[(at, at)].sqrt()));
     let is_concave = exact.is_some();
     let lower = exact.or_else(|| factor(&made_positive(&precision)?));
     let correlations = lower.map_or(Correlations::None, Correlations::Precision);

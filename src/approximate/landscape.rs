@@ -13,6 +13,9 @@ const GPU_LANES: usize = 1024;
 const WORTH_LOADING: usize = 20_000_000;
 /// The operations in a dispatch that repay waking another thread.
 const WORTH_SHARING: usize = 200_000;
+/// The operations of a cheap gradient, with so many for the handling of each coordinate.
+const CHEAP: usize = 1500;
+const COORDINATE_COST: usize = 50;
 /// How many failed points of one call are examined. One real fault is enough.
 const MOST_SUSPECTS: usize = 4;
 
@@ -74,18 +77,35 @@ impl<'a> Landscape<'a> {
 
     /// The log densities alone. Where our library cannot compute one that it should, that is an error if `is_final`.
     pub fn levels(&mut self, points: &[Vec<f64>], is_final: bool) -> Result<Vec<f64>> {
-        let mut lanes = self.level.take().map_or_else(|| self.model.lanes(&self.device, self.width(), false), Ok)?;
-        let heights = self.evaluate(&mut lanes, points, if is_final { Severity::Limit } else { Severity::Error });
-        self.level = Some(lanes);
+        let least = if is_final { Severity::Limit } else { Severity::Error };
+        // A cheap model's needless gradients take less time than loading a kernel without them.
+        let is_cheap = self.model.cost() + COORDINATE_COST * self.model.dimension() < CHEAP;
+        let borrowed = self.narrow.take_if(|_| is_cheap);
+        let is_borrowed = borrowed.is_some();
+        let loaded = borrowed.or_else(|| self.level.take());
+        let mut lanes = loaded.map_or_else(|| self.model.lanes(&self.device, self.width(), false), Ok)?;
+        let heights = self.evaluate(&mut lanes, points, least, false);
+        *(if is_borrowed { &mut self.narrow } else { &mut self.level }) = Some(lanes);
         Ok(heights?.into_iter().map(|height| height.log_density).collect())
     }
 
-    fn evaluate(&mut self, lanes: &mut Lanes, points: &[Vec<f64>], least: Severity) -> Result<Vec<Height>> {
+    fn evaluate(
+        &mut self,
+        lanes: &mut Lanes,
+        points: &[Vec<f64>],
+        least: Severity,
+        needs_gradient: bool,
+    ) -> Result<Vec<Height>> {
         let stop = || self.watch.must_stop();
         let mut heights = Vec::with_capacity(points.len());
         for batch in points.chunks(lanes.count()) {
             let found = if stop() { None } else { lanes.apply(batch, self.most_passes, &stop)? };
-            heights.extend(found.ok_or(Error::Interrupted)?.into_iter().map(|(at, slope)| Height::new(at, slope)));
+            heights.extend(
+                found
+                    .ok_or(Error::Interrupted)?
+                    .into_iter()
+                    .map(|(at, slope)| Height::new(at, if needs_gradient { slope } else { Vec::new() })),
+            );
         }
         self.spent += points.len() as u64;
         // A point that was cut short for its cost would take as long to examine.
@@ -106,7 +126,7 @@ impl Terrain for Landscape<'_> {
         let is_wide = points.len() > block && self.width() > block && has_paid;
         let (loaded, count) = if is_wide { (self.wide.take(), self.width()) } else { (self.narrow.take(), block) };
         let mut lanes = loaded.map_or_else(|| self.model.lanes(&self.device, count, true), Ok)?;
-        let heights = self.evaluate(&mut lanes, points, Severity::Error);
+        let heights = self.evaluate(&mut lanes, points, Severity::Error, true);
         *(if is_wide { &mut self.wide } else { &mut self.narrow }) = Some(lanes);
         heights
     }

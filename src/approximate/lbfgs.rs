@@ -28,7 +28,7 @@ const STEEP_STEPS: usize = 5;
 /// It is against a wall or a kink when even a step that promises this little fails.
 const NO_GAIN: f64 = 1e-6;
 /// From this length a dot product is summed in vector lanes.
-const LONG: usize = 256;
+const LONG: usize = 16;
 
 /// How far a climb has got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -207,7 +207,8 @@ impl Climb {
         self.promise *= factor;
         self.reach = dot(&self.step, &self.step).sqrt();
         let least = if self.precise.is_some() { f64::EPSILON * self.value.abs().max(1.0) } else { NO_GAIN };
-        if self.promise < least {
+        // A step that has overflowed can never be shortened.
+        if self.promise < least || !self.promise.is_finite() {
             self.end(Termination::LineSearch);
         }
     }

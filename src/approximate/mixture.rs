@@ -2,6 +2,8 @@
 //!
 //! A draw is a function of its index, so none is held: the few numbers that judge it are, and it is made again when wanted.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use super::Landscape;
@@ -97,18 +99,26 @@ impl Mixture {
     }
 
     /// How many draws to make at a time.
-    pub fn block(&self) -> usize {
+    fn block(&self) -> usize {
         (BLOCK_VALUES / self.dimension()).clamp(BLOCK_DRAWS.0, BLOCK_DRAWS.1).next_multiple_of(BLOCK_DRAWS.0)
     }
 
-    /// The draws with these indices.
-    pub fn points(&self, indices: &[usize]) -> Vec<Vec<f64>> {
-        self.in_parallel(indices, |indices| self.draw(indices).into_iter().map(|(point, _)| point).collect())
+    /// The draws that have a part of these indices. A product's rounding depends on its neighbours, so whole pieces are
+    /// made, and the draws are the same wherever the part starts.
+    pub fn points(&self, indices: &[usize], part: Range<usize>) -> Vec<Vec<f64>> {
+        let first = part.start / self.piece() * self.piece();
+        let whole = &indices[first..indices.len().min(part.end.next_multiple_of(self.piece()))];
+        let draws = self.in_parallel(whole, |indices| self.draw(indices));
+        draws.into_iter().skip(part.start - first).take(part.len()).map(|(point, _)| point).collect()
     }
 
-    /// The pieces do not depend on the number of threads, so neither does their rounding.
+    /// The draws that one thread makes at a time, however many threads there are.
+    fn piece(&self) -> usize {
+        (THREAD_VALUES / self.dimension()).clamp(BLOCK_DRAWS.0 / 2, BLOCK_DRAWS.1 / 4) * self.normals.len()
+    }
+
     fn in_parallel<T: Send>(&self, indices: &[usize], work: impl Fn(&[usize]) -> Vec<T> + Sync + Send) -> Vec<T> {
-        let piece = (THREAD_VALUES / self.dimension()).max(BLOCK_DRAWS.0 / 2 * self.normals.len());
+        let piece = self.piece();
         if piece >= indices.len() { work(indices) } else { indices.par_chunks(piece).flat_map_iter(work).collect() }
     }
 
@@ -138,8 +148,8 @@ impl Mixture {
         points.into_iter().enumerate().map(|(at, point)| (point, mixed(at))).collect()
     }
 
-    /// Weighs the first `count` draws, or once `is_late`, as many as it has.
-    pub fn weigh(&self, landscape: &mut Landscape, count: usize, is_late: &dyn Fn() -> bool) -> Result<Weighing> {
+    /// Weighs the first `count` draws, or as many as it has when `is_late` says so of their number.
+    pub fn weigh(&self, landscape: &mut Landscape, count: usize, is_late: &dyn Fn(usize) -> bool) -> Result<Weighing> {
         let mut weighing = Weighing::default();
         let centre = &self.normals[0].mean;
         // The first block is short, in case there is time for no more.
@@ -155,7 +165,7 @@ impl Mixture {
             weighing.posterior.extend(posterior);
             weighing.approximate.extend(approximate);
             landscape.report();
-            let next = if is_late() { 0 } else { self.block().min(block.end) };
+            let next = if is_late(block.end) { 0 } else { self.block().min(block.end) };
             block = block.end..count.min(block.end + next);
         }
         Ok(weighing)

@@ -14,6 +14,7 @@ pub mod pathfinder;
 mod summits;
 mod surface;
 mod tolerances;
+mod widths;
 
 pub use hessian::laplace;
 pub use landscape::{Landscape, Watch};
@@ -23,3 +24,4 @@ pub use normal::Normal;
 pub use summits::{Ending, Summit, iterates, loose_coordinate, survey};
 pub use surface::{LANES, Surface, Terrain, by_coordinate};
 pub use tolerances::{Lbfgs, Termination};
+pub use widths::widths_at;

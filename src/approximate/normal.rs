@@ -94,6 +94,11 @@ impl Normal {
         standard.col_iter().map(|draw| peak - 0.5 * draw.squared_norm_l2()).collect()
     }
 
+    /// How far the log density at a point is under that at the mean.
+    pub fn depth(&self, point: &[f64]) -> f64 {
+        self.log_peak() - self.log_densities(&[point.to_vec()])[0]
+    }
+
     /// The log density at any points.
     pub fn log_densities(&self, points: &[Vec<f64>]) -> Vec<f64> {
         let scaled = |at: usize, point: usize| (points[point][at] - self.mean[at]) / self.scales[at];

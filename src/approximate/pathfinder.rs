@@ -6,18 +6,22 @@
 //! path is one more candidate, where it is cheap.
 
 use faer::{Mat, Side};
+use rand::SeedableRng;
+use rand_pcg::Pcg64;
 use rayon::prelude::*;
 
 use super::normal::{Correlations, Normal, standard};
 use super::summits::{advance, set_out};
-use super::{Climb, Landscape, Lbfgs, Status, laplace};
+use super::{Climb, Landscape, Lbfgs, Status, laplace, widths_at};
 use crate::diagnostics::mean;
 use crate::error::Result;
 
 /// The steps between two iterates that are tried are this share of those so far.
 const SPACING: f64 = 0.25;
 /// Up to this dimension a Hessian costs no more than the rest of a path.
-const LARGEST_HESSIAN: usize = 256;
+const LARGEST_HESSIAN: usize = 512;
+/// A path that ends within this of a Laplace approximation's peak density is at the same mode.
+const SAME_MODE: f64 = 0.01;
 /// From this dimension the paths' algebra is worth threads.
 const PARALLEL_DIMENSION: usize = 64;
 /// What a draw outside the support counts as, under the worst of the others. The true ELBO is minus infinity, but a
@@ -82,17 +86,29 @@ pub fn follow(
             break;
         }
     }
-    for path in paths.iter_mut().filter(|path| path.climb.status == Status::Converged && dimension <= LARGEST_HESSIAN) {
-        let widths = Vec::from_iter(path.climb.variances().iter().map(|variance| variance.sqrt()));
-        if !landscape.watch.is_late()
-            && let (normal, true) = laplace(landscape, &path.climb.point, &widths)?
-        {
-            let elbo = elbo(&landscape.levels(&normal.place(draws), false)?, &normal, draws);
-            path.offer(normal, elbo);
-        }
+    if dimension <= LARGEST_HESSIAN {
+        offer_laplace(landscape, &mut paths, draws, &mut Pcg64::seed_from_u64(seed))?;
     }
     landscape.allow_any_cost();
     Ok(paths.into_iter().map(|path| Some(path.best?.normal)).collect())
+}
+
+/// Offers each path that has reached a mode the Laplace approximation there.
+fn offer_laplace(landscape: &mut Landscape, paths: &mut [Path], draws: &Mat<f64>, generator: &mut Pcg64) -> Result<()> {
+    let mut known: Vec<Found> = Vec::new();
+    for path in paths.iter_mut().filter(|path| path.climb.status == Status::Converged) {
+        let end = &path.climb.point;
+        let is_there = |found: &&Found| found.normal.depth(end) < SAME_MODE;
+        if !known.iter().any(|found| is_there(&found)) && !landscape.watch.is_late() {
+            let widths = widths_at(landscape, end, generator)?;
+            let (normal, true) = laplace(landscape, end, &widths)? else { continue };
+            known.push(Found { elbo: elbo(&landscape.levels(&normal.place(draws), false)?, &normal, draws), normal });
+        }
+        if let Some(Found { normal, elbo }) = known.iter().find(is_there) {
+            path.offer(normal.clone(), *elbo);
+        }
+    }
+    Ok(())
 }
 
 /// The ELBO, from the log densities at the points that the standard `draws` stand for.

@@ -8,7 +8,8 @@ use rayon::prelude::*;
 
 use super::lbfgs::dot;
 use super::surface::{Height, Terrain};
-use super::{Climb, Landscape, Lbfgs, Status, Termination, curvature};
+use super::widths::{DRIFTED, widths_at};
+use super::{Climb, Landscape, Lbfgs, Status, Termination};
 use crate::diagnostics::greatest;
 use crate::draws::Role;
 use crate::error::Result;
@@ -33,8 +34,6 @@ const FAR_TRANSFORMED: f64 = 30.0;
 const FAR: f64 = 1e15;
 /// A ridge this narrow beside its place, which still rises, leads to a pole.
 const KNIFE_EDGE: f64 = 1e-8;
-/// A coordinate that has drifted off on a level slope is at least this far out.
-const DRIFTED: f64 = 5.0;
 
 /// What kind of place some climbs ended at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,8 +94,9 @@ impl Summit {
     fn restart(&self, rules: Lbfgs) -> Climb {
         let variances = Vec::from_iter(self.widths.iter().map(|width| width * width));
         let step = Vec::from_iter(variances.iter().zip(&self.gradient).map(|(variance, slope)| variance * slope));
-        let rules = Lbfgs { iterations: rules.iterations - self.steps, ..rules };
-        Climb::precise(self.point.clone(), dot(&step, &step).sqrt().min(1.0), variances, rules)
+        // The scales have shown that the lengths of the gradient and of the steps say nothing here.
+        let rules = Lbfgs { iterations: rules.iterations - self.steps, tol_grad: 0.0, tol_param: 0.0, ..rules };
+        Climb::precise(self.point.clone(), dot(&step, &step).sqrt(), variances, rules)
     }
 }
 
@@ -119,13 +119,19 @@ pub fn advance(landscape: &mut Landscape, climbs: Vec<&mut Climb>) -> Result<()>
     Ok(())
 }
 
+/// Whether a climb has gone farther than any optimum is.
+fn has_left(climb: &Climb) -> bool {
+    climb.value > FAR && climb.point.iter().any(|x| x.abs() > FAR)
+}
+
 /// Takes every climb to its end, but for those that lag far behind a higher one. Says of each whether it did.
 fn finish(landscape: &mut Landscape, climbs: &mut [Climb]) -> Result<Vec<bool>> {
     let mut lags = vec![false; climbs.len()];
     let mut best = f64::NEG_INFINITY;
     let mut deadline = usize::MAX;
     for evaluations in 1.. {
-        let going = climbs.iter_mut().zip(&lags).filter(|(climb, lags)| climb.is_going() && !**lags);
+        let going =
+            climbs.iter_mut().zip(&lags).filter(|(climb, lags)| climb.is_going() && !**lags && !has_left(climb));
         let going = Vec::from_iter(going.map(|(climb, _)| climb));
         if going.is_empty() || evaluations > 1 && landscape.watch.is_late() {
             break;
@@ -208,22 +214,23 @@ fn gather(landscape: &mut Landscape, mut ends: Vec<Summit>) -> Result<Vec<Summit
 /// Measures the widths of the ends that are not settled, and settles those that need no further climb.
 fn examine(landscape: &mut Landscape, summits: &mut [Summit], generator: &mut Pcg64) -> Result<()> {
     for summit in summits.iter_mut().filter(|summit| !summit.is_settled) {
-        if summit.termination == Termination::Iterations && landscape.watch.is_late() {
+        if let Some(coordinate) = runaway(landscape, summit)? {
+            summit.ending = Ending::Unbounded(coordinate);
+            summit.is_settled = true;
+        }
+        if summit.is_settled || summit.termination == Termination::Iterations && landscape.watch.is_late() {
             continue;
         }
-        let guess = Vec::from_iter(summit.widths.iter().map(|width| width.clamp(KNIFE_EDGE, 1.0 / KNIFE_EDGE)));
-        summit.widths = curvature::widths(landscape, &[&summit.point], &guess, generator)?.remove(0);
+        summit.widths = widths_at(landscape, &summit.point, generator)?;
         let coordinates = || summit.point.iter().zip(&summit.gradient).zip(&summit.widths);
         let is_level = coordinates().all(|((_, slope), width)| (slope * width).abs() < LEVEL);
         let is_narrow = coordinates().any(|((x, _), width)| *width < KNIFE_EDGE * x.abs().max(1.0));
         let has_stopped = summit.termination != Termination::Iterations;
-        summit.ending = match runaway(landscape, summit)? {
-            Some(coordinate) => Ending::Unbounded(coordinate),
-            None if is_level && has_stopped => Ending::Top,
-            None if is_level => Ending::Unfinished,
-            None if is_narrow && summit.gain.is_finite() => Ending::Unbounded(farthest(landscape, summit)?),
-            None if summit.gain < NO_GAIN => Ending::Corner,
-            None => Ending::Unfinished,
+        summit.ending = match is_level {
+            true if has_stopped => Ending::Top,
+            false if is_narrow && summit.gain.is_finite() => Ending::Unbounded(farthest(landscape, summit)?),
+            false if summit.gain < NO_GAIN => Ending::Corner,
+            _ => Ending::Unfinished,
         };
         summit.is_settled = summit.ending != Ending::Unfinished;
     }
@@ -238,14 +245,25 @@ fn transformed(landscape: &Landscape, point: &[f64]) -> Result<Vec<bool>> {
 }
 
 /// A coordinate that has gone as far as it can, while the density still rises outwards.
-fn runaway(landscape: &Landscape, Summit { point, gradient, .. }: &Summit) -> Result<Option<usize>> {
-    let is_leaving = |at: usize| point[at].abs() > FAR_TRANSFORMED && gradient[at] * point[at].signum() > LEVEL;
-    let is_gone = |at: usize| point[at].abs() > FAR && gradient[at] * point[at] > LEVEL;
-    if !(0..point.len()).any(|at| is_leaving(at) || is_gone(at)) {
-        return Ok(None);
+fn runaway(landscape: &mut Landscape, summit: &Summit) -> Result<Option<usize>> {
+    let Summit { point, gradient, log_density, .. } = summit;
+    let outwards = |at: usize| gradient[at] * point[at].signum();
+    let gone = (0..point.len()).filter(|&at| point[at].abs() > FAR).map(|at| (at, outwards(at) * point[at].abs()));
+    if let Some((at, _)) = greatest(gone).filter(|(_, rise)| *rise > LEVEL) {
+        return Ok(Some(at));
     }
-    let transformed = transformed(landscape, point)?;
-    Ok((0..point.len()).find(|&at| is_gone(at) || transformed[at] && is_leaving(at)))
+    let mut leaving =
+        Vec::from_iter((0..point.len()).filter(|&at| point[at].abs() > FAR_TRANSFORMED && outwards(at) > LEVEL));
+    if !leaving.is_empty() {
+        let transformed = transformed(landscape, point)?;
+        leaving.retain(|&at| transformed[at]);
+    }
+    let Some((at, _)) = greatest(leaving.into_iter().map(|at| (at, point[at].abs()))) else { return Ok(None) };
+    // Beyond a sharp top, whose slope was only rounding, the density falls.
+    let mut beyond = point.clone();
+    beyond[at] += point[at].signum();
+    let level = landscape.heights(&[beyond])?[0].log_density;
+    Ok((level > *log_density || !level.is_finite()).then_some(at))
 }
 
 /// The coordinate that is farthest out, of the transformed ones if there are any. At a pole it is a scale's.

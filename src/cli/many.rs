@@ -1,9 +1,8 @@
 //! Sampling one program with each of many data files.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
 use serde_json::{Value, json};
 
 use super::arguments::{ModelFiles, Sample};
@@ -15,7 +14,7 @@ use crate::data::Data;
 use crate::error::{Error, Result};
 use crate::fit::Fit;
 use crate::model::{Model, Options, read_program};
-use crate::output::{self, Format, Rows, Target};
+use crate::output::{self, Rows};
 use crate::run::{self, Settings};
 
 /// What is kept of one run once its draws are let go.
@@ -33,7 +32,10 @@ pub(super) fn run(files: &ModelFiles, options: &Sample, settings: &Settings) -> 
     let program = Arc::new(program);
     // A mistyped name is found before any work is done.
     files.data.iter().try_for_each(|path| path.metadata().map(drop).map_err(Error::reading(path)))?;
-    let targets = targets(&files.data, options)?;
+    let stems =
+        Vec::from_iter(files.data.iter().map(|path| path.file_stem().unwrap_or_default().to_string_lossy().into()));
+    let targets =
+        options.keep.target(options.show.force, false).map_or(Ok(Vec::new()), |folder| folder.for_each(&stems))?;
     let prepare = |index: usize| {
         let seed = settings.seed.unwrap_or_default().wrapping_add(index as u64);
         let how = Options { seed, keep_bounds: settings.keeps_bounds(), ..Options::default() };
@@ -68,27 +70,6 @@ pub(super) fn run(files: &ModelFiles, options: &Sample, settings: &Settings) -> 
         .into_iter()
         .find(|&status| count(status) > 0)
         .unwrap_or(Status::Success))
-}
-
-/// A result for each file, in the folder `--output`, under the file's own name. Where two share one, all are numbered.
-fn targets(data: &[PathBuf], options: &Sample) -> Result<Vec<Target>> {
-    let Some(Target { path: folder, format, force, .. }) = options.keep.target(options.show.force, false) else {
-        return Ok(Vec::new());
-    };
-    if folder.extension().is_some_and(|ending| ending == "csv" || ending == "zarr") {
-        return Err(Error::Settings("with several data files, --output names a folder for their results".into()));
-    }
-    std::fs::create_dir_all(&folder).map_err(Error::writing(&folder))?;
-    let stems = Vec::from_iter(data.iter().map(|path| path.file_stem().unwrap_or_default().to_string_lossy()));
-    let are_distinct = FxHashSet::from_iter(stems.iter().map(|stem| stem.to_lowercase())).len() == stems.len();
-    let ending = if format == Format::Zarr { ".zarr" } else { "" };
-    let name =
-        |(number, stem)| if are_distinct { format!("{stem}{ending}") } else { format!("{stem}_{number}{ending}") };
-    Ok((1..)
-        .zip(stems)
-        .map(name)
-        .map(|name| Target { path: folder.join(name), format, force, resume: false })
-        .collect())
 }
 
 impl Outcome {

@@ -16,7 +16,7 @@ use crate::model::{Model, Options, View};
 use crate::run::{DeviceChoice, Init, Settings};
 
 /// The megabytes that `generate` holds by default. They serve only its summary, and its point is to stream.
-const GENERATE_MEGABYTES: usize = 100;
+const GENERATE_MEGABYTES: usize = 64;
 
 #[derive(Args)]
 struct Shared {

@@ -16,6 +16,8 @@ pub struct Smoothed {
     pub weights: Vec<f64>,
     /// The shape of the tail: 0 if the greatest ratios are equal, and infinite if there are too few to tell.
     pub k: f64,
+    /// The ESS of the ratios before smoothing, as a share of their number.
+    pub even_share: f64,
 }
 
 impl Smoothed {
@@ -33,6 +35,7 @@ pub fn smooth(log_ratios: &[f64]) -> Smoothed {
         Vec::from_iter(log_ratios.iter().map(|ratio| if ratio.is_finite() { (ratio - top).exp() } else { 0.0 }));
     let count = weights.len() as f64;
     let length = (0.2 * count).min(3.0 * count.sqrt()).ceil() as usize;
+    let even_share = mean(weights.iter().copied()).powi(2) / mean(weights.iter().map(|weight| weight * weight));
     let mut k = f64::INFINITY;
     if length >= SHORTEST_TAIL && top.is_finite() {
         let mut order = Vec::from_iter(0..weights.len());
@@ -53,7 +56,7 @@ pub fn smooth(log_ratios: &[f64]) -> Smoothed {
     }
     let total = weights.iter().sum::<f64>().max(f64::MIN_POSITIVE);
     weights.iter_mut().for_each(|weight| *weight /= total);
-    Smoothed { weights, k }
+    Smoothed { weights, k, even_share }
 }
 
 /// The shape and scale of a generalised Pareto distribution, from sorted values, by Zhang and Stephens's (2009) method.

@@ -162,6 +162,10 @@ fn pooled_record(fits: &[&Fit], length: usize) -> Record {
         notes: Vec::new(),
         ..fits[0].record.clone()
     };
+    if fits[0].source.omits_parameters {
+        // The verdict would expect as many columns that vary.
+        pooled.inverse_metric.clear();
+    }
     let nested = fits.iter().any(|fit| !fit.record.superchains.is_empty());
     let mut transitions = 0.0;
     for Fit { record, draws, .. } in fits {

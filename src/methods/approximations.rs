@@ -7,7 +7,7 @@ use super::optimize::{Survey, usual_starts};
 use super::settings::DRAWS;
 use super::weighed::Proposal;
 use super::{Family, Laplace, Lbfgs, Pathfinder, Variational, conduct, view};
-use crate::approximate::{self, Ending, Landscape, Normal, Summit, Terrain, advi, curvature};
+use crate::approximate::{self, Ending, Landscape, Normal, Summit, Terrain, advi};
 use crate::diagnostics::log_sum_exp;
 use crate::error::{Error, Result};
 use crate::fit::{Fit, Method, Record};
@@ -49,7 +49,8 @@ pub fn laplace(model: &Model, settings: &Laplace, observer: &mut dyn Observer) -
             }
         };
         let (normal, is_concave) = approximate::laplace(&mut landscape, &mode, &widths)?;
-        shortcomings.extend((!is_concave).then_some(Shortcoming::NotConcave));
+        let is_pole = matches!(shortcomings.first(), Some(Shortcoming::Unbounded { fatal: true, .. }));
+        shortcomings.extend((!is_concave && !is_pole).then_some(Shortcoming::NotConcave));
         let record = Record { warmup: steps, ..session.record(model, "laplace", settings) };
         let mut proposal = Proposal::new(vec![normal], session, shortcomings);
         let weighing = proposal.weigh(&mut landscape, session, settings.draws)?;
@@ -76,7 +77,7 @@ fn widths_at(landscape: &mut Landscape, session: &Session, mode: &[f64]) -> Resu
     if !landscape.heights(&[mode.to_vec()])?[0].log_density.is_finite() {
         return Err(Error::Data("the log density or its gradient is not finite at the mode that was given".into()));
     }
-    Ok(curvature::widths(landscape, &[mode], &vec![1.0; dimension], &mut Pcg64::seed_from_u64(session.seed))?.remove(0))
+    approximate::widths_at(landscape, mode, &mut Pcg64::seed_from_u64(session.seed))
 }
 
 /// Draws from the best normals along several climbs, resampled by their importance weights.
@@ -159,8 +160,7 @@ pub fn variational(model: &Model, settings: &Variational, observer: &mut dyn Obs
 
 /// Whether a mode is no farther out than a normal's own draws are.
 fn covers(normal: &Normal, summit: &Summit) -> bool {
-    let drop = normal.log_peak() - normal.log_densities(std::slice::from_ref(&summit.point))[0];
-    drop < 0.5 * summit.point.len() as f64 + 2.0
+    normal.depth(&summit.point) < 0.5 * summit.point.len() as f64 + 2.0
 }
 
 /// The fault of an approximation at the best mode, which no draw can show, if others that it misses have mass.

@@ -24,7 +24,7 @@ use crate::fit::Fit;
 use crate::fit::Method;
 use crate::model::{Model, Options, View};
 pub use crate::output::Earlier;
-use crate::run::{Init, Observer, Session};
+use crate::run::{Init, Observer, Outlet, Session};
 
 /// Checks what all methods share, compiles the model again if it has another view, and does a method's work.
 fn conduct<T>(
@@ -44,7 +44,12 @@ fn conduct<T>(
     let recompiled = model.suited(Options { view, keep_bounds: false, ..model.options() }, &common.variables)?;
     let session = Session::new(&settings, observer, started);
     let session = if method == Method::Optimize { session.only_fitting() } else { session };
-    work(recompiled.as_ref().unwrap_or(model), &session).map_err(|error| session.explain(error))
+    let model = recompiled.as_ref().unwrap_or(model);
+    let outcome = rayon::in_place_scope(|scope| {
+        scope.spawn(|_| _ = model.preload_outputs(if method == Method::Optimize { 1 } else { Outlet::FIRST_POINTS }));
+        work(model, &session)
+    });
+    outcome.map_err(|error| session.explain(error))
 }
 
 fn require_gradients(method: Method, model: &Model) -> Result<()> {

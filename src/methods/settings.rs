@@ -140,8 +140,8 @@ pub struct Pathfinder {
 
 impl Default for Pathfinder {
     fn default() -> Self {
-        // Stan's iterations and tolerance, since the end of a path matters little.
-        let lbfgs = Lbfgs { iterations: 1000, tol_rel_grad: 1e7, history_size: 10, ..Lbfgs::default() };
+        // Stan's iterations, since the end of a long path matters little.
+        let lbfgs = Lbfgs { iterations: 1000, history_size: 10, ..Lbfgs::default() };
         Self {
             common: Common::default(),
             lbfgs,

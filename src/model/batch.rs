@@ -1,6 +1,7 @@
 //! Applies a generated function to many points at once, with one point in the place of each chain.
 
 use std::iter::{once, repeat_n};
+use std::time::Instant;
 
 use super::Model;
 use crate::exec::{Device, ExecError, Executor, Fetch, Kernel, Precision};
@@ -9,6 +10,9 @@ use crate::plan::Code;
 
 /// A batch of about this many slots stays in cache on its way to the device and back.
 const BATCH_SLOTS: usize = 1 << 16;
+
+/// About the time that loading a small kernel takes. No result depends on how many points a kernel is loaded for.
+const LOADING_SECONDS: f64 = 0.002;
 
 /// As in `shaders/model.wgsl`.
 pub const ANY_PASSES: f64 = 1e30;
@@ -40,6 +44,8 @@ pub struct Batch {
     /// How many passes the loops of one evaluation may make.
     most_passes: f64,
     executor: Option<Box<dyn Executor>>,
+    /// The time that the last dispatch took.
+    dispatch_seconds: f64,
 }
 
 impl Batch {
@@ -82,7 +88,14 @@ for (var at = member(); at < {count}u; at += TEAM) {{ set_state({inputs}u + 1u +
 }}\n"
         );
         (kernel.state_slots, kernel.state_words) = (inputs + 1 + count, 2);
-        Self { device: device.clone(), kernel, inputs, most_passes: ANY_PASSES, executor: None }
+        Self {
+            device: device.clone(),
+            kernel,
+            inputs,
+            most_passes: ANY_PASSES,
+            executor: None,
+            dispatch_seconds: f64::INFINITY,
+        }
     }
 
     /// Loads the function for about this many points, unless it is loaded already.
@@ -90,6 +103,7 @@ for (var at = member(); at < {count}u; at += TEAM) {{ set_state({inputs}u + 1u +
         let size = points.clamp(1, (BATCH_SLOTS / self.kernel.state_slots).clamp(64, 2048).next_multiple_of(32));
         let executor = match self.executor.take() {
             Some(loaded) if loaded.chains() >= size / 4 => loaded,
+            Some(loaded) if self.dispatch_seconds * ((points / loaded.chains()) as f64) < LOADING_SECONDS => loaded,
             _ => self.device.load(&self.kernel, size)?,
         };
         Ok(self.executor.insert(executor).as_mut())
@@ -115,6 +129,7 @@ for (var at = member(); at < {count}u; at += TEAM) {{ set_state({inputs}u + 1u +
         let results = self.inputs..self.inputs + 1 + columns.len();
         let tuning = [self.most_passes];
         let executor = self.load(keys.len())?;
+        let started = Instant::now();
         let size = executor.chains();
         let mut firsts = Vec::with_capacity(keys.len());
         columns.iter_mut().for_each(|column| column.reserve(keys.len()));
@@ -138,6 +153,7 @@ for (var at = member(); at < {count}u; at += TEAM) {{ set_state({inputs}u + 1u +
             let columns = once(&mut firsts).chain(&mut *columns);
             columns.zip(values.chunks(batch_keys.len())).for_each(|(column, values)| column.extend_from_slice(values));
         }
+        self.dispatch_seconds = started.elapsed().as_secs_f64() / keys.len().div_ceil(size) as f64;
         Ok(firsts)
     }
 }

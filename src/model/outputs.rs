@@ -106,9 +106,13 @@ impl Outputs {
     }
 
     pub fn preload(&self, instance: &Instance) -> Result<()> {
+        self.preload_for(instance, 512)
+    }
+
+    fn preload_for(&self, instance: &Instance, points: usize) -> Result<()> {
         let Some(traced) = &self.traced else { return Ok(()) };
         let wanted = Wanted::Columns(instance.columns().len());
-        Ok(self.with_batch(instance, traced, wanted, |batch| batch.load(512).map(drop))?)
+        Ok(self.with_batch(instance, traced, wanted, |batch| batch.load(points).map(drop))?)
     }
 
     fn map(&self, instance: &Instance, traced: &OutputGraph, wanted: Wanted, points: Points) -> Result<Vec<Vec<f64>>> {
@@ -126,6 +130,13 @@ impl Outputs {
     ) -> T {
         let make = || batch_of(graph_of(instance, traced, wanted), instance);
         work(lock(&self.batches).entry(wanted).or_insert_with(make))
+    }
+}
+
+impl super::Model {
+    /// Loads the kernel of the outputs for about so many points at a time. It is worth calling on an idle thread.
+    pub(crate) fn preload_outputs(&self, points: usize) -> Result<()> {
+        self.outputs.preload_for(&self.instance, points)
     }
 }
 

@@ -9,6 +9,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::disk::{self, folder_of, in_the_way, names_in, remove, replace, to_json};
@@ -63,6 +64,22 @@ impl Target {
     /// The files of ours that a run of the model with this name may replace.
     pub(crate) fn replaceable(&self, model: &str) -> Result<Vec<PathBuf>> {
         own_files(&*self.files(model))
+    }
+
+    /// Makes this target a folder, and gives one inside it for each name. If two names are alike, all are numbered.
+    #[doc(hidden)]
+    pub fn for_each(&self, names: &[String]) -> Result<Vec<Target>> {
+        if self.resume || self.path.extension().is_some_and(|ending| ending == "csv" || ending == "zarr") {
+            return Err(Error::Settings(
+                "with several data sets, the output is a folder for their results, and is not resumed".into(),
+            ));
+        }
+        fs::create_dir_all(&self.path).map_err(Error::writing(&self.path))?;
+        let are_distinct = FxHashSet::from_iter(names.iter().map(|name| name.to_lowercase())).len() == names.len();
+        let ending = if self.format == Format::Zarr { ".zarr" } else { "" };
+        let name =
+            |(number, name)| if are_distinct { format!("{name}{ending}") } else { format!("{name}_{number}{ending}") };
+        Ok((1..).zip(names).map(name).map(|name| Target { path: self.path.join(name), ..self.clone() }).collect())
     }
 
     /// Fails if that would replace one of these inputs.

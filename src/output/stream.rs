@@ -1,5 +1,6 @@
 //! An earlier result, read a block at a time.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 
 use super::files::Cursor;
@@ -36,13 +37,13 @@ pub(crate) struct Stream<'a> {
 }
 
 struct InMemory<'a> {
-    fit: &'a Fit,
+    fit: Cow<'a, Fit>,
     next: usize,
 }
 
 impl Cursor for InMemory<'_> {
     fn next(&mut self, count: usize, columns: &[usize]) -> Result<Draws> {
-        let Fit { draws, source, .. } = self.fit;
+        let Fit { draws, source, .. } = &*self.fit;
         if let Some(&thinned) = columns.iter().find(|&&column| column >= draws.columns.len()) {
             let name = source.columns[thinned].variable();
             return Err(Error::Data(
@@ -62,14 +63,12 @@ impl<'a> Stream<'a> {
     /// rows that are no draws.
     pub fn open(earlier: Earlier<'a>, memory: usize, every_row: bool) -> Result<Self> {
         let mut stream = match earlier {
-            Earlier::Fit(fit) => Self { cursors: vec![Box::new(InMemory { fit, next: 0 })], ..Self::outline(fit) },
+            Earlier::Fit(fit) => {
+                Self { cursors: vec![Box::new(InMemory { fit: Cow::Borrowed(fit), next: 0 })], ..Self::outline(fit) }
+            }
             Earlier::Files(paths) => match Found::at(paths)? {
                 Found::Runs(runs) => Self::of_runs(&runs, memory)?,
-                Found::Loose { paths, owners } => {
-                    let outline = Self::outline(&read_loose(Foreign::open(&paths, false)?, &owners, memory)?);
-                    let Foreign { chains, length, .. } = Foreign::open(&paths, every_row)?;
-                    Self { draws: length, files: paths, cursors: vec![Box::new(chains)], ..outline }
-                }
+                Found::Loose { paths, owners } => Self::of_loose(paths, &owners, memory, every_row)?,
             },
         };
         if let Earlier::Files(_) = earlier {
@@ -89,6 +88,18 @@ impl<'a> Stream<'a> {
             files: Vec::new(),
             cursors: Vec::new(),
         }
+    }
+
+    /// The files are parsed for their verdict, and again only if that could not hold all that is wanted.
+    fn of_loose(paths: Vec<PathBuf>, owners: &[Located], memory: usize, every_row: bool) -> Result<Self> {
+        let fit = read_loose(Foreign::open(&paths, false)?, owners, memory)?;
+        let outline = Self::outline(&fit);
+        let Foreign { chains, length, .. } = Foreign::open(&paths, every_row)?;
+        let cursor: Box<dyn Cursor> = match fit.draws.len() == length && fit.thinned.is_none() {
+            true => Box::new(InMemory { fit: Cow::Owned(fit), next: 0 }),
+            false => Box::new(chains),
+        };
+        Ok(Self { draws: length, files: paths, cursors: vec![cursor], ..outline })
     }
 
     /// As in a pool, each chain keeps as many of its last draws as the shortest has.

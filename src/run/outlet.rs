@@ -39,6 +39,9 @@ pub(crate) struct Outlet<'a> {
 }
 
 impl<'a> Outlet<'a> {
+    /// The points in the first block, whose cost is not known yet.
+    pub const FIRST_POINTS: usize = FEWEST_POINTS;
+
     /// Checks the target before any work is done. When resuming, also says where the run had got to.
     pub fn open(model: &'a Model, method: Method, session: &'a Session<'a>) -> Result<(Self, Option<Resumed>)> {
         let settings = session.settings;
@@ -120,7 +123,7 @@ impl<'a> Outlet<'a> {
         let mut held = self.make_room(chains, goal)?;
         let width = self.model.columns().len() + self.model.coordinates() + Statistic::COUNT;
         let most = (BLOCK_VALUES / width).clamp(FEWEST_POINTS, MOST_POINTS).div_ceil(chains);
-        let mut count = FEWEST_POINTS.div_ceil(chains);
+        let mut count = Self::FIRST_POINTS.div_ceil(chains);
         record.iterations = self.done * record.thin.max(1);
         // Even a run that is out of time makes one block, so that there is something to show.
         while self.done < goal && !(self.done > 0 && self.obeys_limits && self.session.is_over()) {
@@ -152,6 +155,8 @@ impl<'a> Outlet<'a> {
             .then(|| Vec::from_iter(self.source.columns.iter().map(as_parameter)));
         let mut held = Held::new(alike.as_ref().unwrap_or(&self.source.columns), chains, self.session.settings.memory);
         if let Some(storage) = &mut self.storage {
+            // With no checkpoint to write, a commit is cheap.
+            storage.room = BLOCK_VALUES * size_of::<f64>();
             storage.writer.check_room(chains)?;
             held.load(goal.max(self.done), |share| storage.writer.read(share))?;
         }

@@ -262,7 +262,8 @@ impl Settings {
     }
 
     /// The seed that was given, or else a random one that is short enough to type back in.
-    pub(crate) fn seed_or_random(&self) -> u64 {
+    #[doc(hidden)]
+    pub fn seed_or_random(&self) -> u64 {
         self.seed.unwrap_or_else(|| rand::random::<u32>().into())
     }
 

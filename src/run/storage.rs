@@ -24,6 +24,8 @@ pub(super) struct Storage {
     kept: Vec<bool>,
     pending: Option<Draws>,
     due: Instant,
+    /// The most bytes that wait for the disk.
+    pub room: usize,
 }
 
 /// Where a stored run had got to.
@@ -42,7 +44,7 @@ impl Storage {
     /// Checks the target before anything is sampled.
     pub fn open(target: &Target, source: Source, kept: Vec<bool>) -> Result<(Self, Option<Resumed>)> {
         let (writer, resumed) = Writer::open(target, &source.keeping(&kept))?;
-        Ok((Self { writer, kept, pending: None, due: Instant::now() + INTERVAL }, resumed))
+        Ok((Self { writer, kept, pending: None, due: Instant::now() + INTERVAL, room: PENDING_BYTES }, resumed))
     }
 
     /// Takes draws for the next commit, and says whether that is due.
@@ -51,7 +53,7 @@ impl Storage {
         let pending = self.pending.get_or_insert_with(|| Draws::new(draws.chains, draws.columns.len()));
         pending.append(draws);
         Instant::now() >= self.due
-            || pending.vectors().map(|vector| size_of_val(&vector[..])).sum::<usize>() >= PENDING_BYTES
+            || pending.vectors().map(|vector| size_of_val(&vector[..])).sum::<usize>() >= self.room
     }
 
     /// Writes the draws held, if any, with the checkpoint that follows them. Returns the seconds taken.

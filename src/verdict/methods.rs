@@ -1,12 +1,14 @@
 //! What can be wrong with an optimum, with an approximation, or with a target that the user set, and the words for it.
 
 use super::{Fault, Finding};
-use crate::diagnostics::{Summary, smooth};
+use crate::diagnostics::{Smoothed, Summary, smooth};
 use crate::draws::{Column, Draws, Role, Statistic};
 use crate::record::{Method, Problem};
 
 /// Above this, importance sampling fails (Vehtari and others, 2024), and so does an approximation (Yao and others, 2018).
 pub const PARETO_LIMIT: f64 = 0.7;
+/// Ratios whose ESS is this share of their number are nearly equal. k has no scale, so it can be large even then.
+const NEARLY_EQUAL: f64 = 0.9;
 /// Stan's code for an optimiser that ran out of iterations. Its failures are negative.
 const OUT_OF_ITERATIONS: f64 = 40.0;
 const SAMPLE: &str = "Sample the posterior instead.";
@@ -14,8 +16,8 @@ const SAMPLE: &str = "Sample the posterior instead.";
 /// A reason to doubt a result.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Shortcoming {
-    /// The importance ratios have a tail of this shape, which is too heavy.
-    ParetoK(f64),
+    /// The importance ratios have a tail of this shape, which is too heavy. That is `fatal` unless they are nearly equal.
+    ParetoK { k: f64, fatal: bool },
     /// The importance weights move a parameter's mean by `shift` standard deviations, and widen it by `ratio`.
     Bias { column: String, shift: f64, ratio: f64, fatal: bool },
     /// The program rejects `count` of `total` draws.
@@ -47,7 +49,7 @@ pub enum Shortcoming {
 impl Shortcoming {
     pub fn problem(self) -> Problem {
         let (kind, fatal) = match self {
-            Self::ParetoK(_) => ("pareto_k", true),
+            Self::ParetoK { fatal, .. } => ("pareto_k", fatal),
             Self::Unjudged => ("pareto_k", false),
             Self::Bias { fatal, .. } => ("bias", fatal),
             Self::Outside { fatal, .. } => ("support", fatal),
@@ -72,7 +74,11 @@ impl Shortcoming {
 
     fn message(&self) -> String {
         match self {
-            Self::ParetoK(k) => format!(
+            Self::ParetoK { k, fatal: false } => format!(
+                "Pareto k is {k:.2}, over {PARETO_LIMIT}, but the importance ratios are nearly equal: the draws fit the bulk of \
+                 the posterior, and miss its far tails."
+            ),
+            Self::ParetoK { k, .. } => format!(
                 "Pareto k is {k:.2}, over {PARETO_LIMIT}: the posterior has mass where the approximation has almost none. {SAMPLE}"
             ),
             Self::Bias { column, shift, ratio, .. } => format!(
@@ -128,9 +134,10 @@ impl Shortcoming {
     }
 }
 
-/// The fault of an approximation whose ratios have this shape, if it has one.
-pub fn heavy_tail(k: f64) -> Option<Shortcoming> {
-    (k > PARETO_LIMIT || k.is_nan()).then_some(Shortcoming::ParetoK(k))
+/// The fault of an approximation with these importance weights, if their tail is too heavy.
+pub fn heavy_tail(smoothed: &Smoothed) -> Option<Shortcoming> {
+    let Smoothed { k, even_share, .. } = *smoothed;
+    (k > PARETO_LIMIT).then_some(Shortcoming::ParetoK { k, fatal: k.is_infinite() || even_share < NEARLY_EQUAL })
 }
 
 /// The first column that is not finite in every draw. It is all that independent draws can show.
@@ -150,7 +157,7 @@ pub fn in_statistics(method: Method, draws: &Draws) -> Option<Shortcoming> {
         Method::Laplace | Method::Variational => {
             let densities =
                 draws.statistic(Statistic::LogDensity).iter().zip(draws.statistic(Statistic::LOG_APPROXIMATION));
-            heavy_tail(smooth(&Vec::from_iter(densities.map(|(posterior, approximate)| posterior - approximate))).k)
+            heavy_tail(&smooth(&Vec::from_iter(densities.map(|(posterior, approximate)| posterior - approximate))))
         }
         // Its draws have been resampled, which hides their ratios' tail.
         Method::Pathfinder => Some(Shortcoming::Unjudged),

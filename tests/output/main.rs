@@ -6,6 +6,7 @@ mod fit;
 #[cfg(unix)]
 mod interruption;
 mod memory;
+mod methods;
 mod replacing;
 mod report;
 mod store;

@@ -226,11 +226,11 @@ impl Files for Zarr {
     fn read(&self, description: &mut Description, state: &State, share: &Share) -> Result<Draws> {
         self.read_data(description, state)?;
         let wanted = Wanted { chains: share.chains, draws: 0..state.draws, every: share.every };
-        self.read_draws(description, state, &Vec::from_iter(share.columns.clone()), &wanted)
+        Reading::new(self, description, state).read(&Vec::from_iter(share.columns.clone()), &wanted)
     }
 
     fn cursor(&self, description: Description, state: State) -> Result<Box<dyn Cursor>> {
-        Ok(Box::new(Reading { zarr: Zarr::new(&self.root), description, state, next: 0 }))
+        Ok(Box::new(Reading::new(self, &description, &state)))
     }
 }
 

@@ -22,17 +22,62 @@ pub struct Wanted {
 
 /// A store that is being read from start to end.
 pub struct Reading {
-    pub zarr: Zarr,
-    pub description: Description,
-    pub state: State,
-    pub next: usize,
+    zarr: Zarr,
+    /// The arrays of draws, each with the place of each element among a whole run's vectors.
+    arrays: Vec<(Node<'static>, Vec<usize>)>,
+    chains: usize,
+    next: usize,
 }
 
 impl Cursor for Reading {
     fn next(&mut self, count: usize, columns: &[usize]) -> Result<Draws> {
-        let wanted = Wanted { chains: self.state.chains, draws: self.next..self.next + count, every: 1 };
+        let wanted = Wanted { chains: self.chains, draws: self.next..self.next + count, every: 1 };
         self.next += count;
-        self.zarr.read_draws(&self.description, &self.state, columns, &wanted)
+        self.read(columns, &wanted)
+    }
+}
+
+impl Reading {
+    pub fn new(zarr: &Zarr, description: &Description, state: &State) -> Self {
+        let of_draws = |Node { key, dimensions, shape, kind, values }| match values {
+            Values::Variable(Content::Draws(_, elements)) => {
+                Some((Node { key, dimensions, shape, kind, values: Values::DrawIndex }, elements))
+            }
+            _ => None,
+        };
+        let arrays = variables(description, state).into_iter().filter_map(of_draws).collect();
+        Self { zarr: Zarr::new(&zarr.root), arrays, chains: state.chains, next: 0 }
+    }
+
+    /// The statistics and these columns.
+    pub fn read(&self, columns: &[usize], wanted: &Wanted) -> Result<Draws> {
+        let stored = (0..Statistic::COUNT).chain(columns.iter().map(|column| Statistic::COUNT + column));
+        let places: FxHashMap<usize, usize> = stored.zip(0..).collect();
+        let mut draws = Draws::new(wanted.chains, columns.len());
+        let mut vectors: Vec<&mut Vec<f64>> = draws.vectors_mut().collect();
+        let mut bytes = Vec::new();
+        for (node, elements) in &self.arrays {
+            let elements = Vec::from_iter(elements.iter().map(|element| places.get(element).copied()));
+            if elements.iter().all(Option::is_none) {
+                continue;
+            }
+            let chunk_draws = node.chunk_draws();
+            let mut loaded = 0..0;
+            for draw in wanted.draws.clone().step_by(wanted.every) {
+                if !loaded.contains(&draw) {
+                    loaded = draw..wanted.draws.end.min((draw + 1).next_multiple_of(chunk_draws));
+                    let offset = draw % chunk_draws;
+                    self.zarr.read_chunk(node, draw / chunk_draws, offset..offset + loaded.len(), &mut bytes)?;
+                }
+                let row = &bytes[(draw - loaded.start) * node.draw_bytes()..][..node.draw_bytes()];
+                for (place, chains) in elements.iter().zip(row.chunks_exact(row.len() / elements.len())) {
+                    let first = &chains[..chains.len() / self.chains * wanted.chains];
+                    place.iter().for_each(|&place| decode(first, node.kind, vectors[place]));
+                }
+            }
+        }
+        draws.fill_statistics(wanted.draws.len().div_ceil(wanted.every) * wanted.chains);
+        Ok(draws)
     }
 }
 
@@ -48,44 +93,6 @@ impl Zarr {
         bytes.resize(draws.len() * node.draw_bytes(), 0);
         let start = SeekFrom::Start((draws.start * node.draw_bytes()) as u64);
         file.seek(start).and_then(|_| file.read_exact(bytes)).map_err(Error::reading(&path))
-    }
-
-    /// The statistics and these columns.
-    pub(super) fn read_draws(
-        &self,
-        description: &Description,
-        state: &State,
-        columns: &[usize],
-        wanted: &Wanted,
-    ) -> Result<Draws> {
-        let stored = (0..Statistic::COUNT).chain(columns.iter().map(|column| Statistic::COUNT + column));
-        let places: FxHashMap<usize, usize> = stored.zip(0..).collect();
-        let mut draws = Draws::new(wanted.chains, columns.len());
-        let mut vectors: Vec<&mut Vec<f64>> = draws.vectors_mut().collect();
-        let mut bytes = Vec::new();
-        for node in variables(description, state) {
-            let Values::Variable(Content::Draws(_, elements)) = &node.values else { continue };
-            let elements = Vec::from_iter(elements.iter().map(|element| places.get(element).copied()));
-            if elements.iter().all(Option::is_none) {
-                continue;
-            }
-            let chunk_draws = node.chunk_draws();
-            let mut loaded = 0..0;
-            for draw in wanted.draws.clone().step_by(wanted.every) {
-                if !loaded.contains(&draw) {
-                    loaded = draw..wanted.draws.end.min((draw + 1).next_multiple_of(chunk_draws));
-                    let offset = draw % chunk_draws;
-                    self.read_chunk(&node, draw / chunk_draws, offset..offset + loaded.len(), &mut bytes)?;
-                }
-                let row = &bytes[(draw - loaded.start) * node.draw_bytes()..][..node.draw_bytes()];
-                for (place, chains) in elements.iter().zip(row.chunks_exact(row.len() / elements.len())) {
-                    let first = &chains[..chains.len() / state.chains * wanted.chains];
-                    place.iter().for_each(|&place| decode(first, node.kind, vectors[place]));
-                }
-            }
-        }
-        draws.fill_statistics(wanted.draws.len().div_ceil(wanted.every) * wanted.chains);
-        Ok(draws)
     }
 
     /// Puts the values of the data into the description, unless it has them.
