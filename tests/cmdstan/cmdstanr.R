@@ -73,6 +73,7 @@ check("diagnose, variables, check_syntax and format", {
   gradients <- quietly(model$diagnose(data, init = list(list(theta = 0.5, b = c(0, 0)))))$gradients()
   stopifnot(gradients$model == c(-3, 1, 2), model$variables()$parameters$b$dimensions == 1)
   stopifnot(quietly(model$check_syntax()), grepl("\n  b ~ normal([1, 2], 1);\n", console_of(model$format()), fixed = TRUE))
+  stopifnot(grepl("return 2 * x;", console_of(model$format(canonicalize = TRUE, max_line_length = 60)), fixed = TRUE))
 })
 check("mistakes in the program and the data are shown", {
   stopifnot(grepl("`sigma`", console_of(compiled("parameters { real x; } model { x ~ normal(0, sigma); }"))))

@@ -15,8 +15,14 @@ pub(super) use stanc::NEEDS_CPP;
 pub fn stanc(arguments: &[OsString]) -> Result<Status> {
     match arguments {
         [only] if only == "--make" => stanc::make(),
-        _ => parsed(arguments, stanc::run),
+        _ => parsed(&Vec::from_iter(arguments.iter().map(without_value)), stanc::run),
     }
+}
+
+/// Beside a line length, cmdstanr gives these flags the value 1.
+fn without_value(argument: &OsString) -> OsString {
+    let flag = argument.to_str().and_then(|text| text.strip_suffix("=1"));
+    flag.filter(|flag| ["--auto-format", "--print-canonical"].contains(flag)).map_or(argument.clone(), Into::into)
 }
 
 pub fn stansummary(arguments: &[OsString]) -> Result<Status> {
