@@ -12,6 +12,8 @@ pub(super) const FITTED_POINTS: usize = 16;
 /// A centred prior may have a neck if the log of its scale has this spread. A scale that is 2.75 standard deviations from
 /// zero has, and missing all of its neck would move its mean by about two standard errors at the default ESS.
 const UNCERTAIN_SCALE: f64 = 0.42;
+/// With this spread, one window is enough to show it.
+const PLAINLY_UNCERTAIN: f64 = 0.8;
 /// A run that has gone back to warm-up this often tries a map whatever that costs. Many healthy runs go back once.
 const MANY_RETUNES: usize = 2;
 /// The distance between the 5% and 95% quantiles of a standard normal.
@@ -92,11 +94,12 @@ impl Reparameterization {
         let Prospect { steps, effective_draws, .. } = offer.prospect;
         let has_failed = self.retunes >= MANY_RETUNES;
         let steps = steps.min(std::mem::replace(&mut self.steps, steps));
-        let spread = offer.spread.min(std::mem::replace(&mut self.spread, offer.spread));
+        let earlier_spread = std::mem::replace(&mut self.spread, offer.spread);
+        let is_uncertain = offer.spread.min(earlier_spread) > UNCERTAIN_SCALE || offer.spread > PLAINLY_UNCERTAIN;
         let length = (offer.spent + steps * effective_draws) * offer.step_cost;
         let is_long = TRIAL_SHARE * length > TRIAL_COST.0 + TRIAL_COST.1 * offer.nodes as f64;
         let is_due = length > PATIENCE * self.length;
-        if spread <= UNCERTAIN_SCALE && !(is_due && (is_long || has_failed)) {
+        if !is_uncertain && !(is_due && (is_long || has_failed)) {
             return None;
         }
         *self = Self { trials: self.trials + 1, retunes: self.retunes, length, ..Self::default() };
@@ -219,10 +222,11 @@ mod tests {
 
     #[test]
     fn it_takes_two_windows_in_a_row_to_start_a_trial() {
-        let [calm, uncertain, slow] = [offer(8.0, 0.1), offer(8.0, 1.0), offer(1e4, 0.0)];
+        let [calm, uncertain, slow] = [offer(8.0, 0.1), offer(8.0, 0.6), offer(1e4, 0.0)];
         assert_eq!(trials([uncertain, calm, slow, calm]), [false; 4]);
         assert_eq!(trials([uncertain, uncertain]), [false, true]);
         assert_eq!(trials([slow, slow]), [false, true]);
+        assert_eq!(trials([offer(8.0, 1.0)]), [true]);
     }
 
     #[test]

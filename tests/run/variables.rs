@@ -90,6 +90,14 @@ fn a_badly_fitted_map_leaves_the_posterior_as_it_is() {
 }
 
 #[test]
+fn an_offset_that_its_term_undoes_does_not_spoil_the_fit() {
+    // The dispersion is so large that the counts are Poisson, whatever its log is.
+    let program = COUNTS.replace("x; }", "x; real<lower=0> phi; }");
+    let program = program.replace("poisson_log(x);", "neg_binomial_2_log(x, phi); phi ~ lognormal(14, 2);");
+    assert_right(&sample(&compile(&program, "{}"), &settings()), &OF_COUNTS);
+}
+
+#[test]
 fn the_log_density_is_the_programs_own() {
     let fit = sample(&compile(COUNTS, "{}"), &settings());
     assert!(has_note(&fit, CHANGED));

@@ -3,12 +3,13 @@
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
+use super::forms::Form;
 use super::reading::{Power, Predictor, Reading, Row};
 use super::sample::Sample;
 use crate::diagnostics::{mean, moments};
 use crate::error::Result;
 use crate::exec::{Device, Precision};
-use crate::graph::{Graph, Op, Real};
+use crate::graph::{Graph, Op};
 use crate::model::batch::Batch;
 use crate::plan::{Density, sum_operands};
 
@@ -16,6 +17,8 @@ use crate::plan::{Density, sum_operands};
 const REACH: f64 = 0.5;
 /// The least such distance, relative to the predictor, for chains that share one point.
 const LEAST_REACH: f64 = 1e-4;
+/// Offsets are left out if that leaves under this share of the variance in the slopes unexplained.
+const OFFSET_DOUBT: f64 = 0.5;
 const INPUT_SITE: u32 = 0x7075_6c6c;
 
 /// The rows that stand for the remainder.
@@ -42,12 +45,8 @@ pub fn fit(graph: &Graph, reading: &Reading, sample: &Sample) -> Result<Vec<Row>
     }
     let gradient = remainder(graph, reading, coordinates)?.map(&inputs, &vec![0; 2 * count])?;
     let probes = inputs.chunks(2 * count).zip(&gradient[1..]).skip(coordinates);
-    Ok(reading
-        .predictors
-        .iter()
-        .zip(probes)
-        .flat_map(|(predictor, (at, slopes))| rows(predictor, at, slopes))
-        .collect())
+    let fit_one = |(predictor, (values, slopes))| rows(predictor, sample, &probes_of(values, slopes));
+    Ok(reading.predictors.iter().zip(probes).flat_map(fit_one).collect())
 }
 
 /// The remainder's gradient, with each predictor as an input of its own after the coordinates.
@@ -65,23 +64,43 @@ fn remainder(graph: &Graph, reading: &Reading, coordinates: usize) -> Result<Bat
     Ok(Batch::density(&code, &Device::cpu(), Precision::F64, inputs, inputs))
 }
 
-/// From the slopes at pairs of values. The curvature is a root mean square, which is never negative.
-fn rows(predictor: &Predictor, values: &[f64], slopes: &[f64]) -> Vec<Row> {
-    let pairs = values.chunks(2).zip(slopes.chunks(2));
-    let pairs = Vec::from_iter(pairs.filter(|(values, slopes)| values.iter().chain(*slopes).all(|x| x.is_finite())));
-    let secant = |(values, slopes): &(&[f64], &[f64])| (slopes[1] - slopes[0]) / (values[1] - values[0]);
-    let curvature = mean(pairs.iter().map(|pair| secant(pair).powi(2))).sqrt();
-    let at_zero = |(values, slopes): &(&[f64], &[f64])| slopes[0] + slopes[1] + curvature * (values[0] + values[1]);
-    let slope_at_zero = mean(pairs.iter().map(at_zero)) / 2.0;
-    let row = |weight, factor: Real, power| Row { entries: predictor.form.entries.clone(), weight, factor, power };
-    if !(curvature + slope_at_zero).is_finite() {
-        Vec::new()
-    } else if predictor.is_prior {
-        vec![row(curvature, predictor.squared_scale, Power::Prior)]
-    } else {
-        vec![
-            row(curvature, predictor.squared_scale, Power::Square),
-            row(-slope_at_zero, predictor.form.scale, Power::Linear),
-        ]
+/// The remainder's slope and curvature in one predictor, at one of the sample's points.
+struct Probe {
+    point: usize,
+    slope: f64,
+    curvature: f64,
+}
+
+/// From the slopes at pairs of values, where those are finite.
+fn probes_of(values: &[f64], slopes: &[f64]) -> Vec<Probe> {
+    let probe = |(point, (values, slopes)): (usize, (&[f64], &[f64]))| Probe {
+        point,
+        slope: slopes[0].midpoint(slopes[1]),
+        curvature: (slopes[0] - slopes[1]) / (values[1] - values[0]),
+    };
+    let probes = values.chunks(2).zip(slopes.chunks(2)).enumerate().map(probe);
+    probes.filter(|probe| (probe.slope + probe.curvature).is_finite()).collect()
+}
+
+fn rows(predictor: &Predictor, sample: &Sample, probes: &[Probe]) -> Vec<Row> {
+    // A root mean square is never negative.
+    let curvature = mean(probes.iter().map(|probe| probe.curvature.powi(2))).sqrt();
+    let row = |form: &Form, weight, factor, power| Row { entries: form.entries.clone(), weight, factor, power };
+    if !curvature.is_finite() {
+        return Vec::new();
     }
+    if predictor.is_prior {
+        return vec![row(&predictor.form, curvature, predictor.squared_scale, Power::Prior)];
+    }
+    // An offset such as a negative binomial's `log(phi)` may be undone elsewhere in its term, and is then left out.
+    let fitted = |form: Form| {
+        let at_zero = |probe: &Probe| probe.slope + curvature * sample.value(&form, probe.point);
+        (moments(&Vec::from_iter(probes.iter().map(at_zero))), form)
+    };
+    let [whole, bare] = [predictor.form.clone(), sample.without_offsets(&predictor.form)].map(fitted);
+    let ((slope_at_zero, _), form) = if bare.0.1 < OFFSET_DOUBT * whole.0.1 { bare } else { whole };
+    vec![
+        row(&form, curvature, predictor.squared_scale, Power::Square),
+        row(&form, -slope_at_zero, form.scale, Power::Linear),
+    ]
 }

@@ -6,6 +6,7 @@ use crate::diagnostics::mean;
 use crate::graph::Real;
 
 pub struct Sample<'a> {
+    reading: &'a Reading,
     pub points: &'a [Vec<f64>],
     /// For each point, the nodes of the reading's factors.
     factors: Vec<Vec<Real>>,
@@ -14,9 +15,9 @@ pub struct Sample<'a> {
 }
 
 impl<'a> Sample<'a> {
-    pub fn new(reading: &Reading, points: &'a [Vec<f64>]) -> Self {
+    pub fn new(reading: &'a Reading, points: &'a [Vec<f64>]) -> Self {
         let replay = |point: &Vec<f64>| reading.factors.replay_nodes(&Vec::from_iter(point.iter().map(|&x| x.into())));
-        let mut sample = Self { points, factors: points.iter().map(replay).collect(), atoms: Vec::new() };
+        let mut sample = Self { reading, points, factors: points.iter().map(replay).collect(), atoms: Vec::new() };
         for (at, point) in points.iter().enumerate() {
             let latent = |latent: u32| if latent == UNIT { 1.0 } else { point[latent as usize] };
             let atoms = reading.atoms.iter().map(|atom| latent(atom.latent) * sample.factor(atom.factor, at)).collect();
@@ -32,6 +33,11 @@ impl<'a> Sample<'a> {
     pub fn value(&self, form: &Form, point: usize) -> f64 {
         let sum: f64 = form.entries.iter().map(|&(atom, weight)| weight * self.atoms[point][atom as usize]).sum();
         sum * self.factor(form.scale, point)
+    }
+
+    pub fn without_offsets(&self, form: &Form) -> Form {
+        let latents = form.entries.iter().filter(|(atom, _)| self.reading.atoms[*atom as usize].latent != UNIT);
+        Form { scale: form.scale, entries: latents.copied().collect() }
     }
 
     pub fn mean_atoms(&self) -> Vec<f64> {
