@@ -53,6 +53,8 @@ const CLIMB_STEPS: (usize, usize) = (40, 400);
 const WIDER: usize = 4;
 const NOTABLE: f64 = 0.02;
 const MOST_WIDENINGS: usize = 3;
+/// A slope that leads up to the chains is left to them if it has under this share of their mass, as a scale's log has.
+const LIGHT_SLOPE: f64 = 0.03;
 /// The most modes that are sampled. Each slows every gradient.
 const MOST_MODES: usize = 32;
 /// Peaks whose log densities differ by less than this are taken for relabellings of one another.
@@ -205,7 +207,14 @@ impl Search<'_> {
             let peak = &candidates[origin].peak;
             (peak.has_chains || !peak.is_top) && self.home.is_within(&chart.centre, screen::COVERED_SLOPE)
         };
-        if is_alone_at_home && trial.atlas.charts.iter().zip(&trial.origins).all(is_covered) {
+        let uncovered = Vec::from_iter(trial.atlas.charts.iter().zip(&trial.origins).filter(|&it| !is_covered(it)));
+        let is_light_slope = |&(chart, &origin): &(&Chart, &usize)| {
+            !candidates[origin].peak.is_top && chart.log_mass < trial.atlas.charts[0].log_mass + LIGHT_SLOPE.ln()
+        };
+        if is_alone_at_home
+            && uncovered.iter().all(is_light_slope)
+            && self.lead_home(uncovered.iter().map(|(chart, _)| chart.centre.clone()))?
+        {
             return Ok(None);
         }
         let tops = Vec::from_iter(candidates.iter().map(|candidate| candidate.peak.point.as_slice()));
@@ -221,6 +230,15 @@ impl Search<'_> {
         let Trial { mut atlas, positions, .. } = trial;
         self.add_tails(&mut atlas, &positions)?;
         Ok(Some(Discovery { atlas: Some((atlas, positions)), missed, has_modes, twins, gradients: 0 }))
+    }
+
+    /// Whether climbs from all these points end at the chains' own top, given the time to finish.
+    fn lead_home(&mut self, points: impl Iterator<Item = Vec<f64>>) -> Result<bool> {
+        let mut peaks = Vec::from_iter(self.peaks.iter().filter(|peak| peak.has_chains).cloned());
+        let known = peaks.len();
+        let mut starts = points.map(Start::away);
+        climbs::climb(&mut self.surface, self.home, CLIMB_STEPS.1, &mut peaks, |_| starts.next())?;
+        Ok(peaks.len() == known)
     }
 
     /// Scans each mode in its own chart, where the other modes do not show.

@@ -45,8 +45,8 @@ pub fn fit(graph: &Graph, reading: &Reading, sample: &Sample) -> Result<Vec<Row>
     }
     let gradient = remainder(graph, reading, coordinates)?.map(&inputs, &vec![0; 2 * count])?;
     let probes = inputs.chunks(2 * count).zip(&gradient[1..]).skip(coordinates);
-    let fit_one = |(predictor, (values, slopes))| rows(predictor, sample, &probes_of(values, slopes));
-    Ok(reading.predictors.iter().zip(probes).flat_map(fit_one).collect())
+    let probes = probes.map(|(values, slopes)| probes_of(values, slopes));
+    Ok(reading.predictors.iter().zip(probes).flat_map(|(predictor, probes)| rows(predictor, sample, &probes)).collect())
 }
 
 /// The remainder's gradient, with each predictor as an input of its own after the coordinates.
