@@ -5,7 +5,7 @@
 //! are left with `(f (H₀₀ c cᵀ - c₀ c hᵀ - c₀ h cᵀ) - h hᵀ) / p`, where `h` is its column, and nothing large cancels.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap};
+use std::collections::{BTreeSet, BinaryHeap, VecDeque};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -15,8 +15,8 @@ use super::precision::{Coupling, Link, Precision};
 use super::terms::{Monomial, Products, merged, total};
 use crate::graph::{self, Real};
 
-/// Elimination may shrink a diagonal entry to this share and no further, so that it keeps two digits in f32.
-const LEAST_SHARE: f64 = 1e-5;
+/// Elimination may shrink a diagonal entry to this share and no further, past which f32 has no digits of it left.
+const LEAST_SHARE: f64 = 1e-7;
 /// Where the approximation knows nothing of a latent, it takes this share of the precision that the chains show.
 const LEAST_PRECISION: f64 = 1e-12;
 
@@ -45,6 +45,8 @@ struct Eliminator {
     products: Products,
     /// For each latent, the numbers of its links that are not yet used.
     pending: FxHashMap<u32, BTreeSet<usize>>,
+    /// The latent whose prior each link is, unless it lies on a cycle, as in a field.
+    owners: Vec<Option<u32>>,
     /// The latents whose entries have changed. The others are *leaves*, whose entries are made of a few shared nodes.
     inner: FxHashSet<u32>,
     /// For each latent whose diagonal has been reduced, the least that may be left.
@@ -98,13 +100,15 @@ impl Eliminator {
             }
         }
         let (products, inner, floors, variances) = Default::default();
-        Self { precision, coupling, products, pending, inner, floors, variances, work: 0 }
+        let owners = owners(&precision.links, pending.clone());
+        Self { precision, coupling, products, pending, owners, inner, floors, variances, work: 0 }
     }
 
-    /// Among latents with equally many neighbours, one with a single link is that link's own.
-    fn priority(&self, latent: u32) -> Reverse<(usize, usize, u32)> {
-        let neighbours = self.precision.neighbours.get(&latent).map_or(0, BTreeSet::len);
-        Reverse((neighbours, self.pending.get(&latent).map_or(0, BTreeSet::len), latent))
+    /// A location waits for the latents whose priors it is in, so that each of those keeps its link.
+    fn priority(&self, latent: u32) -> Reverse<(bool, usize, u32)> {
+        let mut links = self.pending.get(&latent).into_iter().flatten();
+        let must_wait = links.any(|&number| self.owners[number].is_some_and(|owner| owner != latent));
+        Reverse((must_wait, self.precision.neighbours.get(&latent).map_or(0, BTreeSet::len), latent))
     }
 
     /// Takes a latent's first link for its own, and adds the others to the matrix.
@@ -194,6 +198,22 @@ impl Eliminator {
             }
         }
     }
+}
+
+/// Gives a link to a latent that has no other, again and again.
+fn owners(links: &[Link], mut pending: FxHashMap<u32, BTreeSet<usize>>) -> Vec<Option<u32>> {
+    let mut owners = vec![None; links.len()];
+    let mut queue = VecDeque::from_iter(links.iter().flat_map(Link::latents).filter(|it| pending[it].len() == 1));
+    while let Some(latent) = queue.pop_front() {
+        let Some(&number) = pending[&latent].first() else { continue };
+        owners[number] = Some(latent);
+        for other in links[number].latents() {
+            let theirs = pending.entry(other).or_default();
+            theirs.remove(&number);
+            queue.extend((theirs.len() == 1).then_some(other));
+        }
+    }
+    owners
 }
 
 fn negated(sum: &[Monomial]) -> Vec<Monomial> {

@@ -130,6 +130,21 @@ fn deep_in_a_neck_f32_keeps_its_digits_until_the_position_is_rejected() {
 }
 
 #[test]
+fn crossed_effects_keep_their_shape_deep_in_one_factors_neck() {
+    let model = compile((
+        "real m; real n; vector[6] x; vector[4] w;",
+        "[m, n] ~ std_normal(); x ~ normal(m, s); w ~ normal(n, t); for (i in 1:30) y[i] ~ normal(x[g[i]] + w[k[i] + 1], 1);",
+    ));
+    let mapped = model.with_map(&random_points(&model, 8)).unwrap().unwrap();
+    for scale in 0..2 {
+        let mut position = random_points(&model, 1).remove(0);
+        position[scale] = -13.0;
+        let gradient = evaluate(&mapped, &position).gradient;
+        assert!((2..position.len()).all(|at| (gradient[at] + position[at]).abs() < 1e-3), "{gradient:?}");
+    }
+}
+
+#[test]
 fn a_regression_is_no_hierarchy() {
     for likelihood in ["y ~ normal(m + b * to_vector(k), s);", "y ~ student_t(t, m + b * to_vector(g) + y / 9, s);"] {
         assert!(!compile(("real m; real b;", likelihood)).roles().has_latents(), "{likelihood}");
