@@ -14,16 +14,16 @@ pub(super) const FITTED_POINTS: usize = 16;
 const UNCERTAIN_SCALE: f64 = 0.42;
 /// With this spread, one window is enough to show it.
 const PLAINLY_UNCERTAIN: f64 = 0.8;
-/// A run that has gone back to warm-up this often tries a map whatever that costs. Many healthy runs go back once.
-const MANY_RETUNES: usize = 2;
-/// The distance between the 5% and 95% quantiles of a standard normal.
-const NORMAL_RANGE: f64 = 3.29;
-/// It has one if, under the map, moving that log this far lowers the log density by less than this. The move is tried
+/// The prior has a neck if, under the map, moving that log this far lowers the log density by less than this. The move is tried
 /// from this many points, for at most this many scales.
 const NECK_DISTANCE: f64 = 2.0;
 const NECK_FALL: f64 = 7.0;
 const NECK_POINTS: usize = 3;
 const NECK_SCALES: usize = 16;
+/// A run that has gone back to warm-up this often tries a map whatever that costs. Many healthy runs go back once.
+const MANY_RETUNES: usize = 2;
+/// The distance between the 5% and 95% quantiles of a standard normal.
+const NORMAL_RANGE: f64 = 3.29;
 /// A trial takes as long as this many operations of a kernel, and this many more for each node of the model's graph.
 const TRIAL_COST: (f64, f64) = (2e8, 2e4);
 /// Where only speed is at stake, a trial that comes to nothing may add this share to a run.
@@ -78,7 +78,11 @@ pub(super) struct Trial {
 impl Reparameterization {
     /// A map is never fitted again: on five posteriors, a second fit changed the trajectories by under 2%.
     pub fn may_try(&self) -> bool {
-        self.points.is_none() && self.trials < MOST_TRIALS
+        !self.is_mapped() && self.trials < MOST_TRIALS
+    }
+
+    pub fn is_mapped(&self) -> bool {
+        self.points.is_some()
     }
 
     pub fn has_tried(&self) -> bool {
@@ -93,9 +97,10 @@ impl Reparameterization {
     pub fn consider(&mut self, offer: &Offer) -> Option<Trial> {
         let Prospect { steps, effective_draws, .. } = offer.prospect;
         let has_failed = self.retunes >= MANY_RETUNES;
-        let steps = steps.min(std::mem::replace(&mut self.steps, steps));
-        let earlier_spread = std::mem::replace(&mut self.spread, offer.spread);
-        let is_uncertain = offer.spread.min(earlier_spread) > UNCERTAIN_SCALE || offer.spread > PLAINLY_UNCERTAIN;
+        let steps = steps.min(self.steps);
+        let is_uncertain = offer.spread.min(self.spread) > UNCERTAIN_SCALE || offer.spread > PLAINLY_UNCERTAIN;
+        self.steps = offer.prospect.steps;
+        self.spread = offer.spread;
         let length = (offer.spent + steps * effective_draws) * offer.step_cost;
         let is_long = TRIAL_SHARE * length > TRIAL_COST.0 + TRIAL_COST.1 * offer.nodes as f64;
         let is_due = length > PATIENCE * self.length;

@@ -266,13 +266,16 @@ fn shared_terms(graph: &Graph, live: &[bool], members: &Roles) -> Vec<usize> {
     let mut shared = Vec::new();
     for node in (0..live.len()).rev().filter(|&node| live[node]) {
         let is_affine = degrees.of_node(node) == Degree::Affine;
-        if !(is_affine || is_added[node] || is_bent[node]) {
+        let is_sum = linear_parts(graph, node, |_, _| ());
+        // A dispersion's log may be added to a predictor, but the term has it in other ways too.
+        let mixes = degrees.of_node(node) > Degree::Affine && !is_sum;
+        if !(is_affine || mixes || is_added[node] || is_bent[node]) {
             continue;
         }
         if let Operation::Input(at) = Operation::of(graph, node, &members.is_logit) {
-            shared.extend((!is_bent[node] && !is_affine).then_some(at));
+            shared.extend((is_added[node] && !is_bent[node]).then_some(at));
         }
-        let stays_added = !is_bent[node] && linear_parts(graph, node, |_, _| ());
+        let stays_added = is_sum && !is_bent[node];
         let marks = if stays_added { &mut is_added } else { &mut is_bent };
         let given = graph.sources(node).filter(|&source| degrees.of_node(source) == Degree::Given);
         given.for_each(|source| marks[source] = true);

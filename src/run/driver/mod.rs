@@ -145,9 +145,9 @@ impl<'a> Driver<'a> {
             iterations: self.state.warmup.iterations,
             step_sizes: self.chains.snapshot()?.step_sizes,
         };
-        let was_mapped = self.state.reparameterization.points.is_some();
+        let was_mapped = self.state.reparameterization.is_mapped();
         self.warm_up(adapt::strategy(&self.task, Some(earlier)))?;
-        Ok(!was_mapped && self.state.reparameterization.points.is_some())
+        Ok(!was_mapped && self.state.reparameterization.is_mapped())
     }
 
     /// Makes the draws so far part of the warm-up.

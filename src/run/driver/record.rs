@@ -79,7 +79,7 @@ impl Driver<'_> {
         let log_evidence = self.log_evidence(verdict.least_ess, &mut findings)?;
         let record = Record { limit: sampling_limit.or(self.state.warmup.limit), log_evidence, ..self.record() };
         let mut source = self.model.source();
-        if self.state.reparameterization.points.is_some() {
+        if self.state.reparameterization.is_mapped() {
             // Writing the hierarchy in another form would change nothing.
             source.hierarchy = Some(Vec::new());
         }

@@ -10,10 +10,10 @@ use crate::ensemble::{Config, Metric, Snapshot};
 use crate::error::{Error, Result};
 use crate::exec::{Device, Precision};
 use crate::model::{Evaluation, Model, Roles, column};
-use crate::run::ReparameterizeChoice;
 use crate::run::placement::step_cost;
 use crate::run::reparameterization::{FITTED_POINTS, Geometry, Offer, Trial, announcement, has_neck, is_uncertain};
 use crate::run::state::State;
+use crate::run::{Phase, ReparameterizeChoice};
 
 /// Keeps the models that a run makes of its own for as long as kernels may refer to them.
 #[derive(Default)]
@@ -112,10 +112,16 @@ impl<'a> Driver<'a> {
 
     /// Fits a map to every other point of the `sample`, and judges it on all.
     fn adopt_map(&mut self, roles: &Roles, sample: &[Vec<f64>], trial: Trial) -> Result<Seen> {
+        // The run was stopped while the sample was drawn.
+        if sample.len() < 2 * FITTED_POINTS {
+            return Ok(Seen::Nothing);
+        }
         let written = self.written;
         let fitted = Vec::from_iter(sample.iter().step_by(2).take(FITTED_POINTS).cloned());
         let (mapped, present) = rayon::join(|| written.with_map(&fitted), || geometry(written, sample));
-        let Some(mapped) = mapped? else { return Ok(Seen::Nothing) };
+        let Some(mapped) = mapped?.filter(|_| !self.reporter.cancelled() && !self.budget.is_late(Phase::Warmup)) else {
+            return Ok(Seen::Nothing);
+        };
         let (folded, loaded) =
             rayon::join(|| mapped.fold(by_coordinate(sample), sample.len()), || mapped.load_reference());
         let folded = loaded.and(folded)?;
