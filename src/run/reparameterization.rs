@@ -20,6 +20,10 @@ const NECK_DISTANCE: f64 = 2.0;
 const NECK_FALL: f64 = 7.0;
 const NECK_POINTS: usize = 3;
 const NECK_SCALES: usize = 16;
+/// A neck is cut short if the scale's log has this range, which is 3.4 for a half-normal and 6.9 for its square, and this
+/// share of trajectories fails. Under gamma priors whose necks were cut by 2% or more, over 0.1% failed.
+const BOTTOMLESS_RANGE: f64 = 10.0;
+const BOTTOMLESS_FAILURES: f64 = 5e-4;
 /// A run that has gone back to warm-up this often tries a map whatever that costs. Many healthy runs go back once.
 const MANY_RETUNES: usize = 2;
 /// The distance between the 5% and 95% quantiles of a standard normal.
@@ -112,10 +116,19 @@ impl Reparameterization {
     }
 }
 
-/// Whether a scale with this summary may have a neck that its draws have missed. One that can be negative is a log.
+/// The distance between the 5% and 95% quantiles of a scale's log. One that can be negative is a log already.
+fn log_range(scale: &Summary) -> f64 {
+    if scale.min > 0.0 { (scale.q95 / scale.q5).ln() } else { scale.q95 - scale.q5 }
+}
+
+/// Whether a scale with this summary may have a neck that its draws have missed.
 pub(super) fn is_uncertain(scale: &Summary) -> bool {
-    let range = if scale.min > 0.0 { (scale.q95 / scale.q5).ln() } else { scale.q95 - scale.q5 };
-    range > NORMAL_RANGE * UNCERTAIN_SCALE
+    log_range(scale) > NORMAL_RANGE * UNCERTAIN_SCALE
+}
+
+/// Whether a mapped scale has mass beyond the reach of the map's numbers, given the share of trajectories that failed.
+pub(super) fn is_bottomless(scale: &Summary, failures: f64) -> bool {
+    log_range(scale) > BOTTOMLESS_RANGE && failures > BOTTOMLESS_FAILURES
 }
 
 /// Whether the posterior has mass far along some centred prior's scale. `levels` gives the log densities under a map.

@@ -42,6 +42,7 @@ impl Circumstances<'_> {
                 "Let warm-up choose its length, the step size and the metric, with a sampler other than rmhmc; or use --search off."
             }
             Fault::Labels { .. } => "To tell them apart, order the components or fix a sign.",
+            Fault::Bottomless { .. } => "Use a prior with less mass at the extreme, or write the non-centred form.",
             Fault::Unfinished => "Finish it with --resume.",
             Fault::NotFinite { .. } if !fatal => {
                 "Check the expression for overflow, and for arguments that a function rejects."

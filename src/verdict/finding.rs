@@ -117,6 +117,8 @@ pub enum Fault {
     Search(Missed),
     /// Two modes are equally high, and differ most in this parameter.
     Labels { column: String },
+    /// This scale's neck goes on past where numbers can tell its effects from their location.
+    Bottomless { column: String },
 }
 
 /// The classes of fault that scripts and the stopping rule tell apart.
@@ -181,6 +183,7 @@ impl Fault {
             Self::Evidence(_) => Kind::Evidence,
             Self::Search(_) => Kind::Search,
             Self::Labels { .. } => Kind::Labels,
+            Self::Bottomless { .. } => Kind::Precision,
         }
     }
 
@@ -190,6 +193,7 @@ impl Fault {
             Self::NotFinite { column, .. }
             | Self::Frozen { column }
             | Self::Labels { column }
+            | Self::Bottomless { column }
             | Self::Rhat { column, .. }
             | Self::Drift { column, .. }
             | Self::Lingering { column, .. }

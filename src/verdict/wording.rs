@@ -139,6 +139,10 @@ fn observation(Finding { fault, fatal }: &Finding) -> String {
             "modes of equal height suggest that labels or signs can be swapped, so the summaries of `{column}` and its \
              like mix the labels."
         ),
+        Fault::Bottomless { column } => format!(
+            "`{column}` spans so many orders of magnitude that its effects round to their location, where the chains \
+             cannot follow it."
+        ),
         Fault::Failed { error } => format!("the run ended in an error: {error}"),
         Fault::Unfinished => "the run never reached its final checks: it failed, was killed, or is still going.".into(),
     }

@@ -3,7 +3,7 @@
 use gpu_hmc::fit::Statistic;
 use gpu_hmc::run::{Adapt, DeviceChoice, MetricChoice, SamplerChoice, Settings};
 
-use crate::support::{EIGHT_SCHOOLS, as_written, assert_right, built_in, compile, has_note, sample, settings};
+use crate::support::{EIGHT_SCHOOLS, as_written, assert_right, built_in, compile, fatal, has_note, sample, settings};
 
 const CHANGED: &str = "changed variables";
 
@@ -95,6 +95,17 @@ fn an_offset_that_its_term_undoes_does_not_spoil_the_fit() {
     let program = COUNTS.replace("x; }", "x; real<lower=0> phi; }");
     let program = program.replace("poisson_log(x);", "neg_binomial_2_log(x, phi); phi ~ lognormal(14, 2);");
     assert_right(&sample(&compile(&program, "{}"), &settings()), &OF_COUNTS);
+}
+
+#[test]
+fn a_neck_too_deep_for_any_numbers_is_flagged() {
+    // A fifth of this prior is under 1e-14.
+    let program = "parameters { real m; real<lower=0> s; vector[8] x; }
+        model { m ~ normal(5, 1); s ~ gamma(0.05, 1); x ~ normal(m, s); }";
+    for seed in 1..=3 {
+        let fit = sample(&compile(program, "{}"), &Settings { seed: Some(seed), ..settings() });
+        assert!(fatal(&fit, &["precision"]).contains("`s`"));
+    }
 }
 
 #[test]

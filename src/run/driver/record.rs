@@ -60,6 +60,7 @@ impl Driver<'_> {
         let sampling_limit = self.sampling_limit(&verdict, missed_rhat.is_some());
         let mut notes = self.closing_notes(&verdict, sampling_limit, &summaries);
         let mut findings = Vec::from_iter(self.state.exploration.findings().chain(verdict.findings));
+        findings.extend(self.bottomless_neck(&summaries.rows));
         // These tests can take seconds, which a run that must stop does not spend on draws that it cannot vouch for.
         let is_spoilt = findings.iter().any(|finding| finding.fatal);
         if !(self.reporter.cancelled() || is_spoilt && self.budget.is_late(Phase::Sampling)) {

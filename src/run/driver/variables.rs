@@ -11,9 +11,12 @@ use crate::error::{Error, Result};
 use crate::exec::{Device, Precision};
 use crate::model::{Evaluation, Model, Roles, column};
 use crate::run::placement::step_cost;
-use crate::run::reparameterization::{FITTED_POINTS, Geometry, Offer, Trial, announcement, has_neck, is_uncertain};
+use crate::run::reparameterization::{
+    FITTED_POINTS, Geometry, Offer, Trial, announcement, has_neck, is_bottomless, is_uncertain,
+};
 use crate::run::state::State;
 use crate::run::{Phase, ReparameterizeChoice};
+use crate::verdict::{Fault, Finding};
 
 /// Keeps the models that a run makes of its own for as long as kernels may refer to them.
 #[derive(Default)]
@@ -58,6 +61,17 @@ impl<'a> Driver<'a> {
     /// Whether draws with these summaries call for a trial that warm-up did not make.
     pub(super) fn has_untried_neck(&self, summaries: &[Summary]) -> bool {
         self.untried_scales().any(|at| is_uncertain(&summaries[self.written.instance().coordinates()[at].column]))
+    }
+
+    /// The problem of a mapped run whose scale has mass where the map cannot go.
+    pub(super) fn bottomless_neck(&self, summaries: &[Summary]) -> Option<Finding> {
+        let State { tally, thin, config, reparameterization, .. } = &self.state;
+        let roles = reparameterization.is_mapped().then(|| self.written.roles())?;
+        let failed = tally.divergences + tally.outside * *thin as u64;
+        let failures = failed as f64 / (self.state.iterations() * config.chains) as f64;
+        let mut columns = roles.centred_scales.iter().map(|&at| self.written.instance().coordinates()[at].column);
+        let column = columns.find(|&column| is_bottomless(&summaries[column], failures))?;
+        Some(Finding { fault: Fault::Bottomless { column: self.written.columns()[column].name.clone() }, fatal: true })
     }
 
     /// Tries a map if the rules call for one, and goes on with it if it helps.
