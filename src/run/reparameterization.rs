@@ -64,6 +64,8 @@ pub(super) struct Offer {
     pub prospect: Prospect,
     /// The chains' greatest spread among the centred priors' scales.
     pub spread: f64,
+    /// Whether there are such scales, and the run will not be able to come back if its draws show a neck.
+    pub is_last_chance: bool,
     /// The operations in one step of all chains, and the steps so far.
     pub step_cost: f64,
     pub spent: f64,
@@ -108,7 +110,7 @@ impl Reparameterization {
         let length = (offer.spent + steps * effective_draws) * offer.step_cost;
         let is_long = TRIAL_SHARE * length > TRIAL_COST.0 + TRIAL_COST.1 * offer.nodes as f64;
         let is_due = length > PATIENCE * self.length;
-        if !is_uncertain && !(is_due && (is_long || has_failed)) {
+        if !is_uncertain && !offer.is_last_chance && !(is_due && (is_long || has_failed)) {
             return None;
         }
         *self = Self { trials: self.trials + 1, retunes: self.retunes, length, ..Self::default() };
@@ -230,7 +232,7 @@ mod tests {
             two_stage: false,
         };
         let prospect = Prospect { transition, steps, effective_draws: 30.0 };
-        Offer { prospect, spread, step_cost: 1e5, spent: 100.0, nodes: 1000 }
+        Offer { prospect, spread, is_last_chance: false, step_cost: 1e5, spent: 100.0, nodes: 1000 }
     }
 
     fn trials<const N: usize>(offers: [Offer; N]) -> [bool; N] {
@@ -245,6 +247,7 @@ mod tests {
         assert_eq!(trials([uncertain, uncertain]), [false, true]);
         assert_eq!(trials([slow, slow]), [false, true]);
         assert_eq!(trials([offer(8.0, 1.0)]), [true]);
+        assert_eq!(trials([Offer { is_last_chance: true, ..calm }]), [true]);
     }
 
     #[test]

@@ -85,6 +85,7 @@ impl<'a> Driver<'a> {
         let offer = Offer {
             prospect: *prospect,
             spread,
+            is_last_chance: has_scales && self.task.iterations.is_some(),
             step_cost: self.task.step_cost * chains,
             spent: self.budget.gradients as f64 / chains,
             nodes: self.model.nodes(),
