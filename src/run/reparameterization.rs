@@ -29,7 +29,8 @@ const MANY_RETUNES: usize = 2;
 /// The distance between the 5% and 95% quantiles of a standard normal.
 const NORMAL_RANGE: f64 = 3.29;
 /// A trial takes as long as this many operations of a kernel, and this many more for each node of the model's graph.
-const TRIAL_COST: (f64, f64) = (2e8, 2e4);
+/// With a third of this, refused trials made posteriordb's `irt_2pl` a quarter slower.
+const TRIAL_COST: (f64, f64) = (6e8, 6e4);
 /// Where only speed is at stake, a trial that comes to nothing may add this share to a run.
 const TRIAL_SHARE: f64 = 0.15;
 /// After one trial, the next waits until the run looks this many times as long. There are at most this many.
