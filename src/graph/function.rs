@@ -212,6 +212,9 @@ impl Graph {
         let enclosing = builder::context();
         builder::set_context(enclosing ^ self.nodes[node].site);
         let operands = values(node);
+        let input = |source| results.get(&source).cloned().unwrap_or_else(|| values(source));
+        let is_routine = matches!(self.nodes[node].op, Op::Routine(_));
+        let inputs = Vec::from_iter(self.sources(node).filter(|_| is_routine).map(input));
         let mut keep = |made| {
             results.insert(node, made);
             Real::ZERO
@@ -219,7 +222,10 @@ impl Graph {
         let made = match self.nodes[node].op {
             Op::Pack => Real::ZERO,
             Op::Gather => gather(operands[1], &values(source())),
-            Op::Routine(index) => keep(routine(self.routines[index as usize].clone(), &values(source()))),
+            Op::Routine(index) => {
+                let inputs = Vec::from_iter(inputs.iter().map(Vec::as_slice));
+                keep(routine(self.routines[index as usize].clone(), &inputs))
+            }
             Op::Loop(body) => keep(self.bodies[body as usize].run(&operands)),
             Op::Result(at) => results[&source()][at as usize],
             op => perform(op, &operands),

@@ -1,7 +1,7 @@
 //! Operations on many numbers at once.
 
 use super::builder::{self, in_loop, push};
-use super::{Op, Real, is_discrete, is_exact, select, set_exact};
+use super::{Graph, Op, Real, is_discrete, is_exact, select, set_exact};
 
 /// Up to this many choices, a chain of selects beats a read from memory.
 const LONGEST_SELECT_CHAIN: usize = 6;
@@ -111,8 +111,8 @@ pub fn gather(index: Real, choices: &[Real]) -> Real {
 
 /// A WGSL function over consecutive work slots, for what would make too large a graph.
 ///
-/// One member of a team calls `NAME(input: u32, output: u32, sizes...)`, and on the way back
-/// `NAME_reverse(input, output, input_adjoint, output_adjoint, sizes...)`, which adds to the inputs' adjoints and may
+/// A chain calls `NAME(inputs..., output, sizes...)` with the first slot of each, and on the way back
+/// `NAME_reverse(inputs..., output, input_adjoints..., output_adjoint, sizes...)`, which adds to the inputs' adjoints and may
 /// overwrite the outputs' adjoints. Scratch space is had by asking for more results than are used.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Routine {
@@ -124,11 +124,13 @@ pub struct Routine {
     pub results: u32,
     /// Roughly how many operations a call takes.
     pub cost: u64,
+    /// Whether every member of a team calls it, and it ends with a barrier. Otherwise one member does.
+    pub is_shared: bool,
 }
 
 /// Calls a routine, and returns its results. It has no host version, so keep it for inputs that hold a node.
 #[track_caller]
-pub fn routine(routine: Routine, inputs: &[Real]) -> Vec<Real> {
+pub fn routine(routine: Routine, inputs: &[&[Real]]) -> Vec<Real> {
     let results = routine.results;
     let index = builder::with(|builder| {
         let routines = &mut builder.graph.routines;
@@ -137,5 +139,25 @@ pub fn routine(routine: Routine, inputs: &[Real]) -> Vec<Real> {
             routines.len() - 1
         })
     });
-    builder::results(push(Op::Routine(index as u32), &[builder::pack(inputs)]), results as usize)
+    let mut operands = Vec::with_capacity(inputs.len());
+    for input in inputs {
+        // A closure would lose the caller's line.
+        operands.push(match call_behind(input) {
+            Some(call) => call,
+            None => builder::pack(input),
+        });
+    }
+    builder::results(push(Op::Routine(index as u32), &operands), results as usize)
+}
+
+/// The call of a routine whose first results these are. They are in consecutive slots already.
+fn call_behind(reals: &[Real]) -> Option<Real> {
+    Graph::inspect(|graph| {
+        let call = graph.sources(reals.first()?.node()?).next()?;
+        let is_result = |(at, real): (u32, &Real)| {
+            real.node().is_some_and(|node| graph.nodes[node].op == Op::Result(at) && graph.sources(node).eq([call]))
+        };
+        let is_routine = matches!(graph.nodes[call].op, Op::Routine(_));
+        (is_routine && (0..).zip(reals).all(is_result)).then(|| Real::of_node(call))
+    })
 }

@@ -49,16 +49,18 @@ impl PassWriter<'_> {
     }
 
     fn call(&mut self, rows: &Loop, routine: &Routine, pass: Pass) -> Text {
-        let [output, input] = [0, 1].map(|cell| Place { cell, offset: 0, access: Access::Direct });
-        let adjoints =
-            pass.adjoints.into_iter().flat_map(|offset| [input, output].map(|place| Place { offset, ..place }));
-        let mut arguments: Vec<_> =
-            [input, output].into_iter().chain(adjoints).map(|at| self.address(rows, at)).collect();
+        // The first cell names the output, and the others the inputs.
+        let places = |offset| {
+            (1..rows.template.width).chain([0]).map(move |cell| Place { cell, offset, access: Access::Direct })
+        };
+        let offsets = [0].into_iter().chain(pass.adjoints);
+        let mut arguments: Vec<_> = offsets.flat_map(places).map(|at| self.address(rows, at)).collect();
         arguments.extend(routine.sizes.iter().map(|size| format!("{size}u")));
         let suffix = if pass.adjoints.is_some() { "_reverse" } else { "" };
         let call = format!("{}{suffix}({});\n", routine.name, arguments.join(", "));
         let calls = self.run_start(rows) + &each_row(rows, &call, true, pass);
-        Text { statements: self.by_one_member(calls), row_cost: routine.cost, is_scan: false }
+        let statements = if routine.is_shared { calls } else { self.by_one_member(calls) };
+        Text { statements, row_cost: routine.cost, is_scan: false }
     }
 
     fn compute(&mut self, rows: &Loop, body: &Body, pass: Pass) -> Text {

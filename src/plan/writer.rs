@@ -20,6 +20,8 @@ use crate::graph::{Flow, Graph, Op, Severity};
 const LARGEST_STRAIGHT_LINE: usize = 400;
 /// A site whose rows take more shapes than this is cut further, so that the shader does not grow with the data.
 const MOST_SHAPES: usize = 8;
+/// A routine that a team shares is priced as this many independent rows.
+const SHARED_ROUTINE_ROWS: usize = 256;
 
 /// WGSL and tables under construction.
 pub struct Writer {
@@ -178,9 +180,15 @@ impl Writer {
             return None;
         }
         let is_serial = |token: &Token| matches!(token, Token::Gather(_) | Token::Apply(Op::Routine(_), _));
+        let is_shared =
+            |token: &Token| matches!(*token, Token::Apply(Op::Routine(at), _) if graph.routines[at as usize].is_shared);
         let widths = &folded.schedule.level_widths[index];
         let is_narrow = rows.is_recurrent && widths.len() * NARROWEST_SHARED_LEVEL > template.rows();
         match is_narrow || template.tokens.iter().any(is_serial) {
+            _ if template.tokens.iter().any(is_shared) => cost.add(
+                (text.row_cost * template.rows() as u64).div_ceil(SHARED_ROUTINE_ROWS as u64),
+                &[SHARED_ROUTINE_ROWS],
+            ),
             _ if text.is_scan => cost.add(text.row_cost, &[template.rows()]),
             true => cost.add(text.row_cost * template.rows() as u64, &[1]),
             false => cost.add(text.row_cost, widths),
