@@ -20,7 +20,8 @@ const NARROWER: [(&str, &str); 7] = [
 ];
 
 /// The same for the parts of `output`.
-const OUTPUT: &str = "number disk groups labels files zarr stan_csv store read stream methods table json report";
+const OUTPUT: &str =
+    "number sharing disk groups labels files zarr stan_csv store read stream methods table json report";
 
 /// The code in a file or folder, without comments.
 fn code(path: &Path) -> String {

@@ -1,7 +1,7 @@
 //! Plain operations on files. None of them writes over a file unless that is its whole purpose.
 
 use std::fmt::Display;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
@@ -9,6 +9,7 @@ use rustc_hash::FxHashSet;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::sharing;
 use crate::error::{Error, Explanation, Result};
 
 /// How the name of every temporary file and folder begins.
@@ -87,26 +88,22 @@ pub(super) fn folds_case(folder: &Path) -> Result<bool> {
 
 /// Keeps other runs from a file for as long as the result is held.
 pub(super) fn lock(path: &Path) -> Result<File> {
-    let file = File::open(path).map_err(Error::reading(path))?;
-    // Windows enforces locks, which would shut out readers. A file system without locks is no reason to refuse.
-    if cfg!(unix) && matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
-        return Err(Error::Store(format!("another run is writing to {}", folder_of(path).display()).into()));
-    }
-    Ok(file)
+    let refusal = || Error::Store(format!("another run is writing to {}", folder_of(path).display()).into());
+    sharing::try_lock(path).map_err(Error::reading(path))?.ok_or_else(refusal)
 }
 
-/// Writes a file so that it is at every moment wholly old or wholly new.
+/// Writes a file so that it is at every moment wholly old or wholly new, unless Windows [forbids it](sharing).
 pub(crate) fn replace(path: &Path, contents: &[u8]) -> Result<()> {
     let partial = temporary_in(folder_of(path));
     let written = File::create_new(&partial).and_then(|mut file| file.write_all(contents));
-    written.and_then(|()| fs::rename(&partial, path)).map_err(Error::writing(path)).inspect_err(|_| {
+    written.and_then(|()| sharing::rename(&partial, path)).map_err(Error::writing(path)).inspect_err(|_| {
         remove(&partial).ok();
     })
 }
 
 /// Removes a file if it exists.
 pub(super) fn remove(path: &Path) -> Result<()> {
-    match fs::remove_file(path) {
+    match sharing::remove(path) {
         Err(error) if error.kind() != ErrorKind::NotFound => Err(Error::writing(path)(error)),
         _ => Ok(()),
     }
@@ -121,7 +118,7 @@ pub(super) fn move_contents(from: &Path, to: &Path, except: &Path) -> Result<()>
         if source.is_dir() {
             move_contents(&source, &destination, except)?;
         } else if source != except {
-            fs::rename(&source, &destination).map_err(Error::writing(&destination))?;
+            sharing::rename(&source, &destination).map_err(Error::writing(&destination))?;
         }
     }
     Ok(())

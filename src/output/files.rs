@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::disk::{damaged, has_marks, no_result, read_json};
+use super::groups::Naming;
 use crate::draws::{Draws, Share};
 use crate::error::{Error, Result};
 use crate::fit::{Problem, Record, Source};
@@ -22,6 +23,9 @@ pub(super) struct Description {
     pub format_version: u32,
     /// Whether the store was made on a file system that ignores case.
     pub fold_case: bool,
+    /// Whether it was made on Windows, where a name such as `aux` is a device's.
+    #[serde(default)]
+    pub avoids_devices: bool,
     /// The version of gpu-hmc that wrote it. The first release did not say.
     pub written_by: Option<String>,
     pub source: Source,
@@ -30,7 +34,11 @@ pub(super) struct Description {
 impl Description {
     pub fn new(source: Source) -> Self {
         let written_by = Some(env!("CARGO_PKG_VERSION").into());
-        Self { format_version: FORMAT_VERSION, fold_case: false, written_by, source }
+        Self { format_version: FORMAT_VERSION, fold_case: false, avoids_devices: cfg!(windows), written_by, source }
+    }
+
+    pub fn naming(&self) -> Naming {
+        Naming { folds_case: self.fold_case, avoids_devices: self.avoids_devices }
     }
 
     /// Whether the file is a description, even a damaged one.

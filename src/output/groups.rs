@@ -54,6 +54,29 @@ pub struct Grouped<T = Array> {
     pub array: T,
 }
 
+/// What a file system asks of the names of arrays.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Naming {
+    /// It cannot tell `sigma` from `Sigma`.
+    pub folds_case: bool,
+    /// It takes `aux`, and `aux.1` too, for a device.
+    pub avoids_devices: bool,
+}
+
+impl Naming {
+    /// Names with one key are one file.
+    pub fn key(self, name: &str) -> String {
+        if self.folds_case { name.to_lowercase() } else { name.to_owned() }
+    }
+
+    /// Whether the part of a name before any dot is a device's.
+    pub fn is_device(self, name: &str) -> bool {
+        let stem = name.split('.').next().unwrap_or(name).trim_end().to_ascii_lowercase();
+        let port = stem.strip_suffix(|last: char| last.is_ascii_digit());
+        self.avoids_devices && (matches!(&*stem, "aux" | "con" | "nul" | "prn") || matches!(port, Some("com" | "lpt")))
+    }
+}
+
 /// Where an array's elements come from.
 pub(super) enum Content<'a> {
     /// Draws: the shape of one, and for each of its elements a place in [`Draws::vectors`](crate::draws::Draws).
@@ -90,7 +113,7 @@ pub fn labelled_groups(fit: &Fit, labels: &Labels) -> Vec<Grouped> {
         let group = if thinned && group == "posterior" { THINNED_POSTERIOR } else { group };
         Grouped { group, name, dimensions, kind, thinned, array }
     };
-    arrange(&fit.source, labels, false).into_iter().map(fill).collect()
+    arrange(&fit.source, labels, Naming::default()).into_iter().map(fill).collect()
 }
 
 /// The statistics that a method has, each with its name and type.
@@ -121,9 +144,8 @@ pub(super) fn replicated<'a>(source: &'a Source, variable: &Variable) -> Option<
     named(stem).or_else(|| named(&stem.to_uppercase()))
 }
 
-/// Places every variable. With `fold_case`, names that differ only in case are kept apart, for file systems that
-/// cannot tell `sigma` from `Sigma`.
-pub(super) fn arrange<'a>(source: &'a Source, labels: &Labels, fold_case: bool) -> Vec<Grouped<Content<'a>>> {
+/// Places every variable, under a name of its own.
+pub(super) fn arrange<'a>(source: &'a Source, labels: &Labels, naming: Naming) -> Vec<Grouped<Content<'a>>> {
     let variables = Variable::group(&source.columns);
     let mut outcomes: Vec<&Observed> = variables.iter().filter_map(|variable| replicated(source, variable)).collect();
     if outcomes.is_empty() {
@@ -132,13 +154,16 @@ pub(super) fn arrange<'a>(source: &'a Source, labels: &Labels, fold_case: bool) 
 
     let mut arrays = Vec::new();
     let mut taken = FxHashSet::default();
-    let key = |name: &str| if fold_case { name.to_lowercase() } else { name.to_owned() };
+    let key = |name: &str| naming.key(name);
     let named: FxHashSet<String> = labels.dims.values().flatten().map(|dimension| key(dimension)).collect();
     // A variable is labelled by its name in the program, or by the one that it is stored under.
     let mut add = |group, [declared, name]: [&str; 2], rank: usize, kind, array| {
         let given = labels.dims.get(declared).or(labels.dims.get(name)).map_or(&[][..], Vec::as_slice);
         // A colon cannot be in a file name everywhere. A clash with a coordinate's name would hide the variable.
         let mut name = name.replace(':', ".");
+        if naming.is_device(&name) {
+            name.insert(name.find('.').unwrap_or(name.len()), '_');
+        }
         let is_coordinate = |name: &str| {
             let is_index = name.rsplit_once("_dim_").is_some_and(|(_, number)| number.parse::<u8>().is_ok());
             is_index || ["chain", "draw", "superchain"].contains(&name) || named.contains(name)

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::groups::{Content, arrange};
+use super::groups::{Content, Naming, arrange};
 use crate::draws::Variable;
 use crate::error::{Error, Result};
 use crate::fit::{Labels, Source};
@@ -46,7 +46,7 @@ fn check_names(source: &Source, labels: &Labels) -> Result<(), String> {
 
 fn check_sizes(source: &Source, labels: &Labels) -> Result<(), String> {
     let mut sizes = FxHashMap::default();
-    for array in arrange(source, labels, false) {
+    for array in arrange(source, labels, Naming::default()) {
         let shape = match &array.array {
             Content::Draws(shape, _) => shape,
             Content::Observed(data) => &data.shape,

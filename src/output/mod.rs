@@ -11,6 +11,7 @@ mod methods;
 mod number;
 mod read;
 mod report;
+mod sharing;
 mod stan_csv;
 mod store;
 mod stream;

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::disk::{self, folder_of, in_the_way, names_in, remove, replace, to_json};
 use super::files::{CHECKPOINT_MARK, DESCRIPTION, Description, Files, State};
+use super::sharing;
 use super::stan_csv::{self, StanCsv};
 use super::zarr::Zarr;
 use crate::draws::{Draws, Share};
@@ -159,6 +160,7 @@ impl Writer {
             return Err(refusal("the verdict needs every parameter, and --variables left some out of the store"));
         }
         writer.description.fold_case = stored.fold_case;
+        writer.description.avoids_devices = stored.avoids_devices;
         writer.check_room(state.chains)?;
         let checkpoint = writer.files.checkpoint(state.draws)?;
         let resumed = Resumed { record: state.record.clone(), checkpoint, chains: state.chains, draws: state.draws };
@@ -256,20 +258,22 @@ impl Writer {
 
     /// Puts a staged result in the place of the `old` files. The old state goes first and the new one comes last, so no
     /// state ever counts the wrong draws.
-    fn exchange(&self, old: &[PathBuf], staged: &dyn Files) -> Result<()> {
+    fn exchange(&mut self, old: &[PathBuf], staged: &dyn Files) -> Result<()> {
         let state = self.files.state_path();
         let described = self.files.companion(DESCRIPTION);
         let staged_state = staged.state_path();
         let folder = folder_of(&described);
-        remove(&state)?;
+        sharing::withdraw(&state).map_err(Error::writing(&state))?;
         // The description stays until the new one takes its place, since it proves whose the rest are.
-        for path in old.iter().filter(|&path| *path != described) {
+        for path in old.iter().filter(|&path| *path != described && *path != state) {
             remove(path)?;
             let emptied = path.ancestors().skip(1).take_while(|&above| above != folder && above.starts_with(folder));
             emptied.for_each(|above| _ = fs::remove_dir(above));
         }
+        // Windows cannot replace a file that we hold. The new description comes with its own lock.
+        self.lock = None;
         disk::move_contents(folder_of(&staged_state), folder, &staged_state)?;
-        fs::rename(&staged_state, &state).map_err(Error::writing(&state))?;
+        sharing::rename(&staged_state, &state).map_err(Error::writing(&state))?;
         fs::remove_dir_all(folder_of(&staged_state)).map_err(Error::writing(folder))
     }
 }

@@ -1,12 +1,16 @@
 //! Runs that are interrupted, killed or short of disk keep their draws, and resume to the same ones.
 
-use std::process::{Child, Command, Stdio};
+#[cfg(unix)]
+use std::process::Command;
+use std::process::{Child, Stdio};
 use std::time::Duration;
 
 use gpu_hmc::fit::Draws;
 use gpu_hmc::output::read;
 
-use crate::command::{Desk, Outcome};
+use crate::command::Desk;
+#[cfg(unix)]
+use crate::command::Outcome;
 
 /// Heavily thinned, so that it writes little however long it runs.
 const RUN: &str = "--model correlated_gaussian --chains 16 --seed 1 --thin 2000 --device cpu --json";
@@ -39,6 +43,7 @@ fn resumes_to_the_same_draws(desk: &Desk, name: &str) {
 }
 
 #[test]
+#[cfg(unix)]
 fn ctrl_c_summarises_and_keeps_what_was_drawn() {
     let desk = Desk::new(&[]);
     let child = start(&desk, "fit.csv");
@@ -73,6 +78,7 @@ fn a_finished_run_is_extended_but_not_changed() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_full_disk_is_an_error_that_leaves_the_finished_blocks() {
     for name in ["fit.zarr", "fit.csv"] {
         let desk = Desk::new(&[]);

@@ -7,6 +7,7 @@ mod layout;
 mod parse;
 mod rows;
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -150,10 +151,10 @@ impl StanCsv {
         has_marks(&self.name(), &[OUR_MARK]) && is_lone()
     }
 
-    /// The chains whose names some file has, whoever wrote it.
+    /// The chains whose names some file has, whoever wrote it. Only the file system knows whether `Fit` is `fit`.
     fn numbered(&self) -> impl Iterator<Item = usize> {
-        let chain = |name: String| split_chain(&name).filter(|(stem, _)| *stem == self.stem).map(|(_, chain)| chain);
-        names_in(&self.folder).filter_map(chain)
+        let numbers = names_in(&self.folder).filter_map(|name| split_chain(&name).map(|(_, chain)| chain));
+        BTreeSet::from_iter(numbers).into_iter().filter(|&chain| is_taken(&self.chain(chain)))
     }
 
     fn is_described(&self) -> bool {

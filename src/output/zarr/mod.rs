@@ -173,6 +173,7 @@ impl Files for Zarr {
     }
 
     fn check_room(&self, description: &Description, _chains: usize) -> Result<()> {
+        check_names(description)?;
         let own = self.own_folders()?;
         // A folder that is no node of Zarr's has nothing that we would write over.
         let is_node = |folder: &&PathBuf| folder.is_file() || is_taken(&folder.join(METADATA));
@@ -234,6 +235,21 @@ impl Files for Zarr {
     }
 }
 
+/// Fails unless each array can have a folder of its own. Variables are renamed to fit, but a user's dimensions are not.
+fn check_names(description: &Description) -> Result<()> {
+    let naming = description.naming();
+    let mut taken = FxHashSet::default();
+    for Node { key, .. } in nodes(description, &State::default()) {
+        let name = key.rsplit('/').next().unwrap_or_default();
+        let is_trimmed = naming.avoids_devices && name.ends_with(['.', ' ']);
+        if naming.is_device(name) || is_trimmed || !taken.insert(naming.key(&key)) {
+            let reason = "this file system reserves it, or takes it for another";
+            return Err(Error::Settings(format!("dims cannot use the name {name:?}: {reason}")));
+        }
+    }
+    Ok(())
+}
+
 fn variables<'a>(description: &'a Description, state: &State) -> Vec<Node<'a>> {
     let node = |Grouped { group, name, dimensions, kind, array, .. }| {
         let shape = match &array {
@@ -243,7 +259,7 @@ fn variables<'a>(description: &'a Description, state: &State) -> Vec<Node<'a>> {
         };
         Node { key: format!("{group}/{name}"), dimensions, shape, kind, values: Values::Variable(array) }
     };
-    arrange(&description.source, &description.source.labels, description.fold_case).into_iter().map(node).collect()
+    arrange(&description.source, &description.source.labels, description.naming()).into_iter().map(node).collect()
 }
 
 /// The variables, then a coordinate for each dimension of each group.
