@@ -9,7 +9,9 @@ mod model;
 mod request;
 mod threads;
 
-/// As in the command, where it saves a third of a short run.
+/// As in the command, where it saves a third of a short run. On macOS mimalloc keeps each thread's heap in a fixed slot,
+/// where it would meet that of the copy inside pyarrow, which pandas loads.
+#[cfg(not(target_vendor = "apple"))]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
