@@ -1,11 +1,17 @@
 // The parts of gpu.wgsl that look at the bits of an f32. Drivers fold `x != x` away, so NaN is found by its bits.
+//
+// Under fast-math, which Metal always has, a compiler also knows what a test of the bits means, and folds that too.
+// So bits pass both ways through an exclusive or with a zero that it cannot see. `| zero` would leave set bits known.
 
-fn infinity() -> real { return bitcast<f32>(0x7f800000u | prelude_batch.zero); }
-fn not_a_number() -> real { return bitcast<f32>(0x7fc00000u | prelude_batch.zero); }
-fn is_finite(x: real) -> bool { return (bitcast<u32>(x) & 0x7fffffffu) < 0x7f800000u; }
-fn is_nan(x: real) -> bool { return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u; }
-fn as_computed(x: real) -> real { return bitcast<f32>(bitcast<u32>(x) ^ prelude_batch.zero); }
-fn sign_bit(x: real) -> bool { return bitcast<i32>(x) < 0; }
+fn prelude_bits(x: real) -> u32 { return bitcast<u32>(x) ^ prelude_batch.zero; }
+fn prelude_from_bits(bits: u32) -> real { return bitcast<f32>(bits ^ prelude_batch.zero); }
+
+fn infinity() -> real { return prelude_from_bits(0x7f800000u); }
+fn not_a_number() -> real { return prelude_from_bits(0x7fc00000u); }
+fn is_finite(x: real) -> bool { return (prelude_bits(x) & 0x7fffffffu) < 0x7f800000u; }
+fn is_nan(x: real) -> bool { return (prelude_bits(x) & 0x7fffffffu) > 0x7f800000u; }
+fn as_computed(x: real) -> real { return bitcast<f32>(prelude_bits(x)); }
+fn sign_bit(x: real) -> bool { return prelude_bits(x) >= 0x80000000u; }
 
 fn prelude_power_of_two(n: i32) -> real { return bitcast<f32>(u32(n + 127) << 23u); }
 

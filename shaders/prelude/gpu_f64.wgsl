@@ -1,7 +1,8 @@
 // The parts of gpu.wgsl that look at the bits of an f64. Arithmetic makes only quiet NaNs, which the high word shows.
+// gpu_f32.wgsl says why the bits pass through `^ zero`.
 
-fn prelude_from_high(high: u32) -> real { return bitcast<f64>(u64(high | prelude_batch.zero) << 32u); }
-fn prelude_high(x: real) -> u32 { return u32(bitcast<u64>(x) >> 32u); }
+fn prelude_from_high(high: u32) -> real { return bitcast<f64>(u64(high ^ prelude_batch.zero) << 32u); }
+fn prelude_high(x: real) -> u32 { return u32(bitcast<u64>(x) >> 32u) ^ prelude_batch.zero; }
 
 fn infinity() -> real { return prelude_from_high(0x7ff00000u); }
 fn not_a_number() -> real { return prelude_from_high(0x7ff80000u); }

@@ -28,6 +28,8 @@ pub enum Fault {
     CutShort,
     /// Loops are left early.
     LoopCap,
+    /// The compiler assumes that nothing is NaN. This one strikes the probe, before any dispatch.
+    FoldedGuards,
 }
 
 /// A place to run kernels. Cloning is cheap, and clones share the opened adapter.
@@ -82,7 +84,7 @@ impl Device {
     /// The graphics API and driver, or the CPU's vector extension.
     pub fn backend(&self) -> String {
         match &self.0 {
-            Place::Cpu(target) => target.name().into(),
+            Place::Cpu(target) => target.description().into(),
             Place::Adapter(adapter) => adapter.backend(),
         }
     }
@@ -90,6 +92,11 @@ impl Device {
     /// What sort of hardware this is.
     pub fn kind(&self) -> DeviceKind {
         self.adapter().map_or(DeviceKind::Cpu, Adapter::kind)
+    }
+
+    /// Whether its driver takes so long over a kernel that it is used only when asked for.
+    pub fn compiles_slowly(&self) -> bool {
+        self.adapter().is_some_and(Adapter::compiles_slowly)
     }
 
     /// Whether kernels may ask for [`Precision::F64`](super::Precision::F64).

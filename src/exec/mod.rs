@@ -8,6 +8,7 @@ mod cpu;
 mod device;
 mod error;
 mod gpu;
+mod probe;
 mod shape;
 mod source;
 
@@ -15,7 +16,8 @@ use std::ops::Range;
 
 pub use device::{Device, DeviceKind, Fault};
 pub use error::ExecError;
-pub use gpu::check_translations;
+pub use gpu::{Translation, check_translations, translations};
+pub use probe::Probe;
 use shape::Shape;
 
 /// The floating-point type that `real` stands for.

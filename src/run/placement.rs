@@ -72,7 +72,10 @@ pub(super) fn device(model: &Model, settings: &Settings) -> Result<Device> {
         let (nearest, _) = model.exact_enough(gpu, Precision::F32);
         nearest.kind() == DeviceKind::Gpu && (gpu.has_f64() || settings.precision != Some(Precision::F64))
     };
-    Ok(Device::gpu().ok().filter(|gpu| gpu.kind() == DeviceKind::Gpu && suits(gpu)).unwrap_or(named))
+    Ok(Device::gpu()
+        .ok()
+        .filter(|gpu| gpu.kind() == DeviceKind::Gpu && !gpu.compiles_slowly() && suits(gpu))
+        .unwrap_or(named))
 }
 
 /// A guess at the CPU time of the whole run.

@@ -30,6 +30,20 @@ fn under_auto_a_run_survives_each_fault_in_each_phase() {
 
 #[test]
 #[ignore = "needs a wgpu adapter"]
+fn an_adapter_that_fails_the_probe_is_never_used() {
+    let model = built_in("eight_schools");
+    let sample = |device| {
+        let adapter = Device::gpu().unwrap().with_fault(Fault::FoldedGuards, 0);
+        run::sample_on(adapter, &model, &Settings { device, ..settings() }, &mut ())
+    };
+    let fit = sample(DeviceChoice::Auto).unwrap();
+    assert!(fit.record.device.kind == "cpu" && has_note(&fit, "computes wrongly"), "{:?}", fit.record.notes);
+    assert_right(&fit, &EIGHT_SCHOOLS);
+    assert!(matches!(sample(DeviceChoice::Gpu), Err(Error::Device(error)) if error.message.contains("is_nan")));
+}
+
+#[test]
+#[ignore = "needs a wgpu adapter"]
 fn on_a_named_device_each_fault_ends_the_run_with_its_cause() {
     let (model, settings) = (built_in("eight_schools"), Settings { device: DeviceChoice::Gpu, ..settings() });
     for (fault, cause) in FAULTS {

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU32;
 
 use super::interpreter::{Interpreter, LANES};
 use super::layout::Layout;
-use super::native::Native;
+use super::native::{self, Native};
 use super::op::Lane;
 use super::{arm, linear, lower, x86};
 use crate::exec::{ExecError, Kernel};
@@ -34,7 +34,13 @@ impl Target {
         *targets.iter().find(|target| target.name().eq_ignore_ascii_case(&wanted)).unwrap_or(&targets[0])
     }
 
-    pub(in crate::exec) fn name(self) -> &'static str {
+    /// What really runs the kernels.
+    pub(in crate::exec) fn description(self) -> &'static str {
+        let is_refused = self != Self::PORTABLE && native::is_refused();
+        if is_refused { "interpreted, since executable memory is refused" } else { self.name() }
+    }
+
+    fn name(self) -> &'static str {
         match self.vector_bytes {
             Some(64) => "AVX-512",
             Some(32) => "AVX2",
@@ -68,10 +74,10 @@ impl Engine {
         let code = linear::linearize(&lower::lower(module, kernel, &mut layout)?, expanded);
         let translation = match target.vector_bytes {
             None => return Ok((Self::Interpreter(Interpreter::new(&code, &layout)), layout)),
-            Some(16) => arm::translate(&code, lane_bytes),
-            Some(_) => Some(x86::translate(&code, layout.lanes, lane_bytes)),
+            Some(16) => arm::translate(&code, lane_bytes).ok_or_else(|| super::unsupported("128 MB of code"))?,
+            Some(_) => x86::translate(&code, layout.lanes, lane_bytes),
         };
-        match translation.and_then(|translation| Native::new(translation, layout)) {
+        match Native::new(translation, layout) {
             Some(native) => Ok((Self::Native(native), layout)),
             None => Self::compile(module, kernel, Target::PORTABLE),
         }

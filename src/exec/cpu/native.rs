@@ -1,7 +1,7 @@
 //! Holds a kernel's machine code, and calls it.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use memmap2::{Mmap, MmapMut};
 
@@ -47,6 +47,28 @@ pub(super) struct Translation {
     pub halt: Option<Arc<AtomicU32>>,
 }
 
+/// Whether any kernel has been left to the interpreter.
+static WAS_REFUSED: AtomicBool = AtomicBool::new(false);
+
+/// Whether the system has refused, or would refuse, to let memory be executed.
+pub(super) fn is_refused() -> bool {
+    static WOULD_REFUSE: LazyLock<bool> = LazyLock::new(|| executable(&[0; 4]).is_none());
+    WAS_REFUSED.load(Ordering::Relaxed) || *WOULD_REFUSE
+}
+
+fn executable(bytes: &[u8]) -> Option<Mmap> {
+    let mut memory = MmapMut::map_anon(bytes.len()).ok()?;
+    memory.copy_from_slice(bytes);
+    let code = memory.make_exec().ok()?;
+    #[cfg(target_arch = "aarch64")]
+    #[expect(unsafe_code, reason = "Arm fetches instructions through a cache that writes do not reach")]
+    // SAFETY: the range is one live mapping.
+    if !unsafe { clear_cache::clear_cache(code.as_ptr_range().start, code.as_ptr_range().end) } {
+        return None;
+    }
+    Some(code)
+}
+
 pub(super) struct Native {
     code: Mmap,
     frame: usize,
@@ -57,16 +79,9 @@ pub(super) struct Native {
 impl Native {
     /// None if the system will not let memory be executed. The translation must be for this processor.
     pub(super) fn new(Translation { bytes, frame, halt }: Translation, layout: Layout) -> Option<Self> {
-        let mut memory = MmapMut::map_anon(bytes.len()).ok()?;
-        memory.copy_from_slice(&bytes);
-        let code = memory.make_exec().ok()?;
-        #[cfg(target_arch = "aarch64")]
-        #[expect(unsafe_code, reason = "Arm fetches instructions through a cache that writes do not reach")]
-        // SAFETY: the range is one live mapping.
-        if !unsafe { clear_cache::clear_cache(code.as_ptr_range().start, code.as_ptr_range().end) } {
-            return None;
-        }
-        Some(Self { code, frame, layout, halt })
+        let code = executable(&bytes);
+        WAS_REFUSED.fetch_or(code.is_none(), Ordering::Relaxed);
+        Some(Self { code: code?, frame, layout, halt })
     }
 
     /// The slots of memory that a thread needs.

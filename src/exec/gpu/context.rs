@@ -1,11 +1,12 @@
 //! An open device, on which every failure comes back as an error.
 
 use std::borrow::Cow;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::translate;
-use crate::exec::ExecError;
+use crate::exec::{ExecError, Precision};
 use crate::threads::lock;
 
 /// How many compiled shaders are kept.
@@ -19,6 +20,8 @@ pub(super) struct Context {
     lost: Arc<OnceLock<String>>,
     /// The latest shaders, the oldest first. Between processes, drivers keep caches of their own.
     pipelines: Arc<Mutex<Vec<(String, wgpu::ComputePipeline)>>>,
+    /// Whether the device has passed the probe, in f32 and in f64.
+    trusted: Arc<[AtomicBool; 2]>,
 }
 
 impl Context {
@@ -40,11 +43,31 @@ impl Context {
         device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
             on_error.get_or_init(|| error.to_string());
         }));
-        Ok(Self { device, queue, lost, pipelines: Arc::default() })
+        Ok(Self { device, queue, lost, pipelines: Arc::default(), trusted: Arc::default() })
     }
 
     pub(super) fn is_lost(&self) -> bool {
         self.lost.get().is_some()
+    }
+
+    /// Returns what `load` makes, once `probe` has passed on this device. The first time they run side by side, since
+    /// a driver compiles the probe in much less time than any sampler.
+    pub(super) fn once_trusted<T>(
+        &self,
+        precision: Precision,
+        probe: impl FnOnce() -> Result<(), ExecError> + Send,
+        load: impl FnOnce() -> Result<T, ExecError>,
+    ) -> Result<T, ExecError> {
+        let is_trusted = &self.trusted[usize::from(precision == Precision::F64)];
+        if is_trusted.load(Ordering::Relaxed) {
+            return load();
+        }
+        let (loaded, verdict) = std::thread::scope(|scope| {
+            let probing = scope.spawn(probe);
+            (load(), probing.join().unwrap_or_else(|panic| resume_unwind(panic)))
+        });
+        is_trusted.store(verdict.is_ok(), Ordering::Relaxed);
+        verdict.and(loaded)
     }
 
     /// Runs calls to wgpu, which reports failure in three ways: error scopes, a callback, and panics.

@@ -3,6 +3,7 @@
 //! Drivers fail silently: watchdogs kill dispatches and Mesa 22 leaves loops early. So each chain ends by writing the
 //! dispatch's number and the result of a canary loop, and the host checks both before it believes anything else.
 
+mod adapters;
 mod context;
 mod executor;
 mod prune;
@@ -11,12 +12,13 @@ mod translate;
 
 use std::sync::{Arc, LazyLock, Mutex};
 
+use self::adapters::HlslCompiler;
 use self::context::Context;
 use self::executor::GpuExecutor;
 use self::shader::Capabilities;
 pub(super) use self::shader::UNIFORM_BYTES;
-pub use self::translate::check_translations;
-use super::{DeviceKind, ExecError, Executor, Fault, Kernel};
+pub use self::translate::{Translation, check_translations, translations};
+use super::{DeviceKind, ExecError, Executor, Fault, Kernel, Probe};
 use crate::threads::lock;
 
 /// Mesa's software adapter allowed a dispatch this many loop passes. Version 22 has the cap and 25 does not.
@@ -30,6 +32,7 @@ const F64: wgpu::Features = wgpu::Features::SHADER_F64.union(wgpu::Features::SHA
 pub(super) struct Adapter {
     adapter: wgpu::Adapter,
     info: wgpu::AdapterInfo,
+    compiler: Option<HlslCompiler>,
     capabilities: Capabilities,
     context: Arc<Mutex<Option<Context>>>,
     fault: Option<(Fault, u32)>,
@@ -45,16 +48,14 @@ impl Adapter {
     }
 
     fn find() -> Vec<Self> {
-        let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
-        descriptor.flags = wgpu::InstanceFlags::empty();
-        let adapters =
-            pollster::block_on(wgpu::Instance::new(descriptor.with_env()).enumerate_adapters(wgpu::Backends::all()));
-        let mut adapters: Vec<Self> = adapters.into_iter().map(Self::new).collect();
+        let mut adapters: Vec<Self> = adapters::enumerate().into_iter().map(Self::new).collect();
         adapters.sort_by_key(|adapter| {
             use wgpu::DeviceType::*;
             let order = [DiscreteGpu, IntegratedGpu, VirtualGpu, Other, Cpu];
-            // DX12 may have only the old FXC compiler, and has no f64.
+            // DX12 has no f64.
             (
+                adapter.kind() == DeviceKind::Software,
+                adapter.compiles_slowly(),
                 order.iter().position(|&kind| kind == adapter.info.device_type),
                 adapter.info.backend == wgpu::Backend::Dx12,
             )
@@ -62,7 +63,7 @@ impl Adapter {
         adapters
     }
 
-    fn new(adapter: wgpu::Adapter) -> Self {
+    fn new((adapter, compiler): (wgpu::Adapter, Option<HlslCompiler>)) -> Self {
         let (info, features) = (adapter.get_info(), adapter.features());
         let capabilities = Capabilities {
             name: info.name.clone(),
@@ -72,7 +73,7 @@ impl Adapter {
                 .contains(wgpu::Features::SUBGROUP)
                 .then_some((info.subgroup_min_size as usize, info.subgroup_max_size as usize)),
         };
-        Self { adapter, info, capabilities, context: Arc::default(), fault: None }
+        Self { adapter, info, compiler, capabilities, context: Arc::default(), fault: None }
     }
 
     pub(super) fn name(&self) -> String {
@@ -80,7 +81,13 @@ impl Adapter {
     }
 
     pub(super) fn backend(&self) -> String {
-        format!("{:?} {} {}", self.info.backend, self.info.driver, self.info.driver_info).trim_end().into()
+        let backend = format!("{:?} {} {}", self.info.backend, self.info.driver, self.info.driver_info);
+        let compiler = self.compiler.map(|compiler| format!(", with {compiler:?}").to_lowercase());
+        backend.trim_end().to_owned() + &compiler.unwrap_or_default()
+    }
+
+    pub(super) fn compiles_slowly(&self) -> bool {
+        self.compiler == Some(HlslCompiler::Fxc)
     }
 
     pub(super) fn kind(&self) -> DeviceKind {
@@ -122,6 +129,16 @@ impl Adapter {
 
     pub(super) fn load(&self, kernel: &Kernel, chains: usize) -> Result<Box<dyn Executor>, ExecError> {
         let context = self.open()?;
-        Ok(Box::new(GpuExecutor::new(context, &self.capabilities, kernel, chains, self.fault)?))
+        let load = |kernel: &Kernel, chains, fault| -> Result<Box<dyn Executor>, ExecError> {
+            Ok(Box::new(GpuExecutor::new(context.clone(), &self.capabilities, kernel, chains, fault)?))
+        };
+        let load_probe = |probe: &Kernel, chains| match self.fault {
+            Some((Fault::FoldedGuards, _)) => {
+                load(&Kernel { source: probe.source.replace("is_nan(x)", "false"), ..probe.clone() }, chains, None)
+            }
+            _ => load(probe, chains, None),
+        };
+        let probe = || Probe(kernel.precision).run(load_probe);
+        context.once_trusted(kernel.precision, probe, || load(kernel, chains, self.fault))
     }
 }

@@ -39,7 +39,17 @@ impl Width {
     }
 }
 
+/// How far a conditional jump can go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    /// 1 MB, in one instruction.
+    Near,
+    /// 128 MB: the opposite condition skips a plain jump.
+    Far,
+}
+
 pub(super) struct Assembler {
+    reach: Reach,
     words: Vec<u32>,
     labels: Vec<usize>,
     /// Each jump's position and label.
@@ -49,9 +59,9 @@ pub(super) struct Assembler {
 }
 
 impl Assembler {
-    pub(super) fn new(labels: u32) -> Self {
+    pub(super) fn new(labels: u32, reach: Reach) -> Self {
         let (words, jumps, constants, offsets) = Default::default();
-        Self { words, labels: vec![0; labels as usize], jumps, constants, offsets }
+        Self { reach, words, labels: vec![0; labels as usize], jumps, constants, offsets }
     }
 
     /// An instruction with its registers in the usual fields.
@@ -129,6 +139,10 @@ impl Assembler {
     }
 
     pub(super) fn jump(&mut self, condition: Option<u8>, label: u32) {
+        if let (Reach::Far, Some(condition)) = (self.reach, condition) {
+            self.words.push(JUMP_IF | 2 << 5 | u32::from(condition ^ 1));
+            return self.jump(None, label);
+        }
         self.jumps.push((self.words.len(), label));
         self.words.push(condition.map_or(JUMP, |condition| JUMP_IF | u32::from(condition)));
     }

@@ -18,7 +18,7 @@ mod host;
 mod scalars;
 mod vectors;
 
-use self::encode::{Assembler, Width};
+use self::encode::{Assembler, Reach, Width};
 use super::allocate::{Home, allocate, machine};
 use super::bytecode::{Action, Bytecode, Class, Instruction, Operand, Register};
 use super::native::Translation;
@@ -53,17 +53,22 @@ struct Emitter<'a> {
     oldest: usize,
 }
 
-/// None if the code is too long for its branches, at about a megabyte.
+/// None if the code is too long even for far jumps, at 128 MB.
 pub(super) fn translate(code: &Bytecode, lane_bytes: usize) -> Option<Translation> {
     let allocation = allocate(code, |class| if class == Class::Scalar { (0, 0x1ffb_e000) } else { (1, (1 << 28) - 1) });
     let (frame, lane) = (SAVED + allocation.slots, if lane_bytes == 8 { Width::Double } else { Width::Word });
-    let assembler = Assembler::new(code.labels);
-    let mut emitter = Emitter { assembler, code, homes: &allocation.homes, lane, anchors: [None; ANCHORS], oldest: 0 };
-    emitter.assembler.step_back(FRAME, WORK, frame * VECTOR_BYTES);
-    emitter.move_saved(Assembler::store);
-    code.instructions.iter().for_each(|instruction| emitter.instruction(instruction));
-    emitter.move_saved(Assembler::load);
-    Some(Translation { bytes: emitter.assembler.finish()?, frame, halt: code.halt.clone() })
+    let homes = &allocation.homes;
+    let assemble = |reach| {
+        let assembler = Assembler::new(code.labels, reach);
+        let mut emitter = Emitter { assembler, code, homes, lane, anchors: [None; ANCHORS], oldest: 0 };
+        emitter.assembler.step_back(FRAME, WORK, frame * VECTOR_BYTES);
+        emitter.move_saved(Assembler::store);
+        code.instructions.iter().for_each(|instruction| emitter.instruction(instruction));
+        emitter.move_saved(Assembler::load);
+        emitter.assembler.finish()
+    };
+    let bytes = assemble(Reach::Near).or_else(|| assemble(Reach::Far))?;
+    Some(Translation { bytes, frame, halt: code.halt.clone() })
 }
 
 impl Emitter<'_> {
