@@ -64,6 +64,9 @@ pub(super) enum Command {
     },
     /// List the CPU and the graphics adapters
     Devices {
+        /// Check each one against known answers, and print what a bug report needs
+        #[arg(long)]
+        test: bool,
         /// Print one JSON document
         #[arg(long)]
         json: bool,

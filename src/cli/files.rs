@@ -1,5 +1,7 @@
 //! The files that a command reads and writes: its model, initial values and labels, and its result.
 
+use std::ffi::OsString;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use super::arguments::{Keep, ModelFiles, Show};
@@ -58,14 +60,26 @@ impl Keep {
 
     pub fn labels(&self) -> Result<Option<Labels>> {
         let Some(path) = &self.labels else { return Ok(None) };
-        let text = std::fs::read_to_string(path).map_err(Error::reading(path))?;
-        serde_json::from_str(text.trim_start_matches('\u{feff}')).map(Some).map_err(|error| {
-            Error::Data(Explanation::because(
-                format!("{} does not hold coords and dims: {error}", path.display()),
-                error,
-            ))
-        })
+        let bytes = std::fs::read(path).map_err(Error::reading(path))?;
+        let refusal = |reason: &dyn Display| format!("{} does not hold coords and dims: {reason}", path.display());
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if is_malformed {
+            return Err(Error::Data(refusal(&"it is neither UTF-8 nor UTF-16").into()));
+        }
+        serde_json::from_str(&text).map(Some).map_err(|error| Error::Data(Explanation::because(refusal(&error), error)))
     }
+}
+
+/// The files that an argument with `*` or `?` stands for, or else the argument. Windows' shells leave this to us.
+pub(super) fn expand_wildcards(argument: OsString) -> Vec<OsString> {
+    let Some(text) = argument.to_str().filter(|text| cfg!(windows) && text.contains(['*', '?'])) else {
+        return vec![argument];
+    };
+    let options = glob::MatchOptions { case_sensitive: false, ..Default::default() };
+    // There, a bracket is only part of a name.
+    let matches = glob::glob_with(&text.replace('[', "[[]"), options).into_iter().flatten().flatten();
+    let files = Vec::from_iter(matches.map(OsString::from));
+    if files.is_empty() { vec![argument] } else { files }
 }
 
 /// The radius that `--init` gives, if it gives one.

@@ -6,6 +6,7 @@ mod arguments;
 mod bench;
 mod check;
 mod cmdstan;
+mod device_test;
 mod files;
 mod lists;
 mod many;
@@ -34,7 +35,7 @@ enum Status {
 
 /// Runs the command with these arguments, the first being its own name, and returns its exit status.
 pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
-    let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
+    let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).flat_map(files::expand_wildcards).collect();
     let status = cmdstan::stand_in(&arguments).unwrap_or_else(|| match Arguments::try_parse_from(&arguments) {
         Ok(arguments) => run(arguments).unwrap_or_else(|error| fail(&error)),
         Err(usage) => show_usage(&usage),
@@ -72,7 +73,8 @@ fn run(arguments: Arguments) -> Result<Status> {
         Some(Command::Check(options)) => return check::run(&options),
         Some(Command::Summary { paths, show }) => return results::summary(&paths, &show),
         Some(Command::Bench(options)) => bench::run(&options)?,
-        Some(Command::Devices { json }) => lists::devices(json)?,
+        Some(Command::Devices { test: true, json }) => return device_test::run(json),
+        Some(Command::Devices { test: false, json }) => lists::devices(json)?,
         Some(Command::Models { name, data, json }) => lists::models(name.as_deref(), data, json)?,
         Some(Command::Cmdstan { folder, copies }) => cmdstan::write_folder(&folder, copies)?,
         Some(Command::Completions { shell }) => {

@@ -8,7 +8,6 @@ mod json;
 mod rdump;
 mod scanner;
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -131,17 +130,6 @@ fn read_bytes(path: &Path) -> std::io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Reads UTF-8, or UTF-16 with a byte order mark, as PowerShell writes it. Stray bytes can only matter in names and
-/// strings, and are replaced.
-fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    let unit = match bytes {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed),
-    };
-    String::from_utf16_lossy(&bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>()).into()
-}
-
 impl Data {
     /// Reads a JSON or R dump file, telling them apart by their content.
     pub fn read(path: &Path) -> Result<Data, Error> {
@@ -151,8 +139,10 @@ impl Data {
 
     /// Parses JSON or R dump text, which messages call `name`.
     pub fn parse(name: &str, bytes: &[u8]) -> Result<Data, Error> {
-        let text = decode(bytes);
-        let mut scanner = scanner::Scanner { name, text: text.trim_start_matches('\u{feff}'), at: 0, comments: false };
+        // A byte order mark, as PowerShell writes, turns this to UTF-16. Stray bytes can only matter in names and
+        // strings, and are replaced.
+        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+        let mut scanner = scanner::Scanner { name, text: &text, at: 0, comments: false };
         match scanner.peek() {
             Some(b'{') => json::parse(&mut scanner),
             Some(b'[') => Err(scanner.error("expected one JSON object of named variables, found an array")),

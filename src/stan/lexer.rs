@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use encoding_rs::{Encoding, UTF_8};
+
 use super::older::{OlderSyntax, Removed};
 use super::{Diagnostic, MAX_NODES, SourceFile, Sources, Span};
 
@@ -37,11 +39,14 @@ pub struct Token {
     pub span: Span,
 }
 
-/// Reads a program's file. Comments are often not UTF-8, so stray bytes are replaced.
+/// Reads a program's file: UTF-8, or UTF-16 with a byte order mark. Comments are often neither, so stray bytes are
+/// replaced. The mark stays, since stored runs have it in their fingerprint.
 pub fn read_text(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    // A file that was cut short must stay too long.
+    let marked = Encoding::for_bom(&bytes).filter(|_| bytes.len() <= MAX_BYTES);
+    Ok(marked.map_or(UTF_8, |(encoding, _)| encoding).decode_without_bom_handling(&bytes).0.into_owned())
 }
 
 /// The file that `#include name` reads.

@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 
 pub use ast::Program;
 pub use format::Layout;
-pub use lexer::find_include;
+pub use lexer::{find_include, read_text};
 use older::OlderSyntax;
 pub use signatures::library_names;
 pub use source::{Diagnostic, SourceFile, Sources, Span};

@@ -3,10 +3,10 @@
 mod command;
 mod diagnostics;
 mod fit;
-#[cfg(unix)]
 mod interruption;
 mod memory;
 mod methods;
+mod platforms;
 mod replacing;
 mod report;
 mod store;

@@ -128,9 +128,9 @@ impl Options {
     }
 
     fn read(&self, file: &Path) -> Result<Program> {
-        let bytes = std::fs::read(file).map_err(Error::reading(file))?;
+        let text = crate::stan::read_text(file).map_err(Error::reading(file))?;
         let name = self.filename_in_msg.clone().unwrap_or_else(|| file.display().to_string());
-        let program = Program::parse(&name, &String::from_utf8_lossy(&bytes), &self.folders(file))?;
+        let program = Program::parse(&name, &text, &self.folders(file))?;
         // CmdStanPy shows only the lines that begin with this word.
         if self.warn_pedantic {
             terminal::relay("Warning: gpu-hmc has no pedantic checks, so it checked only the syntax and types.\n");
