@@ -24,7 +24,7 @@ fn each_injected_fault_is_reported_and_is_final() {
             Fault::DeviceLost => matches!(error, ExecError::DeviceLost(_)),
             Fault::OutOfMemory => matches!(error, ExecError::OutOfMemory(_)),
             Fault::CutShort => matches!(error, ExecError::CutShort { unfinished: 1..=64, chains: 100 }),
-            Fault::LoopCap => error == ExecError::LoopCap,
+            _ => error == ExecError::LoopCap,
         };
         assert!(expected && error.is_device_fault(), "{fault:?} gave {error:?}");
         assert_eq!(executor.read_words(0..1), Err(error));

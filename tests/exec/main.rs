@@ -3,6 +3,7 @@
 mod faults;
 mod generated;
 mod halting;
+mod long_code;
 mod maths;
 mod memory;
 mod refusals;

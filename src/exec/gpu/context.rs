@@ -109,10 +109,9 @@ impl Context {
         if let Some((_, pipeline)) = lock(&self.pipelines).iter().find(|(held, _)| held == source) {
             return Ok(pipeline.clone());
         }
+        translate::save(source);
         let module = translate::module(source)?;
-        // wgpu would say only that the module is invalid, so on failure naga is asked why.
-        let explain = |error| translate::validate(source).err().unwrap_or(error);
-        let pipeline = self.guarded(|| Ok(self.compile(module))).map_err(explain)?;
+        let pipeline = self.guarded(|| Ok(self.compile(module))).map_err(|error| explain(source, error))?;
         let mut cache = lock(&self.pipelines);
         if cache.len() == CACHED_PIPELINES {
             cache.remove(0);
@@ -159,5 +158,17 @@ impl Context {
             },
             cache: None,
         })
+    }
+}
+
+/// Why a shader was not compiled. Of an invalid one wgpu would say only that, so naga is asked first.
+fn explain(source: &str, error: ExecError) -> ExecError {
+    match (translate::validate(source), error) {
+        (Err(invalid), _) => invalid,
+        (_, ExecError::Driver(message)) => {
+            translate::save_beside(source, "txt", &message);
+            ExecError::Refused(message)
+        }
+        (_, other) => other,
     }
 }
