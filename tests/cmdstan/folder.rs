@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use crate::support::{COIN, Desk, console};
+use crate::support::{COIN, Desk, console, executable};
 
 #[test]
 fn a_folder_that_is_not_ours_is_left_alone() {
@@ -22,14 +22,17 @@ fn a_refresh_keeps_the_local_settings_and_any_tool_that_is_not_ours() {
     let desk = Desk::with_model(COIN);
     desk.write("folder/make/local", "STANCFLAGS += --O1\nSTAN_THREADS=true\n");
     desk.run("gpu-hmc cmdstan folder");
-    let flags = console(Command::new("make").args(["-s", "print-STANCFLAGS"]).current_dir(desk.path("folder")), 0);
-    assert_eq!(flags, "STANCFLAGS = --O1\n");
+    // This takes a shell, which Wine lacks. Rtools has one.
+    if cfg!(unix) {
+        let flags = console(Command::new("make").args(["-s", "print-STANCFLAGS"]).current_dir(desk.path("folder")), 0);
+        assert_eq!(flags, "STANCFLAGS = --O1\n");
+    }
     console(desk.make("model").arg("--always-make"), 0);
     assert!(desk.run("model info").contains("STAN_THREADS=true"));
 
-    desk.write("folder/bin/stanc", "the real one");
+    desk.write(&executable("folder/bin/stanc"), "the real one");
     desk.fails("gpu-hmc cmdstan folder", 1, "left alone");
-    assert_eq!(desk.read("folder/bin/stanc"), "the real one");
+    assert_eq!(desk.read(&executable("folder/bin/stanc")), "the real one");
 }
 
 #[test]
@@ -39,9 +42,9 @@ fn an_executable_carries_its_program_and_includes_in_either_form() {
         desk.run(&format!("gpu-hmc cmdstan folder {option}"));
         desk.write("two words/seven.stan", "real seven() { return 7; }");
         desk.write("model.stan", "functions {\n#include seven.stan\n} generated quantities { real x = seven(); }");
-        let flags = format!("STANCFLAGS += --include-paths='{}' --name='named'", desk.path("two words").display());
+        let flags = format!("STANCFLAGS += --include-paths='{}' --name='named'", desk.slashed("two words"));
         console(desk.make("model").arg(flags), 0);
-        fs::rename(desk.path("model"), desk.path("moved")).unwrap();
+        fs::rename(desk.path(&executable("model")), desk.path(&executable("moved"))).unwrap();
         fs::remove_file(desk.path("model.stan")).unwrap();
         ["two words", "folder"].iter().for_each(|name| fs::remove_dir_all(desk.path(name)).unwrap());
 
@@ -49,14 +52,15 @@ fn an_executable_carries_its_program_and_includes_in_either_form() {
         let output = desk.csv("output.csv");
         assert_eq!(output.column("x"), [7.0; 2]);
         assert!(output.text.contains("# model = named\n"));
-        assert_eq!(fs::read(desk.path("moved")).unwrap().starts_with(b"#!/bin/sh"), option.is_empty());
+        let is_script = fs::read(desk.path(&executable("moved"))).unwrap().starts_with(b"#!/bin/sh");
+        assert_eq!(is_script, cfg!(unix) && option.is_empty());
     }
 }
 
 #[test]
 fn text_in_names_and_programs_stays_text() {
     let desk = Desk::with_model(COIN);
-    let name = "it's`pwd>hit`&\"x";
+    let name = if cfg!(windows) { "it's`pwd`&hit" } else { "it's`pwd>hit`&\"x" };
     desk.write(&format!("{name}.stan"), "// '\n// `pwd > hit` \"\ntransformed data { print(\"$(pwd > hit)\"); }");
     console(desk.make(name).arg(format!("STANCFLAGS+=--filename-in-msg={name}.stan")), 0);
     assert!(desk.run(&format!("{name} sample")).contains("$(pwd > hit)"));
@@ -64,6 +68,7 @@ fn text_in_names_and_programs_stays_text() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_launcher_follows_a_command_that_has_moved_or_says_what_to_do() {
     let desk = Desk::empty();
     fs::create_dir(desk.path("old")).unwrap();

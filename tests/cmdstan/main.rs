@@ -1,5 +1,4 @@
 //! The folder that stands in for CmdStan, used as wrappers use it. `check` and `python/tests` run the real ones.
-#![cfg(unix)]
 
 mod folder;
 mod methods;

@@ -27,6 +27,11 @@ pub fn console(command: &mut Command, status: i32) -> String {
     text
 }
 
+/// The name of a program's file.
+pub fn executable(name: &str) -> String {
+    format!("{name}{}", std::env::consts::EXE_SUFFIX)
+}
+
 impl Desk {
     pub fn empty() -> Desk {
         Desk(tempfile::tempdir().unwrap())
@@ -43,6 +48,11 @@ impl Desk {
 
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
+    }
+
+    /// A path as wrappers give it to make, which knows no backslashes.
+    pub fn slashed(&self, name: &str) -> String {
+        self.path(name).to_str().unwrap().replace(std::path::MAIN_SEPARATOR, "/")
     }
 
     pub fn write(&self, name: &str, text: &str) {
@@ -64,7 +74,7 @@ impl Desk {
 
     pub fn make(&self, target: &str) -> Command {
         let mut command = Command::new("make");
-        command.arg(self.path(target)).current_dir(self.path("folder"));
+        command.arg(self.slashed(&executable(target))).current_dir(self.path("folder"));
         command
     }
 
@@ -73,7 +83,7 @@ impl Desk {
         let mut words = line.split_whitespace();
         let mut command = match words.next().unwrap() {
             "gpu-hmc" => Command::new(env!("CARGO_BIN_EXE_gpu-hmc")),
-            file => Command::new(self.path(file)),
+            file => Command::new(self.path(&executable(file))),
         };
         command.args(words).current_dir(self.0.path());
         command

@@ -1,5 +1,7 @@
-//! Our shaders under compilers other than naga. `.ci/shaders` installs those, and runs this.
+//! Our shaders under compilers other than naga. `.ci/shaders` and `.ci/windows` install those, and run this.
 
+#[cfg(windows)]
+mod dx12;
 mod kernels;
 mod metal;
 
