@@ -1,4 +1,4 @@
-// Dense linear algebra on one chain's work slots, for matrices too large to trace element by element.
+// Dense linear algebra that one member of a team does on its chain's work slots. tiles.wgsl has what a team shares.
 //
 // A triangle is packed row by row; any other matrix is stored column by column. Each `NAME_reverse` adds to the
 // adjoints of the inputs, and may overwrite those of the outputs.
@@ -17,95 +17,6 @@ fn set_identity(matrix: u32, size: u32) {
     for (var j = 0u; j < size; j += 1u) {
         for (var i = 0u; i < size; i += 1u) {
             set_work(matrix + j * size + i, select(real(0), real(1), i == j));
-        }
-    }
-}
-
-// Input: the left factor, then the right one.
-fn matrix_product(input: u32, output: u32, rows: u32, inner: u32, columns: u32) {
-    let right = input + rows * inner;
-    for (var j = 0u; j < columns; j += 1u) {
-        for (var i = 0u; i < rows; i += 1u) {
-            set_work(output + j * rows + i, work_dot(input + i, rows, right + j * inner, 1u, inner));
-        }
-    }
-}
-
-fn matrix_product_reverse(
-    input: u32, output: u32, input_adjoint: u32, output_adjoint: u32, rows: u32, inner: u32, columns: u32,
-) {
-    let right = rows * inner;
-    for (var k = 0u; k < inner; k += 1u) {
-        for (var i = 0u; i < rows; i += 1u) {
-            let adjoint = work_dot(output_adjoint + i, rows, input + right + k, inner, columns);
-            add_work(input_adjoint + k * rows + i, adjoint);
-        }
-        for (var j = 0u; j < columns; j += 1u) {
-            let adjoint = work_dot(input + k * rows, 1u, output_adjoint + j * rows, 1u, rows);
-            add_work(input_adjoint + right + j * inner + k, adjoint);
-        }
-    }
-}
-
-// Input and output: lower triangles. If the matrix is not positive definite, the last element is zero, and all stay
-// finite so that a branch not taken adds no NaN.
-fn cholesky(input: u32, output: u32, size: u32) {
-    var definite = true;
-    for (var i = 0u; i < size; i += 1u) {
-        let row = triangle_row(i);
-        for (var j = 0u; j < i; j += 1u) {
-            let other = output + triangle_row(j);
-            let rest = work(input + row + j) - work_dot(output + row, 1u, other, 1u, j);
-            set_work(output + row + j, select(real(0), rest / work(other + j), definite));
-        }
-        let pivot = work(input + row + i) - work_dot(output + row, 1u, output + row, 1u, i);
-        definite = definite & (pivot > real(0));
-        set_work(output + row + i, sqrt(select(real(0), pivot, definite)));
-    }
-}
-
-fn cholesky_reverse(input: u32, output: u32, input_adjoint: u32, output_adjoint: u32, size: u32) {
-    let definite = work(output + triangle_row(size) - 1u) > real(0);
-    for (var i = size; i > 0u; i -= 1u) {
-        let row = triangle_row(i - 1u);
-        for (var count = i; count > 0u; count -= 1u) {
-            let j = count - 1u;
-            let other = triangle_row(j);
-            var adjoint = select(real(0), work(output_adjoint + row + j) / work(output + other + j), definite);
-            if count == i {
-                adjoint *= real(0.5);
-            } else {
-                add_work(output_adjoint + other + j, -adjoint * work(output + row + j));
-            }
-            add_work(input_adjoint + row + j, adjoint);
-            work_add(output_adjoint + row, 1u, output + other, 1u, j, -adjoint);
-            work_add(output_adjoint + other, 1u, output + row, 1u, j, -adjoint);
-        }
-    }
-}
-
-// Input: a lower triangle, then the right-hand sides.
-fn solve_lower(input: u32, output: u32, size: u32, columns: u32) {
-    let right = input + triangle_row(size);
-    for (var column = 0u; column < size * columns; column += size) {
-        for (var i = 0u; i < size; i += 1u) {
-            let row = input + triangle_row(i);
-            let rest = work(right + column + i) - work_dot(row, 1u, output + column, 1u, i);
-            set_work(output + column + i, rest / work(row + i));
-        }
-    }
-}
-
-fn solve_lower_reverse(input: u32, output: u32, input_adjoint: u32, output_adjoint: u32, size: u32, columns: u32) {
-    let right = input_adjoint + triangle_row(size);
-    for (var column = 0u; column < size * columns; column += size) {
-        for (var count = size; count > 0u; count -= 1u) {
-            let i = count - 1u;
-            let row = triangle_row(i);
-            let adjoint = work(output_adjoint + column + i) / work(input + row + i);
-            add_work(right + column + i, adjoint);
-            work_add(input_adjoint + row, 1u, output + column, 1u, count, -adjoint);
-            work_add(output_adjoint + column, 1u, input + row, 1u, i, -adjoint);
         }
     }
 }

@@ -17,9 +17,11 @@ const LOADING_SECONDS: f64 = 0.002;
 /// As in `shaders/model.wgsl`.
 pub const ANY_PASSES: f64 = 1e30;
 
-const LIBRARY: [&str; 4] = [
+const LIBRARY: [&str; 6] = [
     include_str!("../../shaders/math/special.wgsl"),
     include_str!("../../shaders/math/linalg.wgsl"),
+    include_str!("../../shaders/math/tiles.wgsl"),
+    include_str!("../../shaders/math/cholesky.wgsl"),
     include_str!("../../shaders/math/matrix_exp.wgsl"),
     include_str!("../../shaders/math/svd.wgsl"),
 ];

@@ -1,7 +1,8 @@
 //! Finds linear combinations: pushes the target down to its terms, and turns chains of additions into sums.
 
 use super::sites::Sites;
-use crate::graph::{Binary, Graph, Op, Operand, Real, Unary};
+pub use crate::graph::linear_parts;
+use crate::graph::{Graph, Op, Operand, Real};
 
 /// A weighted node.
 pub type Term = (f64, usize);
@@ -69,24 +70,6 @@ pub fn count_uses(graph: &Graph, roots: impl Iterator<Item = usize>) -> Vec<u32>
         }
     }
     uses
-}
-
-/// If the node is linear, visits its weighted operands from last to first.
-pub fn linear_parts(graph: &Graph, node: usize, mut visit: impl FnMut(f64, Operand)) -> bool {
-    let finite = |operand| graph.known(operand).filter(|value| value.is_finite());
-    match (graph.nodes[node].op, graph.operands(node)) {
-        (Op::Unary(Unary::Neg), &[x]) => visit(-1.0, x),
-        (Op::Binary(op @ (Binary::Add | Binary::Sub)), &[x, y]) => {
-            visit(if op == Binary::Add { 1.0 } else { -1.0 }, y);
-            visit(1.0, x);
-        }
-        (Op::Binary(Binary::Mul), &[x, factor]) if let Some(factor) = finite(factor) => visit(factor, x),
-        (Op::Sum, pairs) if pairs.iter().step_by(2).all(|&weight| finite(weight).is_some()) => {
-            pairs.chunks(2).rev().for_each(|pair| visit(finite(pair[0]).expect("checked"), pair[1]));
-        }
-        _ => return false,
-    }
-    true
 }
 
 /// The operands of a sum node.

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::linear::{Combination, Linear, Term, sum_operands};
 use super::sites::derived;
-use crate::graph::{Binary, Graph, Op, Operand, Real, Unary};
+use crate::graph::{Binary, Graph, Op, Operand, Real, Unary, triangular_factor};
 
 /// What a residual is multiplied or divided by.
 type Scale = Option<(Binary, usize)>;
@@ -119,36 +119,4 @@ impl Family {
         let kept = |Group { nodes, matrix }: &Group| nodes.len().min(matrix.len() / (nodes.len() + 1));
         3 * (self.groups.iter().map(kept).sum::<usize>() + 1) <= 2 * self.places.len()
     }
-}
-
-/// R of the QR decomposition of a row-major matrix, which is taken in blocks that stay in cache.
-///
-/// Modified Gram-Schmidt gives a backward-stable R (Björck and Paige 1992). Library routines truncate nearly dependent
-/// columns, such as time stamps beside an intercept, which would change the posterior.
-fn triangular_factor(matrix: &[f64], width: usize) -> Vec<f64> {
-    if matrix.len() < width * width {
-        return matrix.to_vec();
-    }
-    let mut factor = Vec::new();
-    for block in matrix.chunks(width * (4 * width).max(256)) {
-        let column =
-            |at| factor.iter().skip(at).step_by(width).chain(block[at..].iter().step_by(width)).copied().collect();
-        let mut columns: Vec<Vec<f64>> = (0..width).map(column).collect();
-        factor = vec![0.0; width * width];
-        for (at, row) in factor.chunks_mut(width).enumerate() {
-            let (pivot, later) = columns[at..].split_first_mut().expect("at is below the width");
-            let norm = inner_product(pivot, pivot).sqrt();
-            row[at] = norm;
-            for (column, entry) in later.iter_mut().zip(&mut row[at + 1..]).filter(|_| norm > 0.0) {
-                *entry = inner_product(pivot, column) / norm;
-                let share = *entry / norm;
-                column.iter_mut().zip(&*pivot).for_each(|(x, p)| *x -= share * p);
-            }
-        }
-    }
-    factor
-}
-
-fn inner_product(left: &[f64], right: &[f64]) -> f64 {
-    faer::RowRef::from_slice(left) * faer::ColRef::from_slice(right)
 }

@@ -3,6 +3,7 @@
 mod draws;
 mod edges;
 mod limits;
+mod matrices;
 mod values;
 
 use gpu_hmc::fit::Role;

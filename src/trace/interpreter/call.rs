@@ -5,7 +5,7 @@ use super::{Frame, Interpreter, Purpose, UNDECLARED, Variable};
 use crate::graph::{self, Real};
 use crate::stan::ast::{self, Callee, Expr, ExprKind};
 use crate::stan::{Span, Type};
-use crate::trace::library::{Call, Host, Library, Nature};
+use crate::trace::library::{Call, Host, Library, Nature, Pools};
 use crate::trace::{Failure, Result, Value, walk};
 
 impl Interpreter<'_> {
@@ -28,6 +28,33 @@ impl Interpreter<'_> {
         arguments.clear();
         self.spare_lists.push(arguments);
         outcome
+    }
+
+    /// The value of an expression that is added to the target.
+    pub(super) fn term(&mut self, expr: &Expr) -> Result<Value> {
+        match &expr.kind {
+            ExprKind::Call(call @ ast::Call { callee: Callee::Library(index), .. })
+                if self.program.library[*index].name.ends_with("_lpdf") =>
+            {
+                self.with_arguments(call, |this, arguments| this.call_for_target(call, arguments, expr.id, expr.span))
+                    .map_err(|failure| failure.at(expr.span))
+            }
+            _ => self.evaluate(expr),
+        }
+    }
+
+    /// Makes a call whose value is a term of the target.
+    pub(super) fn call_for_target(
+        &mut self,
+        call: &ast::Call,
+        arguments: &[Value],
+        id: u32,
+        span: Span,
+    ) -> Result<Value> {
+        self.is_term = matches!(call.callee, Callee::Library(_));
+        let value = self.call_as_written(call, arguments, id, span);
+        self.is_term = false;
+        value
     }
 
     /// Makes a call, dropping constants if it is written so.
@@ -160,6 +187,7 @@ fn is_exact_call(nature: Nature, arguments: &[Value]) -> bool {
 impl Host for Interpreter<'_> {
     fn invoke(&mut self, function: &Value, arguments: Vec<Value>) -> Result<Value> {
         let &Value::Function(index) = function else { return Err(function.unexpected("a function")) };
+        self.is_term = false;
         // `reduce_sum(f, x, grain, ...)` calls `f(slice, start, end, ...)`.
         let kept = self.handed_on.map(|varying| varying & !0b111 | varying >> 1 & 1);
         let Some(function) = self.program.functions.get(index) else {
@@ -175,6 +203,11 @@ impl Host for Interpreter<'_> {
 
     fn add_jacobian(&mut self, term: Real) -> Result<()> {
         if self.has_jacobian { self.add_to_target(term) } else { Ok(()) }
+    }
+
+    fn pools(&mut self) -> Option<&mut Pools> {
+        let is_certain = self.is_term && self.guards.all().is(1.0) && !graph::in_loop();
+        (is_certain && self.purpose == Purpose::Density && self.ledger.is_none()).then_some(&mut self.pools)
     }
 }
 

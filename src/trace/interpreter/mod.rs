@@ -14,7 +14,7 @@ pub use draws::{Drawn, Draws};
 
 use super::guard::Guards;
 use super::index::Selector;
-use super::library::{Function, Nature, check};
+use super::library::{Function, Nature, Pools, check};
 use super::limits::Budget;
 use super::priors::Ledger;
 use super::{FailureKind, Result, Value, exactness};
@@ -116,6 +116,10 @@ pub struct Interpreter<'a> {
     pub has_jacobian: bool,
     /// The terms of the target.
     terms: Vec<Real>,
+    /// Those that are recorded together when the target is read.
+    pools: Pools,
+    /// Whether the value of the library's call is going straight to the target.
+    is_term: bool,
     /// The output of `print`.
     pub printed: String,
     /// The library function last found for each name, with its number of arguments.
@@ -155,6 +159,8 @@ impl<'a> Interpreter<'a> {
             ledger: None,
             handed_on: None,
             has_jacobian: true,
+            pools: Pools::default(),
+            is_term: false,
             terms: Vec::new(),
             printed: String::new(),
             functions: vec![None; program.library.len()],
@@ -214,7 +220,7 @@ impl<'a> Interpreter<'a> {
 
     /// The target so far.
     pub fn target(&mut self) -> Real {
-        let total = graph::with_exactness(false, || graph::sum(self.terms.drain(..)));
+        let total = graph::with_exactness(false, || graph::sum(self.terms.drain(..).chain(self.pools.drain())));
         self.terms.push(total);
         total
     }

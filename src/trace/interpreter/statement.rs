@@ -43,7 +43,7 @@ impl Interpreter<'_> {
             StatementKind::Call(call) => drop(self.call(call, id, statement.span)?),
             StatementKind::Jacobian(value) if !self.has_jacobian => drop(self.evaluate(value)?),
             StatementKind::Target(value) | StatementKind::Jacobian(value) => {
-                let value = self.evaluate(value)?;
+                let value = self.term(value)?;
                 self.enter(id);
                 let term = if value.is_scalar() { value.real()? } else { graph::sum(value.reals().iter().copied()) };
                 self.add_to_target(term)?;

@@ -11,7 +11,7 @@ use crate::trace::{Result, Value};
 impl Interpreter<'_> {
     pub(super) fn tilde(&mut self, statement: &Statement, call: &Call, truncation: Option<&Truncation>) -> Result<()> {
         self.with_arguments(call, |this, arguments| {
-            let term = this.call_as_written(call, arguments, statement.id, statement.span)?.real()?;
+            let term = this.call_for_target(call, arguments, statement.id, statement.span)?.real()?;
             this.add_to_target(term).map_err(|failure| match call.callee {
                 Callee::User(index) => failure.within(&this.program.functions[index].name),
                 Callee::Library(index) => failure.within(&this.program.library[index].name),

@@ -3,8 +3,9 @@
 //! General solves use Householder reflections, which are stable without the data-dependent pivoting of LU.
 
 use faer::Side;
+use faer::linalg::solvers::Solve;
 
-use super::linalg::{self, from_faer, minus, to_faer};
+use super::linalg::{self, LARGEST_TRACED, from_faer, minus, to_faer};
 use super::reductions::{dot_self, product};
 use super::{Library, check};
 use crate::graph::{self, Real, Unary, select};
@@ -97,12 +98,24 @@ fn signed_pivots(matrix: &Matrix) -> Result<Vec<Real>> {
     if let &[a, c, b, d] = matrix.values() {
         return Ok(vec![minus(a.scale(d), b.scale(c))]);
     }
+    if matrix.is_known() && matrix.rows() > LARGEST_TRACED {
+        return Ok(known_pivots(matrix));
+    }
     let (reflections, upper) = triangularise(matrix)?;
     let mut pivots = upper.diagonal();
     if reflections.len() % 2 == 1 {
         pivots[0] = -pivots[0];
     }
     Ok(pivots)
+}
+
+fn known_pivots(matrix: &Matrix) -> Vec<Real> {
+    let factors = to_faer(matrix).partial_piv_lu();
+    let order = factors.P().arrays().0;
+    // Each pair of rows that is out of order changes the sign.
+    let is_flipped = |i: usize| order[..i].iter().filter(|&&earlier| earlier > order[i]).count() % 2 == 1;
+    let pivot = |i: usize| if is_flipped(i) { -factors.U()[(i, i)] } else { factors.U()[(i, i)] };
+    (0..matrix.rows()).map(|i| pivot(i).into()).collect()
 }
 
 /// Fails unless `matrix X = right` is a square system.
@@ -116,6 +129,9 @@ pub fn solve(matrix: &Matrix, right: &Matrix) -> Result<Matrix> {
     check_system(matrix, right)?;
     if matrix.is_known() && !right.is_known() {
         return Ok(linalg::multiply(&solve(matrix, &Matrix::identity(matrix.rows()))?, right));
+    }
+    if matrix.is_known() && matrix.rows() > LARGEST_TRACED {
+        return Ok(from_faer(to_faer(matrix).partial_piv_lu().solve(to_faer(right)).as_ref()));
     }
     let (reflections, upper) = triangularise(matrix)?;
     let mut reflected = right.clone();

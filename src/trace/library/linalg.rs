@@ -1,20 +1,20 @@
 //! Products, Cholesky factors and triangular solves.
 //!
-//! Small ones are traced element by element. Where that would grow as n³ they call `shaders/math/linalg.wgsl`, which
-//! takes a triangle packed row by row and any other matrix column by column.
+//! Small ones are traced element by element. Larger ones go to faer if they are known, and otherwise to the routines behind
+//! [`Tiled`].
 
-use std::cell::RefCell;
-use std::collections::VecDeque;
+use faer::Side;
 
 use super::check;
+use super::factors::{self, Factored};
+use super::tiles::Tiled;
 use crate::graph::{self, Real, Routine};
 use crate::trace::{Matrix, Result};
 
 /// The largest order that is traced element by element.
-const LARGEST_TRACED: usize = 16;
-const REMEMBERED_FACTORS: usize = 16;
+pub(super) const LARGEST_TRACED: usize = 16;
 
-/// Calls the routine `name`, which writes `results` slots in about `cost` operations.
+/// Has one member of a team call the routine `name`, which writes `results` slots in about `cost` operations.
 #[track_caller]
 pub(super) fn call_routine(
     name: &'static str,
@@ -50,14 +50,18 @@ fn row_start(row: usize) -> usize {
 pub fn multiply(left: &Matrix, right: &Matrix) -> Matrix {
     let (rows, inner, columns) = (left.rows(), left.columns(), right.columns());
     let cost = rows * inner * columns;
+    if rows == inner
+        && rows > LARGEST_TRACED
+        && columns > 0
+        && let Some(factored) = factors::with_factor(left)
+        && let Some(tiled) = &factored.tiled
+    {
+        return tiled.times(right);
+    }
     if cost > LARGEST_TRACED.pow(3) && rows.min(inner).min(columns) > LARGEST_TRACED / 4 {
         match (left.is_known(), right.is_known()) {
             (true, true) => return from_faer((to_faer(left) * to_faer(right)).as_ref()),
-            (false, false) if !graph::in_loop() => {
-                let inputs = [left.values(), right.values()].concat();
-                let product = call_routine("matrix_product", &[rows, inner, columns], rows * columns, cost, &inputs);
-                return Matrix::new(rows, columns, product);
-            }
+            (false, false) if !graph::in_loop() => return Tiled::rectangle(left).times(right),
             _ => {}
         }
     }
@@ -82,11 +86,9 @@ pub fn cholesky(matrix: &Matrix) -> Result<Matrix> {
 /// [`cholesky`], for a matrix that messages call `name`.
 pub fn named_cholesky(name: &str, matrix: &Matrix) -> Result<Matrix> {
     check::symmetric(name, matrix)?;
-    let recent = |factors: &VecDeque<Factored>| factors.iter().find(|f| f.matrix == matrix.values()).cloned();
-    let factored =
-        FACTORS.with_borrow(recent).filter(|_| !graph::in_loop()).unwrap_or_else(|| remember(factorise(matrix)));
+    let factored = factors::of_matrix(matrix).unwrap_or_else(|| factors::remember(factorise(matrix)));
     check::require(factored.is_definite, || format!("{name} is not positive definite"))?;
-    Ok(factored.factor)
+    Ok(factored.factor.clone())
 }
 
 /// `factor` times its transpose, whose factor need not then be found again. A correlation matrix gets exact ones.
@@ -95,54 +97,44 @@ pub fn from_cholesky(factor: &Matrix, is_correlation: bool) -> Matrix {
     for i in (0..product.rows()).filter(|_| is_correlation) {
         product[(i, i)] = Real::ONE;
     }
-    remember(Factored { matrix: product.values().to_vec(), factor: factor.clone(), is_definite: Real::ONE });
+    factors::remember(Factored {
+        matrix: product.clone(),
+        factor: factor.clone(),
+        is_definite: Real::ONE,
+        tiled: None,
+    });
     product
 }
 
-/// A matrix and its Cholesky factor.
-#[derive(Clone)]
-struct Factored {
-    matrix: Vec<Real>,
-    factor: Matrix,
-    is_definite: Real,
-}
-
-thread_local! {
-    /// The latest factors, since programs often use one covariance matrix for each observation in turn. A thread makes
-    /// just one recording of a program, so the nodes stay meaningful.
-    static FACTORS: RefCell<VecDeque<Factored>> = RefCell::default();
-}
-
-fn remember(factored: Factored) -> Factored {
-    // A loop body or a Jacobian may number its nodes afresh.
-    if !graph::in_loop() {
-        FACTORS.with_borrow_mut(|factors| {
-            factors.truncate(REMEMBERED_FACTORS - 1);
-            factors.push_front(factored.clone());
-        });
-    }
-    factored
-}
-
 fn factorise(matrix: &Matrix) -> Factored {
+    let is_large = matrix.rows() > LARGEST_TRACED;
+    let mut tiled = None;
+    let (factor, is_definite) = if is_large && matrix.is_known() {
+        let factor = to_faer(matrix).llt(Side::Lower).map(|factor| from_faer(factor.L()).lower_triangle());
+        factor.map_or_else(|_| (matrix.clone(), Real::ZERO), |factor| (factor, Real::ONE))
+    } else if is_large && !graph::in_loop() {
+        let (factor, is_definite) = Tiled::triangle(matrix).cholesky();
+        (tiled.insert(factor).unpack(), is_definite)
+    } else {
+        factor_by_elements(matrix)
+    };
+    Factored { matrix: matrix.clone(), factor, is_definite, tiled }
+}
+
+/// The factor, and whether the matrix is positive definite.
+fn factor_by_elements(matrix: &Matrix) -> (Matrix, Real) {
     let size = matrix.rows();
     let mut packed = pack_lower(matrix);
     let mut is_definite = Real::ONE;
-    if size > LARGEST_TRACED && !matrix.is_known() && !graph::in_loop() {
-        packed = call_routine("cholesky", &[size], packed.len(), size.pow(3) / 6, &packed);
-        is_definite = packed[packed.len() - 1].gt(0.0);
-    } else {
-        for (i, j) in (0..size).flat_map(|i| (0..=i).map(move |j| (i, j))) {
-            let (row, other) = (row_start(i), row_start(j));
-            let rest = minus(packed[row + j], graph::dot(&packed[row..][..j], &packed[other..][..j]));
-            if i == j {
-                is_definite = is_definite.and(rest.gt(0.0));
-            }
-            packed[row + j] = if i == j { rest.sqrt() } else { divide(rest, packed[other + j]) };
+    for (i, j) in (0..size).flat_map(|i| (0..=i).map(move |j| (i, j))) {
+        let (row, other) = (row_start(i), row_start(j));
+        let rest = minus(packed[row + j], graph::dot(&packed[row..][..j], &packed[other..][..j]));
+        if i == j {
+            is_definite = is_definite.and(rest.gt(0.0));
         }
+        packed[row + j] = if i == j { rest.sqrt() } else { divide(rest, packed[other + j]) };
     }
-    let factor = Matrix::from_fn(size, size, |i, j| if i >= j { packed[row_start(i) + j] } else { Real::ZERO });
-    Factored { matrix: matrix.values().to_vec(), factor, is_definite }
+    (Matrix::from_fn(size, size, |i, j| if i >= j { packed[row_start(i) + j] } else { Real::ZERO }), is_definite)
 }
 
 /// The difference, which makes no node for a structural zero.
@@ -160,20 +152,8 @@ fn divide(x: Real, y: Real) -> Real {
 /// The solution `X` of `lower X = right`. Only the lower triangle is read, and the sizes must fit.
 pub fn solve_lower(lower: &Matrix, right: &Matrix) -> Matrix {
     let (size, columns) = (lower.rows(), right.columns());
-    if size > LARGEST_TRACED {
-        if lower.is_known() && !right.is_known() {
-            // Rows of a product are independent, and their constants are shared by all chains.
-            return multiply(&solve_lower(lower, &Matrix::identity(size)), right);
-        }
-        if !lower.is_known() && !graph::in_loop() {
-            let inputs = [&pack_lower(lower), right.values()].concat();
-            let cost = size * size * columns / 2;
-            return Matrix::new(
-                size,
-                columns,
-                call_routine("solve_lower", &[size, columns], size * columns, cost, &inputs),
-            );
-        }
+    if let Some(solution) = solve_large(lower, right, false) {
+        return solution;
     }
     let packed = pack_lower(lower);
     let mut solution = right.clone();
@@ -187,6 +167,31 @@ pub fn solve_lower(lower: &Matrix, right: &Matrix) -> Matrix {
     solution
 }
 
+/// The solution `X` of `lower X = right`, or of `lower' X = right`, unless it is to be traced element by element.
+fn solve_large(lower: &Matrix, right: &Matrix, is_transposed: bool) -> Option<Matrix> {
+    if lower.rows() <= LARGEST_TRACED || right.columns() == 0 {
+        return None;
+    }
+    if lower.is_known() && !right.is_known() {
+        // Rows of a product are independent, and their constants are shared by all chains.
+        return Some(multiply(&solve_large(lower, &Matrix::identity(lower.rows()), is_transposed)?, right));
+    }
+    if lower.is_known() {
+        let mut solution = to_faer(right);
+        match is_transposed {
+            true => to_faer(lower).transpose().solve_upper_triangular_in_place(&mut solution),
+            false => to_faer(lower).solve_lower_triangular_in_place(&mut solution),
+        }
+        return Some(from_faer(solution.as_ref()));
+    }
+    (!graph::in_loop()).then(|| {
+        match factors::with_factor(lower).as_ref().and_then(|factored| factored.tiled.as_ref()) {
+            Some(tiled) => tiled.solve(right, is_transposed),
+            None => Tiled::triangle(lower).solve(right, is_transposed),
+        }
+    })
+}
+
 /// Records work on one row of a matrix. If the columns are many and short, each row has sites of its own, so that the
 /// planner can keep a whole column in registers.
 pub fn in_row<T>(matrix: &Matrix, row: usize, record: impl FnOnce() -> T) -> T {
@@ -196,6 +201,9 @@ pub fn in_row<T>(matrix: &Matrix, row: usize, record: impl FnOnce() -> T) -> T {
 
 /// The solution `X` of `upper X = right`. Only the upper triangle is read, and the sizes must fit.
 pub fn solve_upper(upper: &Matrix, right: &Matrix) -> Matrix {
+    if let Some(solution) = solve_large(&upper.transpose(), right, true) {
+        return solution;
+    }
     let last = upper.rows().saturating_sub(1);
     let flip = |matrix: &Matrix| Matrix::from_fn(matrix.rows(), matrix.columns(), |i, j| matrix[(last - i, j)]);
     let lower = Matrix::from_fn(upper.rows(), upper.rows(), |i, j| upper[(last - i, last - j)]);

@@ -11,6 +11,7 @@ pub mod decompose;
 mod distributions;
 mod domain;
 mod exponential;
+mod factors;
 mod gaussian_process;
 mod hidden_markov;
 mod higher_order;
@@ -19,6 +20,7 @@ pub mod linalg;
 mod matrices;
 mod ode;
 pub mod operators;
+mod pools;
 mod quadrature;
 pub mod reductions;
 mod reshaping;
@@ -27,12 +29,15 @@ mod scalar;
 mod sorting;
 mod sparse;
 mod special;
+mod tiles;
 mod transforms;
 
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
+
+pub use pools::Pools;
 
 use super::failure::Result;
 use super::value::Value;
@@ -153,6 +158,9 @@ pub trait Host {
 
     /// Adds to the log Jacobian, as `jacobian +=` does.
     fn add_jacobian(&mut self, term: Real) -> Result<()>;
+
+    /// Where a density may leave terms for later, if all of its value is going straight to the target at every point.
+    fn pools(&mut self) -> Option<&mut Pools>;
 }
 
 /// One call of a built-in function.

@@ -9,6 +9,7 @@ use super::{DEGREES, LOCATION, OUTCOME, draw};
 use crate::graph::{Real, sum};
 use crate::trace::library::domain::Domain::{Finite, Number, Positive};
 use crate::trace::library::linalg::{cross_product, in_row, multiply, named_cholesky, solve_lower};
+use crate::trace::library::pools::Form;
 use crate::trace::library::reductions::dot_self;
 use crate::trace::library::special::HALF_LOG_TAU;
 use crate::trace::library::special::gamma::log_rising_factorial;
@@ -82,11 +83,8 @@ impl<'a> Vectors<'a> {
 pub fn register(library: &mut Library) {
     for (form, factor) in FORMS {
         let scale = move |matrix: &Value| factor("the scale matrix", matrix);
-        add_density(library, format!("multi_normal{form}_lpdf"), 3, move |call| {
-            let factor = scale(&call.arguments[2])?;
-            let standardised = solve_lower(&factor, &residuals(call, 1, factor.rows())?);
-            Ok(normal(call, &standardised, kept(call, &[2], || -log_determinant(&factor))))
-        });
+        let kernel = |factor: &Matrix, residuals: &Matrix| gaussians(&solve_lower(factor, residuals));
+        library.add(format!("multi_normal{form}_lpdf"), 3..=3, move |call| multi_normal(call, scale, kernel, -1.0));
         add_density(library, format!("multi_student_t{form}_lpdf"), 4, move |call| {
             student(call, &scale(&call.arguments[3])?)
         });
@@ -98,10 +96,9 @@ pub fn register(library: &mut Library) {
             draws(mu, &scale(matrix)?, Some(degrees(nu)?))
         });
     }
-    add_density(library, "multi_normal_prec_lpdf", 3, |call| {
-        let factor = decomposed("the precision matrix", &call.arguments[2])?;
-        let standardised = multiply(&factor.transpose(), &residuals(call, 1, factor.rows())?);
-        Ok(normal(call, &standardised, kept(call, &[2], || log_determinant(&factor))))
+    library.add("multi_normal_prec_lpdf", 3..=3, |call| {
+        let kernel = |factor: &Matrix, residuals: &Matrix| gaussians(&multiply(&factor.transpose(), residuals));
+        multi_normal(call, |matrix| decomposed("the precision matrix", matrix), kernel, 1.0)
     });
     add_density(library, "gaussian_dlm_obs_lpdf", 7, dynamic_linear_model);
 }
@@ -120,12 +117,57 @@ fn locations(mu: &Value, dimension: usize) -> Result<Vectors<'_>> {
     Ok(mu)
 }
 
-/// The outcomes less their locations, a column for each.
-fn residuals(call: &Call, location_at: usize, dimension: usize) -> Result<Matrix> {
-    let (y, mu) = (Vectors::of(&call.arguments[0])?, locations(&call.arguments[location_at], dimension)?);
-    let count = y.paired_with(&mu, LOCATION.0)?;
-    y.vectors.iter().try_for_each(|y| Number.check(OUTCOME, y))?;
-    Ok(Matrix::from_fn(dimension, count, |i, element| y.at(element)[i] - mu.at(element)[i]))
+/// The checked outcomes and locations of a call.
+struct Pairs<'a> {
+    outcomes: Vectors<'a>,
+    locations: Vectors<'a>,
+    count: usize,
+    dimension: usize,
+}
+
+impl<'a> Pairs<'a> {
+    fn of(arguments: &'a [Value], location_at: usize, dimension: usize) -> Result<Self> {
+        let outcomes = Vectors::of(&arguments[0])?;
+        let locations = locations(&arguments[location_at], dimension)?;
+        let count = outcomes.paired_with(&locations, LOCATION.0)?;
+        outcomes.vectors.iter().try_for_each(|y| Number.check(OUTCOME, y))?;
+        Ok(Self { outcomes, locations, count, dimension })
+    }
+
+    /// The outcomes less their locations, a column for each.
+    fn residuals(&self) -> Matrix {
+        Matrix::from_fn(self.dimension, self.count, |i, at| self.outcomes.at(at)[i] - self.locations.at(at)[i])
+    }
+}
+
+/// Any form of the normal density. It has the determinant of the matrix's factor to the given `power`.
+fn multi_normal(
+    call: &mut Call,
+    factor: impl Fn(&Value) -> Result<Matrix>,
+    kernel: fn(&Matrix, &Matrix) -> Real,
+    power: f64,
+) -> Result<Value> {
+    let arguments = call.arguments;
+    let [keeps_kernel, keeps_determinant, keeps_constant] = [&[0, 1, 2][..], &[2], &[]].map(|at| call.keeps(at));
+    let form = || {
+        let factor = factor(&arguments[2])?;
+        let determinant = if keeps_determinant { log_determinant(&factor).scale(power) } else { Real::ZERO };
+        let constant = if keeps_constant { -HALF_LOG_TAU * factor.rows() as f64 } else { 0.0 };
+        Ok(Form { factor, kernel, peak: determinant + constant })
+    };
+    let matrix = arguments[2].matrix()?;
+    let is_likelihood = arguments[0].is_known() && !arguments[1..].iter().all(Value::is_known);
+    let may_pool = keeps_kernel && is_likelihood && matrix.rows() == matrix.columns();
+    if let Some(pools) = call.host.pools().filter(|_| may_pool) {
+        let pool = pools.of(matrix.values(), form)?;
+        let Pairs { outcomes, locations, count, .. } = Pairs::of(arguments, 1, matrix.rows())?;
+        pool.add((0..count).map(|at| (outcomes.at(at), locations.at(at))));
+        return Ok(Real::ZERO.into());
+    }
+    let Form { factor, peak, .. } = form()?;
+    let pairs = Pairs::of(arguments, 1, factor.rows())?;
+    Ok(if keeps_kernel { kernel(&factor, &pairs.residuals()) + peak.scale(pairs.count as f64) } else { Real::ZERO }
+        .into())
 }
 
 /// The normal density of columns that a map with this log determinant has standardised.
@@ -136,7 +178,7 @@ fn normal(call: &Call, standardised: &Matrix, log_determinant: Real) -> Real {
 
 fn student(call: &Call, factor: &Matrix) -> Result<Real> {
     let (nu, dimension) = (degrees(&call.arguments[1])?, factor.rows() as f64);
-    let standardised = solve_lower(factor, &residuals(call, 2, factor.rows())?);
+    let standardised = solve_lower(factor, &Pairs::of(call.arguments, 2, factor.rows())?.residuals());
     let kernels = sum((0..standardised.columns()).map(|at| (dot_self(standardised.column(at)) * nu.recip()).log1p()));
     let peak =
         kept(call, &[1], || log_rising_factorial(nu * 0.5, (dimension * 0.5).into()) - nu.ln() * dimension * 0.5)
