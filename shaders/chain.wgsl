@@ -40,6 +40,7 @@ fn store_point(point: u32) {
 fn keep(log_density: real) {
     store_point(KEPT_POSITION);
     kept_log_density = log_density;
+    kept_residue = log_density_residue;
     keep_passes();
 }
 
@@ -57,6 +58,7 @@ fn begin_transition() {
     draw_momentum();
     start_kinetic = kinetic_energy();
     start_log_density = kept_log_density;
+    start_residue = kept_residue;
     stride = step_size * fma(tuning(JITTER_SPAN), random_uniform(JITTER_DRAW), tuning(JITTER_LOW));
     walls_crossed = 0u;
 }
@@ -87,9 +89,14 @@ fn finish_trajectory(log_density: real, kinetic: real, error: real, steps: u32) 
     finish_transition(Outcome(acceptance, energy, steps, 0u, ending));
 }
 
-fn open_chain() {
-    load_extents();
-    load_variables();
+fn load_cursor() {
+    iteration = word(ITERATION_WORD);
+    stage = word(STAGE_WORD);
+    stale = word(STALE_WORD);
+}
+
+// Takes up the `work` that the last dispatch parked, or that a first one needs.
+fn unpark() {
     load_scale();
     // Where all chains move in step the host knows the cursor, and reading it from there keeps branches uniform.
     if IN_STEP || control(FIRST_TICK) == 0u {
@@ -97,9 +104,7 @@ fn open_chain() {
         stage = control(CURSOR_STAGE);
         stale = control(CURSOR_STALE);
     } else {
-        iteration = word(ITERATION_WORD);
-        stage = word(STAGE_WORD);
-        stale = word(STALE_WORD);
+        load_cursor();
     }
     if control(FIRST_TICK) == 0u {
         clear_totals();
@@ -114,13 +119,23 @@ fn open_chain() {
             set_work(MOMENTUM + i, state(PARKED_WORK + i));
         }
     }
+}
+
+fn open_chain() {
+    load_extents();
+    load_variables();
+    if is_resumed {
+        load_cursor();
+    } else {
+        unpark();
+    }
     open_iteration();
     team_sync();
 }
 
 fn close_chain() {
     team_sync();
-    if !IN_STEP || iteration < control(ITERATIONS) {
+    if !is_waiting && (!IN_STEP || iteration < control(ITERATIONS)) {
         store_point(PARKED_POINT);
         for (var i = member(); i < parked_count; i += TEAM) {
             set_state(PARKED_WORK + i, work(MOMENTUM + i));
@@ -154,7 +169,8 @@ fn after_model(log_density: real) {
 
 fn run() {
     open_chain();
-    for (var tick = control(FIRST_TICK); tick < control(LAST_TICK); tick++) {
+    // A tick whose model waits for its slices is taken up in the next round.
+    for (var tick = control(FIRST_TICK) + round_number - u32(is_resumed); tick < control(LAST_TICK); tick++) {
         let unfinished = iteration < control(ITERATIONS);
         if !any_chain(unfinished) {
             break;
@@ -162,14 +178,14 @@ fn run() {
         let busy = IN_STEP || (unfinished && ready(tick));
         // On a CPU the model runs for idle lanes too, which is faster than masking them.
         if any_chain(busy) {
-            if busy {
+            if busy && !is_resumed {
                 before_model();
             }
             limit_passes();
             let log_density = evaluate();
             most_passes = ANY_PASSES;
             // An evaluation that was cut short is no rejection, and must not move or tune the chain.
-            if LOOP_BODIES > 0u && halted() {
+            if is_waiting || (LOOP_BODIES > 0u && halted()) {
                 break;
             }
             if busy {
@@ -179,4 +195,14 @@ fn run() {
         }
     }
     close_chain();
+}
+
+fn run_slice() {
+    if !USES_GRADIENT {
+        slice_density_only();
+    } else if IN_STEP && !is_slice_value_wanted() {
+        slice_gradient_only();
+    } else {
+        slice_density_gradient();
+    }
 }

@@ -28,7 +28,11 @@ fn kinetic_energy() -> real {
 // The rise in energy since the transition began: always finite, and past DIVERGENCE at a point that is not. Like terms
 // are subtracted first, so that a large log density costs the kinetic energy no digits.
 fn energy_error(log_density: real, kinetic: real) -> real {
-    let error = (kinetic - start_kinetic) - (log_density - start_log_density);
+    var gain = log_density - start_log_density;
+    if COMPENSATED {
+        gain = as_computed(gain) + (log_density_residue - start_residue);
+    }
+    let error = (kinetic - start_kinetic) - gain;
     let valid = is_finite(log_density) && is_finite(kinetic) && !is_nan(error);
     return select(real(2.0 * DIVERGENCE), min(max(error, real(-1e30)), real(2.0 * DIVERGENCE)), valid);
 }

@@ -2,9 +2,15 @@
 
 // Each member of a team keeps its own share of these.
 var<private> log_density_sum: real;
+// What rounding has lost of that sum, where the planner asks for it to be COMPENSATED. After an evaluation, it is what the
+// log density that was returned lacks.
+var<private> log_density_residue: real;
 var<private> is_valid: bool;
 // Negative if the first check to fail is worse than a rejection.
 var<private> failure_code: real;
+
+// Whether the caller of `log_density_gradient` has no use for the value, which slices may then spare.
+var<private> is_value_spared: bool;
 
 // Makes the draws of `keyed_uniform` differ from one evaluation to the next.
 var<private> draw_key_low: u32;
@@ -31,13 +37,31 @@ fn report(code: real) -> bool {
 fn start_evaluation() {
     loop_passes = real(0);
     log_density_sum = real(0);
+    log_density_residue = real(0);
     is_valid = true;
     failure_code = real(0);
     team_sync();
 }
 
+// Dekker's sum, which is exact once the sum has outgrown its terms.
+fn add_term(term: real) {
+    let sum = as_computed(log_density_sum + term);
+    log_density_residue += term - as_computed(sum - log_density_sum);
+    log_density_sum = sum;
+}
+
 fn finish_log_density() -> real {
-    return team_sum(select(-infinity(), log_density_sum, is_valid));
+    let share = select(-infinity(), log_density_sum, is_valid);
+    if !COMPENSATED {
+        log_density_residue = real(0);
+        return team_sum(share);
+    }
+    // Whole numbers add exactly, in any order.
+    let whole = team_sum(floor(share));
+    let rest = team_sum(select(real(0), as_computed(share - floor(share)) + log_density_residue, is_finite(share)));
+    let total = as_computed(whole + rest);
+    log_density_residue = select(real(0), as_computed(whole - total) + rest, is_finite(total));
+    return total;
 }
 
 fn zero_work(first: u32, end: u32) {

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 /// Each module may import only those before it.
-const PIPELINE: &str = "threads builtin stan data error draws diagnostics graph trace plan exec ensemble record verdict \
+const PIPELINE: &str = "threads builtin stan data error draws diagnostics graph trace exec plan ensemble record verdict \
                         model approximate search evidence fit output adapt run methods cli";
 
 /// Modules that may import less than that, and all that they may.

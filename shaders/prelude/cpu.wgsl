@@ -34,6 +34,18 @@ fn team_sync() {}
 // get one answer, so what it guards needs no mask. Results must not depend on it.
 fn any_chain(condition: bool) -> bool { return bool(); }
 
+// A number under 2^13 that all chains of a block share, in a form that keeps their addresses and branches together.
+fn same_in_block(n: u32) -> u32 {
+    var same = 0u;
+    for (var bit = 0u; bit < 13u; bit++) {
+        same |= select(0u, 1u << bit, any_chain(((n >> bit) & 1u) != 0u));
+    }
+    return same;
+}
+
+// Which slice this is; see slices.wgsl.
+fn slice() -> u32 { return min(same_in_block(word(0u)), SLICES - 1u); }
+
 // Whether the host has given up on this dispatch. A loop of unknown length should then end.
 fn halted() -> bool { return bool(); }
 

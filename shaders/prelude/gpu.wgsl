@@ -29,9 +29,11 @@ struct PreludeBatch {
 // The chain's place in its batch, and the invocation's in its team.
 var<private> prelude_column: u32;
 var<private> prelude_member: u32;
+var<private> prelude_slice: u32;
 
 fn chain() -> u32 { return prelude_batch.first_chain + prelude_column; }
 fn member() -> u32 { return select(prelude_member, 0u, TEAM == 1u); }
+fn slice() -> u32 { return prelude_slice; }
 
 fn data(i: u32) -> real { return prelude_data[i]; }
 fn table(i: u32) -> u32 { return prelude_table[i]; }
@@ -63,9 +65,16 @@ fn prelude_work_index(i: u32) -> u32 {
     return select(prelude_column * PRELUDE_WORK_SLOTS + i, i * PRELUDE_STRIDE + prelude_column, TEAM == 1u);
 }
 
+// The slices' memory follows that of the chains.
+fn prelude_slice_index(i: u32) -> u32 {
+    return (PRELUDE_FIRST_SLICE_SLOT + prelude_slice * PRELUDE_WORK_SLOTS + i) * PRELUDE_STRIDE + prelude_column;
+}
+
 fn add_work(i: u32, value: real) { set_work(i, work(i) + value); }
 
 fn any_chain(condition: bool) -> bool { return condition; }
+
+fn same_in_block(n: u32) -> u32 { return n; }
 
 fn halted() -> bool { return false; }
 
@@ -159,21 +168,47 @@ fn scale_by_two(x: real, n: real) -> real {
     return (x * prelude_power_of_two(first)) * prelude_power_of_two(whole - first);
 }
 
-fn prelude_main(group: u32, index: u32) {
-    prelude_member = index;
-    prelude_column = select(group, group * PRELUDE_GROUP_SIZE + index, TEAM == 1u);
-    if prelude_column >= prelude_batch.chains {
-        return;
-    }
-    run();
-    // A driver that has run out of loop passes runs each further loop at most once, and so fails this count.
-    // So does one whose team sums are wrong.
+// A driver that has run out of loop passes runs each further loop at most once, and so fails this count. So does one
+// whose team sums are wrong.
+fn prelude_canary_lives() -> bool {
     var passes = 0u;
     while passes < prelude_control[0].y {
         passes++;
     }
-    let whole = team_sum(real(passes * (member() + 1u))) == real(PRELUDE_CANARY_PASSES * TEAM * (TEAM + 1u) / 2u);
-    if member() == 0u {
-        prelude_words[prelude_column] = 2u * prelude_control[0].x + u32(whole);
+    return team_sum(real(passes * (member() + 1u))) == real(PRELUDE_CANARY_PASSES * TEAM * (TEAM + 1u) / 2u);
+}
+
+// The proof also ends a chain's rounds.
+fn prelude_prove(is_whole: bool) {
+    prelude_words[prelude_column] = 2u * prelude_control[0].x + u32(is_whole);
+}
+
+fn prelude_has_ended() -> bool {
+    return prelude_words[prelude_column] / 2u == prelude_control[0].x;
+}
+
+fn prelude_main(group: vec3<u32>, index: u32) {
+    prelude_member = index;
+    prelude_column = select(group.x, group.x * PRELUDE_GROUP_SIZE + index, TEAM == 1u);
+    if prelude_column >= prelude_batch.chains || (SLICES > 0u && prelude_has_ended()) {
+        return;
+    }
+    prelude_run();
+    let is_whole = prelude_canary_lives();
+    if member() == 0u && !(is_whole && is_waiting) {
+        prelude_prove(is_whole);
+    }
+}
+
+// A workgroup is one slice of many chains, which share each load of data.
+fn prelude_slice_main(group: vec3<u32>, index: u32) {
+    prelude_slice = group.y;
+    prelude_column = group.x * PRELUDE_GROUP_SIZE + index;
+    if prelude_column >= prelude_batch.chains || prelude_has_ended() {
+        return;
+    }
+    prelude_run();
+    if !prelude_canary_lives() {
+        prelude_prove(false);
     }
 }

@@ -24,7 +24,8 @@ fn propose() {
 
 // Only the end of a trajectory needs the density.
 fn evaluate() -> real {
-    if stale == 0u && stage < scheduled_steps {
+    is_value_spared = stale == 0u && stage < scheduled_steps;
+    if HAS_INNER_COPY && is_value_spared {
         gradient_only();
         return 0.0;
     }

@@ -138,6 +138,7 @@ fn adopt_subtree() {
             set_state(KEPT_GRADIENT + i, state(CANDIDATE + COORDINATES + i));
         }
         kept_log_density = candidate_log_density;
+        kept_residue = candidate_residue;
         kept_energy = candidate_energy;
     }
     tree_weight = log_add(tree_weight, subtree_weight);
@@ -186,6 +187,7 @@ fn absorb(log_density: real) {
         if random_uniform(tree_draw(0u)) < accept_probability(subtree_weight + error) {
             store_point(CANDIDATE);
             candidate_log_density = log_density;
+            candidate_residue = log_density_residue;
             keep_passes();
             candidate_energy = kinetic - log_density;
         }

@@ -6,7 +6,7 @@ mod faults;
 pub use faults::Suspect;
 
 use super::layout::{DUAL_COUNT, DUAL_MEAN, KEPT_LOG_DENSITY, KEY, STEP_STATE};
-use super::slices::Slicer;
+use super::pacing::Pacer;
 use super::{Config, EnsembleError, Metric, SamplerKernel, ensure, ensure_length};
 use crate::exec::{Device, Executor};
 use rand::{Rng, SeedableRng};
@@ -46,7 +46,7 @@ impl Points {
 pub struct Ensemble {
     joined: SamplerKernel,
     executor: Box<dyn Executor>,
-    slicer: Slicer,
+    pacer: Pacer,
     metric: Metric,
     /// What the kernel reads as `tuning`, kept so that a large metric is encoded once.
     tuning: Vec<f64>,
@@ -66,7 +66,7 @@ impl Ensemble {
         let halves = [0, 32].iter().flat_map(|shift| keys.iter().map(move |key| (key >> shift) as u32));
         executor.write_words(KEY.start, &halves.collect::<Vec<_>>())?;
         let mut ensemble = Self {
-            slicer: Slicer::new(device, &joined),
+            pacer: Pacer::new(device, &joined),
             joined,
             executor,
             metric: Metric::Unit,
@@ -148,7 +148,10 @@ impl Ensemble {
     pub fn points(&mut self) -> Result<Points, EnsembleError> {
         let mut positions = self.executor.read_state(self.joined.layout.kept.clone())?;
         let gradients = positions.split_off(self.coordinates() * self.chains());
-        Ok(Points { positions, gradients, log_densities: self.executor.read_state(KEPT_LOG_DENSITY)? })
+        let parts = self.executor.read_state(KEPT_LOG_DENSITY)?;
+        let (rounded, residues) = parts.split_at(self.chains());
+        let log_densities = rounded.iter().zip(residues).map(|(rounded, residue)| rounded + residue).collect();
+        Ok(Points { positions, gradients, log_densities })
     }
 
     /// Sets each chain's step size, and restarts its dual averaging from there.
@@ -202,6 +205,6 @@ impl Ensemble {
 
     /// Allows no dispatch more than `ticks` evaluations of the model. The draws do not change.
     pub fn limit_dispatches(&mut self, ticks: usize) {
-        self.slicer.limit = ticks;
+        self.pacer.limit = ticks;
     }
 }

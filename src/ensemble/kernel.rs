@@ -72,6 +72,7 @@ impl SamplerKernel {
             ("USES_GRADIENT", capabilities.uses_gradient),
             ("IN_STEP", config.is_in_step()),
             ("DIAGONAL_ONLY", config.sampler.needs_diagonal_metric(config.bounds)),
+            ("HAS_INNER_COPY", kernel.slices.is_none()),
             ("WHOLE_ROWS", kernel.work_in_registers && device.kind() != DeviceKind::Cpu),
         ];
         kernel.source.extend(switches.map(|(name, on)| format!("const {name} = {on};\n")));
@@ -102,7 +103,8 @@ impl SamplerKernel {
     /// The device memory that each chain takes.
     pub fn bytes_per_chain(&self) -> usize {
         let kernel = &self.kernel;
-        (kernel.work_slots + kernel.state_slots) * kernel.precision.bytes() + 4 * kernel.state_words
+        let sliced = kernel.slices.map_or(0, |slices| slices.count * (slices.work_slots + slices.outputs));
+        (kernel.work_slots + kernel.state_slots + sliced) * kernel.precision.bytes() + 4 * kernel.state_words
     }
 }
 

@@ -47,7 +47,7 @@ slots! {
     Part { Positions, Gradients, Proposals, Moments }
 }
 
-/// Private reals that outlive a dispatch, in the first slots of `state`. The host reads the first seven.
+/// Private reals that outlive a dispatch, in the first slots of `state`. The host reads the first eight.
 const REALS: &[&str] = &[
     "step_size",
     "dual_count",
@@ -56,9 +56,11 @@ const REALS: &[&str] = &[
     "dual_centre",
     "acceptance_total",
     "kept_log_density",
+    "kept_residue",
     "stride",
     "start_kinetic",
     "start_log_density",
+    "start_residue",
     "kept_passes",
 ];
 /// The step size and the state of its dual averaging.
@@ -66,7 +68,8 @@ pub(super) const STEP_STATE: Range<usize> = 0..5;
 pub(super) const DUAL_COUNT: usize = 1;
 pub(super) const DUAL_MEAN: usize = 3;
 pub(super) const ACCEPTANCE_TOTAL: Range<usize> = 5..6;
-pub(super) const KEPT_LOG_DENSITY: Range<usize> = 6..7;
+/// The kept log density, and its residue.
+pub(super) const KEPT_LOG_DENSITY: Range<usize> = 6..8;
 
 /// The chain's key, in the first words. Private words that outlive a dispatch follow it.
 pub(super) const KEY: Range<usize> = 0..2;

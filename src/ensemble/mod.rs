@@ -17,9 +17,9 @@ mod layout;
 #[cfg(test)]
 pub(crate) mod made_up;
 mod metric;
+mod pacing;
 mod recovery;
 mod samplers;
-mod slices;
 
 pub use advance::{Advance, Integrator, Recording, StepRule};
 pub use block::{Block, Draw, Ending, Moments, Totals};

@@ -128,6 +128,7 @@ const NUTS: Definition = Definition {
             "acceptance_sum",
             "kept_energy",
             "candidate_log_density",
+            "candidate_residue",
             "candidate_energy",
         ],
         words: &["depth"],

@@ -10,15 +10,18 @@ mod error;
 mod gpu;
 mod probe;
 mod shape;
+mod slices;
 mod source;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 pub use device::{Device, DeviceKind, Fault};
 pub use error::ExecError;
 pub use gpu::{Translation, check_translations, translations};
 pub use probe::Probe;
 use shape::Shape;
+pub use slices::{MOST_ROUNDS, MOST_SLICES, Slices};
 
 /// The floating-point type that `real` stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -70,9 +73,9 @@ pub struct Kernel {
     /// What `real` is.
     pub precision: Precision,
     /// Read by `data(i)`.
-    pub data: Vec<f64>,
+    pub data: Arc<Vec<f64>>,
     /// Read by `table(i)`.
-    pub table: Vec<u32>,
+    pub table: Arc<Vec<u32>>,
     /// Reals of scratch memory per chain (`work`); garbage at the start of a dispatch.
     pub work_slots: usize,
     /// Persistent reals per chain (`state`); zero after loading.
@@ -83,6 +86,10 @@ pub struct Kernel {
     pub team: usize,
     /// Promises that every `work` index is constant once loops with constant bounds are unrolled.
     pub work_in_registers: bool,
+    /// The part that runs side by side, if any does.
+    pub slices: Option<Slices>,
+    /// Roughly the operations of one chain's shortest dispatch, by which a GPU's are kept from its watchdog.
+    pub operations: usize,
 }
 
 impl Kernel {
@@ -91,13 +98,15 @@ impl Kernel {
         Self {
             source: source.into(),
             precision,
-            data: Vec::new(),
-            table: Vec::new(),
+            data: Arc::default(),
+            table: Arc::default(),
             work_slots: 0,
             state_slots: 0,
             state_words: 0,
             team: 1,
             work_in_registers: false,
+            slices: None,
+            operations: 0,
         }
     }
 }
@@ -140,6 +149,9 @@ pub trait Executor: Send {
     /// Starts `run()` for every chain. It returns at once, so the host can work until [`Executor::wait`].
     /// `control` may have up to 4094 words.
     fn submit(&mut self, tuning: &[f64], control: &[u32], fetch: &Fetch) -> Result<(), ExecError>;
+
+    /// Says how often a dispatch may wait for its slices, which is once until this is called. A GPU must know beforehand.
+    fn allow_waits(&mut self, _waits: usize) {}
 
     /// Waits for the dispatch in flight, if any, and proves that every chain ran to its end.
     fn wait(&mut self) -> Result<(), ExecError>;

@@ -34,6 +34,8 @@ pub fn kernel(code: &Code, precision: Precision) -> Kernel {
         work_slots: code.work_slots,
         team: code.team,
         work_in_registers: code.straight_line,
+        slices: code.slices,
+        operations: code.cost.operations() as usize,
         ..Kernel::new(code.source.clone() + &LIBRARY.concat(), precision)
     }
 }
@@ -53,38 +55,41 @@ pub struct Batch {
 impl Batch {
     /// Maps `inputs` reals to the log density, then the first `dimension` entries of its gradient.
     pub fn density(code: &Code, device: &Device, precision: Precision, inputs: usize, dimension: usize) -> Self {
-        let call = "let first = log_density_gradient();";
+        let call = ["let first = log_density_gradient();", "slice_density_gradient();"];
         Self::new(device, kernel(code, precision), inputs, call, ["POSITION", "GRADIENT"], dimension)
     }
 
     /// Maps `inputs` reals to the log density alone.
     fn level(code: &Code, device: &Device, inputs: usize) -> Self {
-        let call = "let first = log_density_only();";
+        let call = ["let first = log_density_only();", "slice_density_only();"];
         Self::new(device, kernel(code, Precision::F64), inputs, call, ["POSITION", "0u"], 0)
     }
 
     /// Maps `inputs` reals to whether every check holds, then the `count` results, in f64 on the CPU.
     pub fn results(code: &Code, inputs: usize, count: usize) -> Self {
-        let call = "results();\nlet first = select(real(0), real(1), is_valid);";
+        let call = ["results();\nlet first = select(real(0), real(1), is_valid);", ""];
         Self::new(&Device::cpu(), kernel(code, Precision::F64), inputs, call, ["0u", "RESULTS"], count)
     }
 
     /// `call` reads the work slots from `source`, defines `first`, and leaves `count` more results in those from `slot`.
+    /// Any slices run `slice`.
     fn new(
         device: &Device,
         mut kernel: Kernel,
         inputs: usize,
-        call: &str,
+        [call, slice]: [&str; 2],
         [source, slot]: [&str; 2],
         count: usize,
     ) -> Self {
         kernel.source += &format!(
-            "fn run() {{
+            "fn run_slice() {{ {slice} }}
+fn run() {{
 for (var at = member(); at < {inputs}u; at += TEAM) {{ set_work({source} + at, state(at)); }}
 draw_key_low = word(0u);
 draw_key_high = word(1u);
 most_passes = tuning(0u);
 {call}
+if is_waiting {{ return; }}
 if member() == 0u {{ set_state({inputs}u, first); }}
 for (var at = member(); at < {count}u; at += TEAM) {{ set_state({inputs}u + 1u + at, work({slot} + at)); }}
 }}\n"
@@ -206,7 +211,7 @@ impl Lanes {
 impl Model {
     /// Loads the log density for so many points, with or without its gradient.
     pub(crate) fn lanes(&self, device: &Device, count: usize, has_gradient: bool) -> crate::Result<Lanes> {
-        let code = self.code(self.team(device, count), false)?;
+        let code = self.code(self.split(device, count), false)?;
         let inputs = self.coordinates();
         let batch = match has_gradient {
             true => Batch::density(&code, device, Precision::F64, inputs, self.dimension()),

@@ -9,9 +9,9 @@ mod outputs;
 mod rejections;
 mod selection;
 mod source;
+mod split;
 mod variables;
 
-use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
@@ -21,11 +21,10 @@ use rustc_hash::FxHashMap;
 use crate::builtin;
 use crate::data::Data;
 use crate::draws::{Column, Role};
-use crate::ensemble::{Config, ModelKernel};
 use crate::error::{Error, Explanation, Result};
 use crate::exec::{Device, DeviceKind, ExecError, Precision};
 use crate::graph::Arithmetic;
-use crate::plan::{self, Code, Density};
+use crate::plan::{self, Code, Density, Split};
 use crate::stan::Program;
 use crate::threads::lock;
 use crate::trace::Instance;
@@ -55,8 +54,8 @@ pub struct Model {
     plain: Arc<Code>,
     /// The same, through the atlas.
     solo: Arc<Code>,
-    /// Other code made so far, by team size and whether it has the Hessian.
-    variants: Mutex<FxHashMap<(usize, bool), Arc<Code>>>,
+    /// Other code made so far, by how it is split and whether it has the Hessian.
+    variants: Mutex<FxHashMap<(Split, bool), Arc<Code>>>,
     /// The density in f64 on the CPU, which every run consults.
     reference: Mutex<Option<Batch>>,
     /// The code of the density's first failed check, for a point where a kernel reported a fault.
@@ -140,7 +139,7 @@ impl Model {
             let ints = instance.coordinates()[instance.dimension()..].iter();
             let bounds = ints.map(|int| (int.lower as i64, int.upper as i64)).collect();
             let density = Density::new(instance.density()?, instance.dimension(), bounds);
-            Ok((Arc::new(density.code(1, false)?), density))
+            Ok((Arc::new(density.code(split::for_threads(), false)?), density))
         };
         let (density, outputs) = rayon::join(compile_density, || instance.outputs());
         let (solo, density) = density?;
@@ -249,45 +248,6 @@ impl Model {
         }
     }
 
-    /// How many invocations should share each chain. On an adapter, the variable `GPU_HMC_TEAM` overrides the choice.
-    pub(crate) fn team(&self, device: &Device, chains: usize) -> usize {
-        let asked = std::env::var("GPU_HMC_TEAM").ok().and_then(|team| team.parse::<usize>().ok());
-        match (device.kind(), asked) {
-            _ if self.atlas.is_some() => 1,
-            (DeviceKind::Cpu, _) => 1,
-            (_, Some(team)) => team.clamp(1, 256).next_power_of_two(),
-            (DeviceKind::Gpu, None) if !self.solo.straight_line => {
-                self.solo.cost.best_team(self.dimension(), self.solo.work_slots, chains)
-            }
-            _ => 1,
-        }
-    }
-
-    /// The generated WGSL for teams of this size, with the Hessian's functions if `curvature`.
-    #[doc(hidden)]
-    pub fn code(&self, team: usize, curvature: bool) -> Result<Arc<Code>> {
-        if team == 1 && !curvature {
-            return Ok(self.solo.clone());
-        }
-        let mut variants = lock(&self.variants);
-        Ok(match variants.entry((team, curvature)) {
-            Entry::Occupied(made) => made.get().clone(),
-            Entry::Vacant(place) => place.insert(Arc::new(self.density.code(team, curvature)?)).clone(),
-        })
-    }
-
-    /// What a sampler's kernel needs of the model, for teams of this size.
-    #[doc(hidden)]
-    pub fn target(&self, config: &Config, team: usize) -> Result<ModelKernel> {
-        let (dimension, discrete) = (self.dimension(), self.discrete());
-        let sampler = config.sampler.capabilities();
-        // Past its limit the sampler refuses the model, so the derivatives would be wasted.
-        let curvature = sampler.uses_curvature && dimension <= sampler.most_dimensions;
-        let kernel = batch::kernel(&*self.code(team, curvature)?, config.precision);
-        let walls = self.instance.coordinates()[..dimension].iter().map(|at| (at.lower, at.upper)).collect();
-        Ok(ModelKernel { kernel, dimension, discrete, cost: self.cost(), walls, can_fault: self.can_fault() })
-    }
-
     /// The log density and its gradient at `count` unconstrained points, laid out `[coordinate][point]`.
     #[doc(hidden)]
     pub fn evaluate(&self, device: &Device, precision: Precision, points: &[f64], count: usize) -> Result<Evaluation> {
@@ -304,7 +264,7 @@ impl Model {
         let results = if device.kind() == DeviceKind::Cpu && precision == Precision::F64 {
             self.with_reference(|reference| reference.map(points, &keys))?
         } else {
-            let code = self.code(self.team(device, count), false)?;
+            let code = self.code(self.split(device, count), false)?;
             Batch::density(&code, device, precision, inputs, self.dimension()).map(points, &keys)?
         };
         Ok(self.evaluation(results))

@@ -56,7 +56,7 @@ impl Model {
         let Some(map) = Map::fit(&self.density, self.roles(), points, self.cost())? else { return Ok(None) };
         let density = map.compose(&self.density);
         // A Gibbs sweep that was only just small enough may no longer be.
-        let Ok(code) = density.code(1, false) else { return Ok(None) };
+        let Ok(code) = density.code(super::split::for_threads(), false) else { return Ok(None) };
         let model = self.with_variables(density.into(), code.into(), None);
         Ok(Some(Self { map: Some(map.into()), first_failure: Arc::default(), ..model }))
     }

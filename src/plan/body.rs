@@ -12,6 +12,8 @@ use crate::graph::{self, Binary, Flow, Graph, Op, Real, Seed, Unary, select};
 pub struct Pass {
     pub value: bool,
     pub checks: bool,
+    /// Whether what rounding loses of each term of the target is kept.
+    pub compensates: bool,
     /// If adjoints are wanted, how far past its value each slot's adjoint lies.
     pub adjoints: Option<usize>,
 }
@@ -48,6 +50,8 @@ pub enum Effect {
     Store(Place),
     Add(Place),
     Target,
+    /// Like `Target`, with compensation.
+    Term,
     Check,
 }
 
@@ -137,7 +141,7 @@ impl Body {
             let (results, checks) = tracer.evaluate(outer);
             checks.into_iter().filter(|_| pass.checks).for_each(|check| tracer.effect(Effect::Check, check));
             if pass.value {
-                tracer.deliver(&results);
+                tracer.deliver(&results, pass);
             }
             if let Some(adjoints) = pass.adjoints {
                 tracer.reverse(&results, adjoints);
@@ -209,7 +213,7 @@ impl Tracer<'_> {
         pairs.into_iter().fold(Real::ZERO, |total, pair| total + product_keeping_nan(pair[0], pair[1]))
     }
 
-    fn deliver(&mut self, results: &[Real]) {
+    fn deliver(&mut self, results: &[Real], pass: Pass) {
         for (at, &result) in results.iter().enumerate() {
             let place = self.columns.direct(0).past(at);
             match self.template.sink {
@@ -217,6 +221,7 @@ impl Tracer<'_> {
                 Sink::Check => self.effect(Effect::Check, result),
                 Sink::Add if self.columns.varies(place) => self.effect(Effect::Add(place), result),
                 Sink::Add => self.total_effect(Effect::Add(place), result),
+                Sink::Target if pass.compensates => self.effect(Effect::Term, result),
                 Sink::Target => self.total_effect(Effect::Target, result),
             }
         }

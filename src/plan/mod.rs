@@ -12,6 +12,7 @@
 mod body;
 mod cost;
 mod cut;
+mod evaluations;
 mod gibbs;
 mod hessian;
 mod linear;
@@ -23,6 +24,7 @@ mod scatter;
 mod schedule;
 mod siblings;
 mod sites;
+mod slices;
 mod slots;
 mod squares;
 mod sums;
@@ -34,7 +36,9 @@ pub use cost::Cost;
 pub(crate) use linear::{count_uses, linear_parts, sum_operands};
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
+use crate::exec::Slices;
 use crate::graph::{Graph, Op, Real, Severity};
 use linear::Linear;
 use writer::Writer;
@@ -44,21 +48,41 @@ const SUPPORT: &str = include_str!("../../shaders/model.wgsl");
 const LARGEST_DERIVED_GRAPH: usize = 60_000_000;
 const ROOT_SITE: u32 = 0x726f_6f74;
 
+/// How the work of one chain is shared out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Split {
+    /// The invocations that share everything, in step.
+    pub team: usize,
+    /// The slices that share its long loops. `None` is as many as suit the CPU's threads.
+    pub slices: Option<usize>,
+}
+
+impl From<usize> for Split {
+    /// A team of this size. Only a lone invocation has slices.
+    fn from(team: usize) -> Self {
+        Self { team, slices: (team > 1).then_some(1) }
+    }
+}
+
 /// Generated WGSL with what it needs. It suits both precisions.
 #[derive(Clone, Debug)]
 pub struct Code {
     /// The functions, to be joined with a kernel that calls them.
     pub source: String,
     /// What `data(i)` reads.
-    pub data: Vec<f64>,
+    pub data: Arc<Vec<f64>>,
     /// What `table(i)` reads.
-    pub table: Vec<u32>,
+    pub table: Arc<Vec<u32>>,
     /// How many work slots the functions use, from slot 0.
     pub work_slots: usize,
     /// How many invocations share a chain.
     pub team: usize,
     /// Whether every work slot is named by a constant.
     pub straight_line: bool,
+    /// The slices that the density's functions wait for, if a kernel is given them.
+    pub slices: Option<Slices>,
+    /// Whether the log density comes with a residue, which makes it far finer than the numbers that it is summed in.
+    pub is_compensated: bool,
     /// What a gradient costs.
     pub cost: Cost,
 }
@@ -131,16 +155,18 @@ impl Density {
         Self { offset: mapped.offset + self.offset, ..mapped }
     }
 
-    /// The density functions, for chains of `team` invocations each.
+    /// The density functions, for chains whose work is split in this way.
     ///
     /// With int parameters there is `gibbs_sweep` too, and with `curvature` there are `hessian` and `hessian_gradient`.
-    pub fn code(&self, team: usize, curvature: bool) -> Result<Code, Refusal> {
+    pub fn code(&self, split: impl Into<Split>, curvature: bool) -> Result<Code, Refusal> {
+        let Split { team, slices } = split.into();
         let mut writer = Writer::new(team);
         let mut graph = Cow::Borrowed(&self.graph);
         if graph.gravest != Severity::Rejection {
             graph.to_mut().report_faults();
         }
-        writer.density(&graph, self.inputs());
+        // Riemannian HMC evaluates the density in many places, and would not carry its residue.
+        writer.density(&graph, self.inputs(), if curvature { Some(1) } else { slices }, !curvature);
         if !self.discrete.is_empty() {
             gibbs::write(self, &mut writer)?;
         }

@@ -19,6 +19,8 @@ pub struct PassWriter<'a> {
     pub graph: &'a Graph,
     pub tables: &'a mut Tables,
     pub team: usize,
+    /// Whether the code is for a GPU, which loads four values at a time.
+    pub has_quads: bool,
     pub first_replica: usize,
     /// The most replicas that any pass needs.
     pub replicas: usize,
@@ -86,7 +88,8 @@ impl PassWriter<'_> {
         let mut parts = [const { String::new() }; 3];
         let mut before_last = String::new();
         let mut row_cost = 0;
-        let shared = |&node: &usize| !is_serial && needed[node] && from_data[node] && body.times[node] == Time::EachRow;
+        let has_quads = self.has_quads && (self.team == 1 || !is_serial) && !is_single;
+        let shared = |&node: &usize| has_quads && needed[node] && from_data[node] && body.times[node] == Time::EachRow;
         let in_quads =
             self.quads(rows, body, (0..needed.len()).filter(shared).collect(), &mut parts[Time::EachRow as usize]);
         for node in (0..needed.len()).filter(|&node| needed[node]) {
@@ -179,6 +182,7 @@ impl PassWriter<'_> {
                 }
                 Effect::Check => format!("is_valid &= {}", printer.condition(value, self.tables)),
                 Effect::Target => format!("log_density_sum += {real}"),
+                Effect::Term => format!("add_term({real})"),
                 Effect::Store(place) => format!("set_work({}, {real})", self.address(rows, place)),
                 Effect::Add(place) => match (place.access, scattered(entry).and_then(|_| columns.next())) {
                     (_, Some(column)) => format!("add_work({}, {real})", self.tables.index_at(column, "row")),
@@ -318,9 +322,6 @@ fn operation_cost(graph: &Graph, node: usize) -> u64 {
             let body = &graph.bodies[body as usize];
             TYPICAL_PASSES * (0..body.nodes.len()).map(|node| operation_cost(body, node)).sum::<u64>()
         }
-        Op::Unary(op) if op.wgsl().starts_with("real_") => 8,
-        Op::Binary(op) if op.wgsl().starts_with("real_") => 16,
-        Op::Input(_) | Op::Result(_) | Op::Partial => 0,
-        _ => 1,
+        op => super::cost::of_operation(op),
     }
 }

@@ -10,42 +10,46 @@ use super::cut::Cuts;
 use super::pass::PassWriter;
 use super::rows::{Rows, Sink, Token};
 use super::schedule::{NARROWEST_SHARED_LEVEL, Run, Schedule};
+use super::slices::Slicing;
 use super::slots::{Frame, Slots};
 use super::tables::Tables;
 use super::tiles::Tiles;
 use super::{Code, Cost, SUPPORT};
-use crate::graph::{Flow, Graph, Op, Severity};
+use crate::exec::Slices;
+use crate::graph::{Flow, Graph, Op};
 
-/// A density of up to this many operands is one row: straight-line code, with its state in registers.
-const LARGEST_STRAIGHT_LINE: usize = 400;
 /// A site whose rows take more shapes than this is cut further, so that the shader does not grow with the data.
 const MOST_SHAPES: usize = 8;
 /// A routine that a team shares is priced as this many independent rows.
 const SHARED_ROUTINE_ROWS: usize = 256;
 
 /// WGSL and tables under construction.
+#[derive(Default)]
 pub struct Writer {
-    team: usize,
-    tables: Tables,
-    source: String,
+    pub(super) team: usize,
+    pub(super) tables: Tables,
+    pub(super) source: String,
     /// The name of each function of a run, by its statements.
-    functions: FxHashMap<String, String>,
+    pub(super) functions: FxHashMap<String, String>,
     /// The slot after the last that is in use.
     pub end: usize,
-    straight_line: bool,
-    cost: Cost,
+    pub(super) straight_line: bool,
+    pub(super) slices: Option<Slices>,
+    pub(super) is_compensated: bool,
+    pub(super) cost: Cost,
 }
 
-struct Folded {
-    slots: Slots,
-    schedule: Schedule,
+/// A graph as loops.
+pub(super) struct Folded {
+    pub slots: Slots,
+    pub schedule: Schedule,
+    pub slicing: Slicing,
     columns: Vec<Columns>,
 }
 
 impl Writer {
     pub fn new(team: usize) -> Self {
-        let (tables, functions, cost) = Default::default();
-        Self { team, tables, source: SUPPORT.into(), functions, end: 0, straight_line: false, cost }
+        Self { team, source: SUPPORT.into(), ..Self::default() }
     }
 
     /// Declares a `u32` constant.
@@ -59,53 +63,10 @@ impl Writer {
     }
 
     pub fn finish(self) -> Code {
-        let Self { source, tables: Tables { data, table, .. }, end, team, straight_line, cost, .. } = self;
-        Code { source, data, table, work_slots: end, team, straight_line, cost }
-    }
-
-    /// Defines the three density functions and `GRADIENT`, for a graph whose root is the sum of the target's terms.
-    pub fn density(&mut self, graph: &Graph, inputs: usize) {
-        let live = graph.live();
-        let nodes = || (0..live.len()).filter(|&node| live[node]);
-        self.straight_line = self.team == 1
-            && inputs + nodes().map(|node| graph.sources(node).count()).sum::<usize>() <= LARGEST_STRAIGHT_LINE
-            && nodes().all(|node| !matches!(graph.nodes[node].op, Op::Pack | Op::Loop(_)));
-        let folded = self.fold(graph, &Frame::leading(inputs));
-        let (Folded { slots, schedule, .. }, adjoints) = (&folded, folded.slots.end());
-        self.end = 2 * adjoints;
-
-        let pass = |value, checks, reverse: bool| Pass { value, checks, adjoints: reverse.then_some(adjoints) };
-        let mut stages = |stages: &[Vec<Run>], pass| self.stages(graph, &folded, stages, pass, 2 * adjoints);
-        let backward: Vec<Vec<_>> =
-            schedule.stages.iter().rev().map(|runs| runs.iter().rev().copied().collect()).collect();
-        let checked = stages(&schedule.stages, pass(true, true, false)).0;
-        let forward = stages(&schedule.stages, pass(true, false, false));
-        let both = stages(&schedule.target, pass(true, true, true)).0;
-        let value = stages(&schedule.target, pass(true, true, false)).0;
-        let gradient = stages(&schedule.target, pass(false, false, true));
-        let backward = stages(&backward, pass(false, false, true));
-        self.cost = Cost::of([forward.1, gradient.1, backward.1]);
-
-        let (forward, gradient, backward) = (forward.0, gradient.0, backward.0);
-        let zero = match self.straight_line {
-            // The one row sets the adjoints that it reaches, so only the others need a zero.
-            true => (adjoints..self.end)
-                .filter(|slot| !self.functions.keys().any(|text| text.contains(&format!("set_work({slot}u,"))))
-                .map(|slot| format!("set_work({slot}u, real(0));\n"))
-                .collect(),
-            false => zero_slots(slots.reductions.start..self.end),
-        };
-        let zero_sums = zero_slots(slots.reductions.clone()) + &zero_slots(2 * adjoints..self.end);
-        let (start, end) = ("start_evaluation();\n", "return finish_log_density();\n");
-        self.constant("GRADIENT", adjoints);
-        self.function("log_density_gradient() -> real", &[start, &zero, &checked, &both, &backward, end].concat());
-        // The inner steps of a trajectory need no checks to be valid, but they are where a rare error is likeliest met.
-        let inner = match graph.gravest {
-            Severity::Error => "_ = log_density_gradient();\n".into(),
-            _ => [start, &zero, &forward, &gradient, &backward].concat(),
-        };
-        self.function("gradient_only()", &inner);
-        self.function("log_density_only() -> real", &[start, &zero_sums, &checked, &value, end].concat());
+        let Self { source, tables, end, team, straight_line, slices, is_compensated, cost, .. } = self;
+        let source = format!("{source}const COMPENSATED = {is_compensated};\n");
+        let (data, table) = (tables.data.into(), tables.table.into());
+        Code { source, data, table, work_slots: end, team, straight_line, slices, is_compensated, cost }
     }
 
     /// Defines `fn NAME()` for a graph whose root is a pack of results, and returns their first slot.
@@ -113,8 +74,8 @@ impl Writer {
     /// The function leaves `is_valid` false where a check failed.
     pub fn results(&mut self, name: &str, graph: &Graph, inputs: Vec<usize>) -> usize {
         self.straight_line = false;
-        let folded = self.fold(graph, &Frame { inputs, start: self.end });
-        let (slots, pass) = (&folded.slots, Pass { value: true, checks: true, adjoints: None });
+        let folded = self.fold(graph, &Frame { inputs, start: self.end }, Some(1));
+        let (slots, pass) = (&folded.slots, Pass { value: true, checks: true, compensates: false, adjoints: None });
         self.end = slots.end();
         let forward = self.stages(graph, &folded, &folded.schedule.stages, pass, slots.end()).0;
         let zero = zero_slots(slots.reductions.start..self.end);
@@ -122,21 +83,22 @@ impl Writer {
         slots.of(graph.outputs[0].node().expect("the root is a node"))
     }
 
-    fn fold(&self, graph: &Graph, frame: &Frame) -> Folded {
+    pub(super) fn fold(&self, graph: &Graph, frame: &Frame, slices: Option<usize>) -> Folded {
         let mut cuts = Cuts::new(graph, self.straight_line, self.team == 1);
         loop {
             let slots = Slots::new(&cuts, frame);
             let rows = Rows::read(&cuts, &slots);
             if !cut_irregular_sites(&mut cuts, &rows) {
-                let schedule = Schedule::new(&cuts, &slots, rows, self.team);
+                let mut schedule = Schedule::new(&cuts, &slots, rows, self.team);
+                let slicing = Slicing::new(&mut schedule, slots.end(), slices);
                 let columns = schedule.loops.iter().map(Columns::new).collect();
-                return Folded { slots, schedule, columns };
+                return Folded { slots, schedule, slicing, columns };
             }
         }
     }
 
     /// The statements that run the stages, and their cost.
-    fn stages(
+    pub(super) fn stages(
         &mut self,
         graph: &Graph,
         folded: &Folded,
@@ -157,7 +119,7 @@ impl Writer {
     }
 
     /// Defines the function for one pass over a loop, unless it has nothing to do.
-    fn pass(
+    pub(super) fn pass(
         &mut self,
         graph: &Graph,
         folded: &Folded,
@@ -171,9 +133,18 @@ impl Writer {
         if template.sink == Sink::Check && !pass.checks || !pass.value && template.flows.1 == Flow::None {
             return None;
         }
-        let (tables, team, adds_once) = (&mut self.tables, self.team, self.straight_line);
-        let mut writer =
-            PassWriter { graph, tables, team, first_replica, replicas: 0, adds_once, tiles: Tiles::new(first_replica) };
+        let (tables, has_quads, adds_once) = (&mut self.tables, self.team > 1, self.straight_line);
+        let team = if folded.slicing.has(index) { 1 } else { self.team };
+        let mut writer = PassWriter {
+            graph,
+            tables,
+            team,
+            has_quads,
+            first_replica,
+            replicas: 0,
+            adds_once,
+            tiles: Tiles::new(first_replica),
+        };
         let text = writer.write(rows, &folded.columns[index], pass);
         self.end = self.end.max(first_replica + writer.replicas + writer.tiles.slots());
         if text.statements.is_empty() {
@@ -226,7 +197,7 @@ impl Writer {
     }
 }
 
-fn zero_slots(slots: Range<usize>) -> String {
+pub(super) fn zero_slots(slots: Range<usize>) -> String {
     if slots.is_empty() { String::new() } else { format!("zero_work({}u, {}u);\n", slots.start, slots.end) }
 }
 

@@ -82,6 +82,9 @@ impl<'a> Comparison<'a> {
             return f64::INFINITY;
         }
         let (_, variance) = moments(&errors);
+        if self.model.is_compensated() && errors.len() == COMPARED {
+            return variance.sqrt();
+        }
         // However few chains there are to compare, the spacing of f32 is a floor.
         variance.sqrt().max(ROUNDING_ERROR * mean(rough.map(f64::abs)) * Precision::F32.epsilon())
     }

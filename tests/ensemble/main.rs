@@ -28,4 +28,5 @@ mod random;
 mod repeatability;
 mod requests;
 mod shaders;
+mod slices;
 mod support;

@@ -222,8 +222,12 @@ fn case(seed: u64, precision: Precision, depth: usize) -> Case {
         generator.function(depth)
     );
     let kernel = Kernel {
-        data: vec![1.0, -2.0, 3.0, 0.0, 7.0, -5.0, 2.0, 4.0],
-        table: [3, 0, 9, 1, 4_000_000_000, 2, 6, 5].into_iter().chain((0..200).map(|row| 8 + row * row % 13)).collect(),
+        data: vec![1.0, -2.0, 3.0, 0.0, 7.0, -5.0, 2.0, 4.0].into(),
+        table: [3, 0, 9, 1, 4_000_000_000, 2, 6, 5]
+            .into_iter()
+            .chain((0..200).map(|row| 8 + row * row % 13))
+            .collect::<Vec<_>>()
+            .into(),
         work_slots: WORK,
         state_slots: SLOTS,
         state_words: SLOTS,

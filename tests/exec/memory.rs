@@ -21,8 +21,8 @@ fn memory_persists_for_any_chain_count(device: &Device) {
     }";
     for (precision, chains) in precisions(device).flat_map(|precision| [1, 7, 4097].map(|chains| (precision, chains))) {
         let kernel = Kernel {
-            data: vec![0.0, 0.0, 0.5],
-            table: vec![0, 2],
+            data: vec![0.0, 0.0, 0.5].into(),
+            table: vec![0, 2].into(),
             work_slots: 2,
             state_slots: 2,
             state_words: 2,
@@ -65,7 +65,7 @@ fn row_helpers_match_their_definitions(device: &Device) {
             }}"
         );
         let kernel =
-            Kernel { data: data.clone(), work_slots: 80, state_slots: 3, ..Kernel::new(source, Precision::F32) };
+            Kernel { data: data.clone().into(), work_slots: 80, state_slots: 3, ..Kernel::new(source, Precision::F32) };
         let state = run(device, &kernel, 20, &[], &[]).0;
         for chain in 0..20 {
             let mut work: Vec<f64> = (0..80).map(|i| (i % 7 + chain) as f64).collect();
@@ -113,7 +113,7 @@ fn constant_branches_keep_their_meaning(device: &Device) {
 fn kernels_with_one_source_keep_their_own_data(device: &Device) {
     for (datum, factor) in (0..).map(f64::from).zip([1, 1].into_iter().chain(2..20).chain([1, 19])) {
         let source = format!("fn run() {{ set_state(0u, {factor}.0 * data(0u)); }}");
-        let kernel = Kernel { data: vec![datum], state_slots: 1, ..Kernel::new(source, Precision::F32) };
+        let kernel = Kernel { data: vec![datum].into(), state_slots: 1, ..Kernel::new(source, Precision::F32) };
         assert_eq!(run(device, &kernel, 1, &[], &[]).0, [datum * f64::from(factor)]);
     }
 }
@@ -165,7 +165,7 @@ fn far_addresses_are_reached_on_the_cpu() {
     let data = [vec![0.0; 4_500_000], vec![1.0, 20.0, 300.0]].concat();
     for (device, precision) in Device::cpu_targets().iter().flat_map(|device| PRECISIONS.map(|p| (device, p))) {
         let kernel = Kernel::new(source, precision);
-        let kernel = Kernel { data: data.clone(), work_slots: 1_100_020, state_slots: 1, ..kernel };
+        let kernel = Kernel { data: data.clone().into(), work_slots: 1_100_020, state_slots: 1, ..kernel };
         assert_eq!(run(device, &kernel, 3, &[], &[]).0, [321.0, 340.0, 620.0]);
     }
 }

@@ -5,7 +5,7 @@
 
 use super::Ensemble;
 use crate::ensemble::layout::{ACCEPTANCE_TOTAL, Control, PROGRESS, Part, Row, Rule, Tuning};
-use crate::ensemble::slices::{alignment_mask, tick_cost};
+use crate::ensemble::pacing::{alignment_mask, tick_cost};
 use crate::ensemble::{Advance, Block, EnsembleError, Integrator, Metric, Moments, StepRule, Trajectory, ensure};
 use crate::exec::{ExecError, Fetch};
 use std::ops::{Index, IndexMut, Range};
@@ -91,6 +91,7 @@ impl Ensemble {
         controls[Control::LastTick] = 1;
         controls[Control::CursorStale] = 1;
         let fetch = Fetch { state: std::iter::once(0..self.joined.layout.kept.end).collect(), words: vec![] };
+        self.executor.allow_waits(1);
         self.executor.submit(&self.tuning, &controls.0, &fetch)?;
         Ok(self.executor.wait_unless(cancelled)?)
     }
@@ -202,8 +203,9 @@ impl Ensemble {
         let mut tick = 0;
         let mut finished = 0;
         loop {
-            let ticks = self.slicer.ticks(cost);
+            let ticks = self.pacer.ticks(cost);
             leg.start_at(tick);
+            self.executor.allow_waits(ticks.min(last_tick - tick) as usize);
             tick = last_tick.min(tick + ticks);
             leg.controls[Control::LastTick] = tick;
             let fetch = self.fetch(leg, tick >= likely_ticks);
@@ -224,7 +226,7 @@ impl Ensemble {
             }
             // Once some chains have finished, a dispatch says little about the cost of a tick.
             if reached.iter().all(|&iteration| (iteration as usize) < leg.ends.len()) {
-                self.slicer.observe(ticks, cost, elapsed);
+                self.pacer.observe(ticks, cost, elapsed);
             }
             if cancelled() {
                 return Ok(finished);

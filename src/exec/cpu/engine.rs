@@ -67,11 +67,16 @@ pub(super) enum Engine {
 }
 
 impl Engine {
-    pub(super) fn compile(module: &naga::Module, kernel: &Kernel, target: Target) -> Result<(Self, Layout), ExecError> {
+    pub(super) fn compile(
+        module: &naga::Module,
+        entry: &str,
+        kernel: &Kernel,
+        target: Target,
+    ) -> Result<(Self, Layout), ExecError> {
         let lane_bytes = kernel.precision.bytes();
         let mut layout = Layout::new(kernel, target.vector_bytes.map_or(LANES, |bytes| bytes / lane_bytes))?;
         let expanded = (target.vector_bytes != Some(64)).then_some(kernel.precision);
-        let code = linear::linearize(&lower::lower(module, kernel, &mut layout)?, expanded);
+        let code = linear::linearize(&lower::lower(module, entry, kernel, &mut layout)?, expanded);
         let translation = match target.vector_bytes {
             None => return Ok((Self::Interpreter(Interpreter::new(&code, &layout)), layout)),
             Some(16) => arm::translate(&code, lane_bytes).ok_or_else(|| super::unsupported("128 MB of code"))?,
@@ -79,7 +84,7 @@ impl Engine {
         };
         match Native::new(translation, layout) {
             Some(native) => Ok((Self::Native(native), layout)),
-            None => Self::compile(module, kernel, Target::PORTABLE),
+            None => Self::compile(module, entry, kernel, Target::PORTABLE),
         }
     }
 

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use super::engine::Engine;
 use super::layout::Layout;
 use super::op::Lane;
-use super::threads::Workers;
+use super::slices::Crew;
+use super::threads::{Aligned, Workers};
 use crate::exec::{ExecError, Executor, Fetch, Kernel, Shape};
 
 pub(super) struct CpuExecutor<L: Lane> {
@@ -18,9 +19,21 @@ pub(super) struct CpuExecutor<L: Lane> {
 }
 
 impl<L: Lane> CpuExecutor<L> {
-    pub(super) fn new(kernel: &Kernel, chains: usize, layout: Layout, engine: Engine) -> Result<Self, ExecError> {
-        let [state, scratch] = [layout.persistent(), engine.slots()].map(|slots| slots * layout.lanes);
-        let workers = Workers::new(engine, layout.shared(kernel), chains.div_ceil(layout.lanes), state, scratch)?;
+    /// `slice` is the code of the kernel's slices, if it has any.
+    pub(super) fn new(
+        kernel: &Kernel,
+        chains: usize,
+        (engine, layout): (Engine, Layout),
+        slice: Option<(Engine, Layout)>,
+    ) -> Result<Self, ExecError> {
+        let blocks = chains.div_ceil(layout.lanes);
+        let tasks = blocks * kernel.slices.map_or(1, |slices| slices.count);
+        // Asking for the number of threads starts them, which one task does not need.
+        let threads = if tasks > 1 { tasks.min(rayon::current_num_threads()) } else { 1 };
+        let crew = slice.zip(kernel.slices).map(|(code, slices)| Crew::new(code, &slices, kernel.state_slots, threads));
+        let blocks = Aligned::several(blocks, layout.persistent() * layout.lanes)?;
+        let scratch = Aligned::several(threads, engine.slots() * layout.lanes)?;
+        let workers = Workers::new(engine, crew.transpose()?, layout.shared(kernel), blocks, scratch);
         let executor = Self { layout, shape: Shape::new(kernel, chains), workers: Arc::new(workers) };
         executor.write(layout.persistent() - 1, &(0..chains as u32).collect::<Vec<_>>(), L::from);
         Ok(executor)

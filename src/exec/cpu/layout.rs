@@ -60,7 +60,7 @@ impl Layout {
             table: kernel.table.len().max(1),
             tuning: 1,
             work: kernel.work_slots.max(1),
-            state: kernel.state_slots.max(1),
+            state: kernel.all_state_slots().max(1),
             words: kernel.state_words.max(1),
         };
         let slots = layout.work.max(layout.state.saturating_add(layout.words));

@@ -18,6 +18,7 @@ mod linear;
 mod lower;
 mod native;
 mod op;
+mod slices;
 mod ssa;
 mod threads;
 mod x86;
@@ -38,10 +39,19 @@ pub(super) fn load(kernel: &Kernel, chains: usize, target: Target) -> Result<Box
     if kernel.team != 1 {
         return Err(unsupported("teams"));
     }
-    let module = source::parse(&source::assemble(kernel, &[PRELUDE], "run"))?;
-    let (engine, layout) = Engine::compile(&module, kernel, target)?;
+    let compile = |kernel: &Kernel, exchange: &str, entry: &str| {
+        let module = source::parse(&source::assemble(kernel, &[PRELUDE, exchange], entry))?;
+        Engine::compile(&module, entry, kernel, target)
+    };
+    let whole = || compile(kernel, &kernel.own_exchange(), kernel.entry());
+    let (whole, slice) = match &kernel.slices {
+        Some(slices) => {
+            rayon::join(whole, || compile(&kernel.slice(slices), &kernel.exchange(0, 0), "run_slice").map(Some))
+        }
+        None => (whole(), Ok(None)),
+    };
     Ok(match kernel.precision {
-        Precision::F32 => Box::new(CpuExecutor::<u32>::new(kernel, chains, layout, engine)?),
-        Precision::F64 => Box::new(CpuExecutor::<u64>::new(kernel, chains, layout, engine)?),
+        Precision::F32 => Box::new(CpuExecutor::<u32>::new(kernel, chains, whole?, slice?)?),
+        Precision::F64 => Box::new(CpuExecutor::<u64>::new(kernel, chains, whole?, slice?)?),
     })
 }

@@ -4,13 +4,14 @@
 //! waits only for blocks that a helper has begun, never for a helper to turn up.
 
 use std::ops::{Deref, DerefMut, Range};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockWriteGuard, TryLockError};
 use std::time::{Duration, Instant};
 
 use super::engine::Engine;
 use super::op::Lane;
+use super::slices::Crew;
 use crate::exec::ExecError;
 use crate::threads::lock;
 
@@ -26,13 +27,17 @@ pub(super) struct Aligned<L> {
 }
 
 impl<L: Lane> Aligned<L> {
-    fn new(length: usize) -> Result<Self, ExecError> {
+    pub(super) fn new(length: usize) -> Result<Self, ExecError> {
         const LINE: usize = 64;
         let mut lanes: Vec<L> = bytemuck::allocation::try_zeroed_vec(length + LINE)
             .map_err(|()| ExecError::OutOfMemory(format!("{length} more values do not fit in the host's memory")))?;
         let start = lanes.as_ptr().align_offset(LINE).min(LINE);
         lanes.truncate(start + length);
         Ok(Self { lanes, start })
+    }
+
+    pub(super) fn several(count: usize, length: usize) -> Result<Vec<Mutex<Self>>, ExecError> {
+        (0..count).map(|_| Self::new(length).map(Mutex::new)).collect()
     }
 }
 
@@ -52,28 +57,25 @@ impl<L> DerefMut for Aligned<L> {
 
 pub(super) struct Workers<L> {
     engine: Engine,
+    crew: Option<Crew<L>>,
     shared: RwLock<Vec<L>>,
     blocks: Vec<Mutex<Aligned<L>>>,
     /// The work slots and frame of the caller, then of each helper.
     scratch: Vec<Mutex<Aligned<L>>>,
     /// The blocks of this dispatch that nobody has begun.
     waiting: Mutex<Range<usize>>,
+    running: AtomicUsize,
 }
 
 impl<L: Lane> Workers<L> {
     pub(super) fn new(
         engine: Engine,
+        crew: Option<Crew<L>>,
         shared: Vec<L>,
-        blocks: usize,
-        state: usize,
-        scratch: usize,
-    ) -> Result<Self, ExecError> {
-        let allocate =
-            |count, length| (0..count).map(|_| Aligned::new(length).map(Mutex::new)).collect::<Result<_, _>>();
-        // Asking for the number of threads starts them, which one block does not need.
-        let threads = if blocks > 1 { blocks.min(rayon::current_num_threads()) } else { 1 };
-        let (blocks, scratch) = (allocate(blocks, state)?, allocate(threads, scratch)?);
-        Ok(Self { engine, shared: shared.into(), blocks, scratch, waiting: Mutex::new(0..0) })
+        blocks: Vec<Mutex<Aligned<L>>>,
+        scratch: Vec<Mutex<Aligned<L>>>,
+    ) -> Self {
+        Self { engine, crew, shared: shared.into(), blocks, scratch, waiting: Mutex::new(0..0), running: 0.into() }
     }
 
     /// The state of each block, once the dispatch in flight has finished with it.
@@ -148,9 +150,13 @@ impl<L: Lane> Workers<L> {
         *lock(&self.waiting) = 0..0;
     }
 
-    /// Runs blocks until none is waiting. A helper that comes late joins whichever dispatch is then in flight.
+    /// Runs blocks until none is waiting, and then slices of the others. A helper that comes late joins whichever dispatch
+    /// is then in flight.
     fn work(&self, worker: usize) {
         while self.run_block(worker) {}
+        if let Some(crew) = &self.crew {
+            crew.assist(worker, &self.shared, || self.running.load(Ordering::Relaxed) > 0);
+        }
     }
 
     /// Runs a block if one is waiting, and says whether one was.
@@ -161,8 +167,14 @@ impl<L: Lane> Workers<L> {
         let Some(block) = (if worker == 0 { waiting.next() } else { waiting.next_back() }) else { return false };
         // The block is locked before it leaves the queue, so it is never seen as neither waiting nor running.
         let mut state = lock(&self.blocks[block]);
+        self.running.fetch_add(1, Ordering::Relaxed);
         drop(waiting);
-        self.engine.run(&self.shared.read().unwrap_or_else(PoisonError::into_inner), &mut state, &mut scratch);
+        let shared = self.shared.read().unwrap_or_else(PoisonError::into_inner);
+        self.engine.run(&shared, &mut state, &mut scratch);
+        while self.crew.as_ref().is_some_and(|crew| crew.serve(worker, &shared, &mut state)) {
+            self.engine.run(&shared, &mut state, &mut scratch);
+        }
+        self.running.fetch_sub(1, Ordering::Relaxed);
         true
     }
 }

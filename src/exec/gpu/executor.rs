@@ -49,7 +49,10 @@ pub(super) struct GpuExecutor {
     shape: Shape,
     precision: Precision,
     shader: Shader,
-    pipeline: wgpu::ComputePipeline,
+    /// One for each stage of the shader.
+    pipelines: Vec<wgpu::ComputePipeline>,
+    /// How often a dispatch may wait for its slices.
+    waits: usize,
     control: wgpu::Buffer,
     tuning: wgpu::Buffer,
     table: wgpu::Buffer,
@@ -88,9 +91,10 @@ impl GpuExecutor {
         if shared > capabilities.largest_buffer() {
             return Err(ExecError::OutOfMemory(format!("the model's data need a buffer of {shared} bytes")));
         }
-        let pipeline = context.pipeline(&shader.source)?;
+        let pipelines =
+            shader.stages.par_iter().map(|stage| context.pipeline(&stage.source)).collect::<Result<_, _>>()?;
         context.clone().guarded(|| {
-            let row_bytes = [kernel.state_slots * precision.bytes(), 4 * (kernel.state_words + 1)];
+            let row_bytes = [kernel.all_state_slots() * precision.bytes(), 4 * (kernel.state_words + 1)];
             let batches = (0..chains).step_by(shader.stride).map(|first| {
                 let chains = first..chains.min(first + shader.stride);
                 let description = [first as u32, chains.len() as u32, 0];
@@ -107,7 +111,7 @@ impl GpuExecutor {
                 shape: Shape::new(kernel, chains),
                 control: context.buffer(UNIFORM_BYTES, Usage::UNIFORM),
                 tuning: context.buffer(UNIFORM_BYTES, Usage::STORAGE | Usage::UNIFORM),
-                table: context.buffer_with(bytemuck::cast_slice(&kernel.table), Usage::STORAGE),
+                table: context.buffer_with(bytemuck::cast_slice(&kernel.table[..]), Usage::STORAGE),
                 data: context.buffer_with(&encode(&kernel.data, precision), Usage::STORAGE),
                 work: context.buffer(shader.work_bytes, Usage::STORAGE),
                 batches: batches.collect(),
@@ -118,7 +122,8 @@ impl GpuExecutor {
                 context,
                 precision,
                 shader,
-                pipeline,
+                pipelines,
+                waits: 1,
                 fault,
             })
         })
@@ -278,6 +283,11 @@ impl GpuExecutor {
         self.context.queue.write_buffer(&self.control, 0, bytemuck::cast_slice(&[&header, control].concat()));
         let mut encoder = self.context.device.create_command_encoder(&Default::default());
         for batch in &mut self.batches {
+            // A watchdog times each submission.
+            if batch.chains.start > 0 {
+                let next = self.context.device.create_command_encoder(&Default::default());
+                self.context.queue.submit([std::mem::replace(&mut encoder, next).finish()]);
+            }
             let bindings = batch.bindings.get_or_insert_with(|| {
                 let inputs = [
                     &batch.description,
@@ -296,15 +306,19 @@ impl GpuExecutor {
                 };
                 self.context.device.create_bind_group(&wgpu::BindGroupDescriptor {
                     label: None,
-                    layout: &self.pipeline.get_bind_group_layout(0),
+                    layout: &self.pipelines[0].get_bind_group_layout(0),
                     entries: &(0..).zip(buffers).map(entry).collect::<Vec<_>>(),
                 })
             });
-            let groups = batch.chains.len().div_ceil(self.shader.group_chains) as u32;
             let mut pass = encoder.begin_compute_pass(&Default::default());
-            pass.set_pipeline(&self.pipeline);
             pass.set_bind_group(0, &*bindings, &[]);
-            pass.dispatch_workgroups(groups - u32::from(fault == Some(Fault::CutShort)), 1, 1);
+            let stages = self.shader.stages.iter().zip(&self.pipelines);
+            let dispatches = if stages.len() > 1 { 2 * self.waits + 1 } else { 1 };
+            for (stage, pipeline) in stages.cycle().take(dispatches) {
+                let groups = batch.chains.len().div_ceil(stage.group_chains) as u32;
+                pass.set_pipeline(pipeline);
+                pass.dispatch_workgroups(groups - u32::from(fault == Some(Fault::CutShort)), stage.slices as u32, 1);
+            }
         }
         let state = fetch.state.iter().map(|slots| (Plane::State, slots.clone()));
         let words = fetch.words.iter().map(word_rows);
@@ -353,6 +367,10 @@ impl Executor for GpuExecutor {
     fn submit(&mut self, tuning: &[f64], control: &[u32], fetch: &Fetch) -> Result<(), ExecError> {
         self.shape.check_dispatch(control, fetch)?;
         self.attempt(|own| own.start(tuning, control, fetch))
+    }
+
+    fn allow_waits(&mut self, waits: usize) {
+        self.waits = waits;
     }
 
     fn wait(&mut self) -> Result<(), ExecError> {

@@ -24,6 +24,10 @@ use crate::threads::lock;
 /// Mesa's software adapter allowed a dispatch this many loop passes. Version 22 has the cap and 25 does not.
 const MESA_LOOP_CAP: usize = 65_535;
 
+/// What a slow GPU of each kind does in a quarter of a second. The strictest watchdog known allows 640 ms.
+const DISCRETE_OPERATIONS: usize = 125_000_000_000;
+const INTEGRATED_OPERATIONS: usize = 25_000_000_000;
+
 /// naga reaches the bits of an f64 only through a u64.
 const F64: wgpu::Features = wgpu::Features::SHADER_F64.union(wgpu::Features::SHADER_INT64);
 
@@ -72,6 +76,10 @@ impl Adapter {
             subgroup: features
                 .contains(wgpu::Features::SUBGROUP)
                 .then_some((info.subgroup_min_size as usize, info.subgroup_max_size as usize)),
+            most_operations: match info.device_type {
+                wgpu::DeviceType::DiscreteGpu => DISCRETE_OPERATIONS,
+                _ => INTEGRATED_OPERATIONS,
+            },
         };
         Self { adapter, info, compiler, capabilities, context: Arc::default(), fault: None }
     }

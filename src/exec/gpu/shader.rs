@@ -15,6 +15,9 @@ pub(in crate::exec) const UNIFORM_BYTES: usize = 16_384;
 /// Past this, drivers put a private array in memory anyway, and take very long to compile it.
 const MOST_REGISTERS: usize = 512;
 
+/// The most chains in the workgroup of a slice.
+const SLICE_GROUP: usize = 128;
+
 /// What an adapter offers.
 #[derive(Clone, Debug)]
 pub(super) struct Capabilities {
@@ -23,6 +26,8 @@ pub(super) struct Capabilities {
     pub has_f64: bool,
     /// The least and greatest size of a subgroup, if there are subgroup operations.
     pub subgroup: Option<(usize, usize)>,
+    /// The operations that one submission may do.
+    pub most_operations: usize,
 }
 
 impl Capabilities {
@@ -38,12 +43,52 @@ impl Capabilities {
 
 /// How a kernel is laid out on an adapter.
 pub(super) struct Shader {
-    pub source: String,
-    /// The chains in a workgroup, and in a full batch.
-    pub group_chains: usize,
+    /// The module of `run`, and then any of `run_slice`.
+    pub stages: Vec<Stage>,
+    /// The chains in a full batch.
     pub stride: usize,
     /// The size of the `work` buffer, which batches share.
     pub work_bytes: usize,
+}
+
+/// One module, and the grid that it is dispatched on.
+pub(super) struct Stage {
+    pub source: String,
+    /// The chains in a workgroup, and the workgroups that each has.
+    pub group_chains: usize,
+    pub slices: usize,
+}
+
+/// Where `work` is kept.
+#[derive(Clone, Copy, PartialEq)]
+enum Home {
+    Registers,
+    Workgroup,
+    Storage,
+    /// In storage, after so many slots of every chain.
+    Slice(usize),
+}
+
+impl Home {
+    fn of(kernel: &Kernel, limits: &wgpu::Limits) -> Self {
+        let team_bytes = (kernel.work_slots + 2 * kernel.team) * kernel.precision.bytes() + 64;
+        match kernel.team {
+            // Nothing else lasts from one round to the next.
+            _ if kernel.slices.is_some() => Self::Storage,
+            1 if kernel.work_in_registers && kernel.work_slots <= MOST_REGISTERS => Self::Registers,
+            2.. if team_bytes <= limits.max_compute_workgroup_storage_size as usize => Self::Workgroup,
+            _ => Self::Storage,
+        }
+    }
+
+    fn place(self) -> &'static str {
+        match self {
+            Self::Registers => "prelude_registers[i]",
+            Self::Workgroup => "prelude_team_work[i]",
+            Self::Storage => "prelude_work[prelude_work_index(i)]",
+            Self::Slice(_) => "prelude_work[prelude_slice_index(i)]",
+        }
+    }
 }
 
 impl Shader {
@@ -57,53 +102,84 @@ impl Shader {
             return Err(capabilities.unsupported(format!("teams of {team}")));
         }
         // Small workgroups spread a few thousand chains over all of a large GPU.
-        let group_chains = if team > 1 { 1 } else { capabilities.subgroup.map_or(0, |sizes| sizes.0).clamp(32, 64) };
-        let slots = kernel.work_slots.max(1);
-        let in_registers = team == 1 && kernel.work_in_registers && slots <= MOST_REGISTERS;
-        let (work, stored) = if in_registers {
-            ("prelude_registers[i]", 0)
-        } else if team > 1 && (slots + 2 * team) * real + 48 <= limits.max_compute_workgroup_storage_size as usize {
-            ("prelude_team_work[i]", 0)
-        } else {
-            ("prelude_work[prelude_work_index(i)]", slots * real)
-        };
-        let chain_bytes = stored.max(kernel.state_slots.saturating_mul(real)).max(4 * (kernel.state_words + 1));
+        let narrowest = capabilities.subgroup.map_or(0, |sizes| sizes.0).clamp(32, 64);
+        let group_chains = if team > 1 { 1 } else { narrowest };
+        let home = Home::of(kernel, limits);
+        let own_slots = if home == Home::Storage { kernel.work_slots.max(1) } else { 0 };
+        let stored = real * (own_slots + kernel.slices.map_or(0, |slices| slices.count * slices.work_slots));
+        let chain_bytes = stored.max(kernel.all_state_slots().saturating_mul(real)).max(4 * (kernel.state_words + 1));
         let fitting = capabilities.largest_buffer() / chain_bytes;
-        let fitting = fitting.min(limits.max_compute_workgroups_per_dimension as usize * group_chains);
         if fitting == 0 {
             return Err(ExecError::OutOfMemory(format!("one chain needs a buffer of {chain_bytes} bytes")));
         }
-        let stride = chains.div_ceil(chains.div_ceil(fitting));
+        let in_grid = limits.max_compute_workgroups_per_dimension as usize * group_chains;
+        let in_time = (capabilities.most_operations / kernel.operations.max(1)).max(group_chains);
+        let stride = chains.div_ceil(chains.div_ceil(fitting.min(in_grid).min(in_time)));
+
+        let exchange = kernel.own_exchange();
+        let module = Module { kernel, exchange: &exchange, home, group_chains, stride };
+        let mut stages = vec![Stage { source: module.write(capabilities), group_chains, slices: 1 }];
+        if let Some(slices) = &kernel.slices {
+            let group_chains = stride.next_multiple_of(narrowest).min(SLICE_GROUP);
+            let module = Module { kernel: &kernel.slice(slices), home: Home::Slice(own_slots), group_chains, ..module };
+            stages.push(Stage { source: module.write(capabilities), group_chains, slices: slices.count });
+        }
+        Ok(Self { stages, stride, work_bytes: stored * stride })
+    }
+}
+
+/// What decides the text of a module.
+struct Module<'a> {
+    kernel: &'a Kernel,
+    exchange: &'a str,
+    home: Home,
+    group_chains: usize,
+    stride: usize,
+}
+
+impl Module<'_> {
+    fn write(&self, capabilities: &Capabilities) -> String {
+        let Self { kernel, home, stride, .. } = *self;
+        let team = kernel.team;
         let full = capabilities.subgroup.filter(|&(least, greatest)| least == greatest && least <= team.min(64));
-        let full_subgroup = full.map_or(0, |sizes| sizes.0);
         let sum = match capabilities.subgroup {
             _ if team == 1 => "x",
             Some((least, _)) if team <= least => "prelude_subgroup_sum(x)",
             Some(_) if full.is_some() => "prelude_sum_of_subgroups(x)",
             _ => "prelude_sum_in_memory(x)",
         };
+        let (main, entry, first_slice_slot) = match home {
+            Home::Slice(first) => ("prelude_slice_main", "run_slice", first),
+            _ => ("prelude_main", kernel.entry(), 0),
+        };
         let choices = format!(
-            "const PRELUDE_GROUP_SIZE = {}u;
+            "const PRELUDE_GROUP_SIZE = {group_size}u;
 const PRELUDE_STRIDE = {stride}u;
 const PRELUDE_WORK_SLOTS = {slots}u;
+const PRELUDE_FIRST_SLICE_SLOT = {first_slice_slot}u;
 const PRELUDE_CANARY_PASSES = {CANARY_PASSES}u;
 const PRELUDE_CONTROL_WORDS = {UNIFORM_BYTES}u / 4u;
 const PRELUDE_TUNING_HEAD = {UNIFORM_BYTES}u / {real}u;
 const PRELUDE_FULL_SUBGROUP = {full_subgroup}u;
 const PRELUDE_WORK_IN_REGISTERS = {in_registers};
-const PRELUDE_WORK_IN_STORAGE = {};
+const PRELUDE_WORK_IN_STORAGE = {in_storage};
 fn work(i: u32) -> real {{ return {work}; }}
 fn set_work(i: u32, value: real) {{ {work} = value; }}
 fn team_sum(x: real) -> real {{ return {sum}; }}
+fn prelude_run() {{ {entry}(); }}
 @compute @workgroup_size(PRELUDE_GROUP_SIZE)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) index: u32) {{
-    prelude_main(group.x, index);
+    {main}(group, index);
 }}",
-            group_chains * team,
-            stored > 0
+            group_size = self.group_chains * team,
+            slots = kernel.work_slots.max(1),
+            real = kernel.precision.bytes(),
+            full_subgroup = full.map_or(0, |sizes| sizes.0),
+            in_registers = home == Home::Registers,
+            in_storage = home == Home::Storage,
+            work = home.place(),
         );
         let bits = if kernel.precision == Precision::F32 { PRELUDE_F32 } else { PRELUDE_F64 };
-        let source = source::assemble(kernel, &[PRELUDE, bits, &choices], "main");
-        Ok(Self { source, group_chains, stride, work_bytes: stored * stride })
+        source::assemble(kernel, &[PRELUDE, bits, self.exchange, &choices], "main")
     }
 }

@@ -8,7 +8,7 @@ use naga::back::{hlsl, msl, spv};
 use naga::proc::{BoundsCheckPolicies, BoundsCheckPolicy};
 use naga::valid::{Capabilities as Features, ModuleInfo, ValidationFlags, Validator};
 
-use super::shader::{Capabilities, Shader};
+use super::shader::{Capabilities, Shader, Stage};
 use crate::exec::{ExecError, Kernel, Precision};
 
 /// The least and greatest sizes of a subgroup: without any, on NVIDIA's cards, and under Metal.
@@ -52,15 +52,21 @@ pub fn check_translations(kernel: &Kernel) -> Result<(), ExecError> {
 pub fn translations(kernel: &Kernel) -> Result<Vec<Translation>, ExecError> {
     let mut translations = Vec::new();
     for &subgroup in if kernel.team > 1 { &SUBGROUPS[..] } else { &[None] } {
-        let capabilities =
-            Capabilities { name: "naga".into(), limits: wgpu::Limits::default(), has_f64: true, subgroup };
-        let source = Shader::new(kernel, CHAINS, &capabilities)?.source;
-        let (module, info) = validate(&source)?;
-        let options = spv::Options { lang_version: (1, 3), ..Default::default() };
-        spv::write_vec(&module, &info, &options, None).map_err(failed("SPIR-V"))?;
-        if kernel.precision == Precision::F32 {
-            save(&source);
-            translations.push(Translation::new(source, &module, &info)?);
+        let capabilities = Capabilities {
+            name: "naga".into(),
+            limits: wgpu::Limits::default(),
+            has_f64: true,
+            subgroup,
+            most_operations: usize::MAX,
+        };
+        for Stage { source, .. } in Shader::new(kernel, CHAINS, &capabilities)?.stages {
+            let (module, info) = validate(&source)?;
+            let options = spv::Options { lang_version: (1, 3), ..Default::default() };
+            spv::write_vec(&module, &info, &options, None).map_err(failed("SPIR-V"))?;
+            if kernel.precision == Precision::F32 {
+                save(&source);
+                translations.push(Translation::new(source, &module, &info)?);
+            }
         }
     }
     Ok(translations)

@@ -59,7 +59,7 @@ impl Atlas {
         work.take("MODEL_WORK", 0);
         let work_slots = work.next;
 
-        let mut data = inner.data.clone();
+        let mut data = inner.data.to_vec();
         let mut shared = Layout { source: &mut source, next: data.len() };
         shared.take("RUNGS", 1);
         shared.take("TEMPERED_STEP", 1);
@@ -84,7 +84,18 @@ impl Atlas {
         }
 
         let cost = inner.cost.with_serial((self.charts.len() + 2) * (factor_size + 3 * dimension + 20));
-        Code { source, data, table: inner.table.clone(), work_slots, team: 1, straight_line: false, cost }
+        // A jump evaluates the model many times in one tick, and the charts' terms would drown a residue.
+        Code {
+            source,
+            data: data.into(),
+            table: inner.table.clone(),
+            work_slots,
+            team: 1,
+            straight_line: false,
+            slices: None,
+            is_compensated: false,
+            cost,
+        }
     }
 }
 

@@ -207,7 +207,7 @@ fn on_fault(settings: &Settings) -> OnFault {
 fn load(model: &Model, device: Device, config: Config, on_fault: OnFault) -> Result<Chains<'_>> {
     let source = move |config: &Config, device: &Device| {
         let has_teams = !config.sampler.capabilities().uses_curvature;
-        model.target(config, if has_teams { model.team(device, config.chains) } else { 1 })
+        model.target(config, if has_teams { model.split(device, config.chains) } else { 1.into() })
     };
     Chains::load(Box::new(source), device, config, on_fault)
 }

@@ -77,8 +77,8 @@ struct Lowering<'a> {
     summaries: Vec<Rc<Summary>>,
 }
 
-/// The program that `run()` of `module` stands for.
-pub(super) fn lower(module: &Module, kernel: &Kernel, layout: &mut Layout) -> Result<Program> {
+/// The program that the function `entry` of `module` stands for.
+pub(super) fn lower(module: &Module, entry: &str, kernel: &Kernel, layout: &mut Layout) -> Result<Program> {
     let mut lowering = Lowering {
         module,
         table: &kernel.table,
@@ -112,7 +112,7 @@ pub(super) fn lower(module: &Module, kernel: &Kernel, layout: &mut Layout) -> Re
         summary.privates.dedup();
         lowering.summaries.push(Rc::new(summary));
     }
-    lowering.call_named("run", Vec::new())?;
+    lowering.call_named(entry, Vec::new())?;
     Ok(lowering.flow.builder.program)
 }
 
