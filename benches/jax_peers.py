@@ -2,7 +2,8 @@
 
 jax_peers.py MODEL hmc|nuts|chees CHAINS [DATA.json]
 
-MODEL is a built-in model, or `wells` with posteriordb's wells_data. `chees` needs BlackJAX.
+MODEL is a built-in model, `logistic_million` or `neural_network` with the data that `large/` makes, or `wells` with
+posteriordb's wells_data. `chees` needs BlackJAX.
 """
 
 import json
@@ -25,6 +26,8 @@ Model = Callable[[Data], None]
 
 LEAPFROG_STEPS = 16
 TRANSITIONS = 50
+MANY_ROWS = 10_000
+FEW_TRANSITIONS = 4
 NUTS_WARMUP = 200
 NUTS_DRAWS = 50
 CHEES_WARMUP = 400
@@ -58,6 +61,18 @@ def stochastic_volatility(data: Data) -> None:
     steps = (jnp.full_like(shocks, phi), shocks)
     _, h = jax.lax.associative_scan(lambda a, b: (a[0] * b[0], b[0] * a[1] + b[1]), steps)
     sample("y", dist.Normal(0, jnp.exp((mu + h) / 2)), obs=data["y"])
+
+
+def logistic_million(data: Data) -> None:
+    a, b = sample("a", dist.Normal(0, 1000)), sample("b", dist.Normal().expand([data["K"]]))
+    sample("y", dist.Bernoulli(logits=a + data["X"] @ b), obs=data["y"])
+
+
+def neural_network(data: Data) -> None:
+    first = sample("A", dist.Normal().expand([data["K"], 50]))
+    second = sample("B", dist.Normal(0, 0.2).expand([50, 50]))
+    last = sample("c", dist.Normal(0, 0.2).expand([50]))
+    sample("y", dist.Bernoulli(logits=jnp.tanh(jnp.tanh(data["X"] @ first) @ second) @ last), obs=data["y"])
 
 
 def wells(data: Data) -> None:
@@ -120,9 +135,10 @@ def plain_hmc(model: Model, data: Data, chains: int) -> dict[str, float]:
         return (jnp.where(rows, q1, q), jnp.where(moved, potential1, potential), jnp.where(rows, slope1, slope)), None
 
     run = jax.jit(lambda q, keys: jax.lax.scan(transition, (q, *energy(q)), keys)[0][0])
-    arguments = jnp.tile(0.1 * start, (chains, 1)), jax.random.split(jax.random.key(1), TRANSITIONS)
+    transitions = TRANSITIONS if data.get("N", 0) < MANY_ROWS else FEW_TRANSITIONS
+    arguments = jnp.tile(0.1 * start, (chains, 1)), jax.random.split(jax.random.key(1), transitions)
     seconds = min(timed(lambda: run(*arguments)) for _ in range(4))
-    return {"gradients_per_second": chains * TRANSITIONS * LEAPFROG_STEPS / seconds}
+    return {"gradients_per_second": chains * transitions * LEAPFROG_STEPS / seconds}
 
 
 def vectorised_nuts(model: Model, data: Data, chains: int) -> dict[str, float]:
@@ -139,7 +155,8 @@ def timed(work: Callable[[], Any]) -> float:
 
 
 def main(name: str, method: str, chains: str, data_file: str = "") -> None:
-    models = {model.__name__: model for model in (eight_schools, logistic, hierarchical, stochastic_volatility, wells)}
+    built_in = (eight_schools, logistic, hierarchical, stochastic_volatility)
+    models = {model.__name__: model for model in (*built_in, logistic_million, neural_network, wells)}
     given = json.loads(Path(data_file or Path(__file__).parent.parent / "models" / f"{name}.json").read_text())
     data = {key: jnp.array(value) if isinstance(value, list) else value for key, value in given.items()}
     measure = {"hmc": plain_hmc, "nuts": vectorised_nuts, "chees": chees}[method]
