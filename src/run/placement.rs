@@ -93,9 +93,11 @@ pub(super) fn chains(model: &Model, settings: &Settings, device: &Device) -> usi
     let filling = match device.kind() {
         DeviceKind::Gpu => GPU_CHAINS,
         DeviceKind::Software => SOFTWARE_CHAINS,
-        // Cores beyond those that the ESS can keep busy would only add warm-up.
+        // Cores that can share a block's rows need no chains of their own, and those beyond what the ESS can keep busy
+        // would only add warm-up.
         DeviceKind::Cpu => {
-            (device.lanes() * cores()).min((settings.target_ess / FEWEST_EFFECTIVE) as usize / fewest * fewest)
+            let blocks = cores().div_ceil(model.slices());
+            (device.lanes() * blocks).min((settings.target_ess / FEWEST_EFFECTIVE) as usize / fewest * fewest)
         }
     };
     let fitting = settings.memory / (HELD_DRAWS * size_of::<f64>() * (model.dimension() + Statistic::ALL.len()));
