@@ -22,7 +22,7 @@ fn a_loop_of_over_a_megabyte_runs_as_machine_code() {
         }}"
     );
     let table = Vec::from_iter((0..2 * CYCLE).map(|at| (at + 1) % CYCLE));
-    let kernel = Kernel { table, state_words: 1, ..Kernel::new(source, Precision::F32) };
+    let kernel = Kernel { table: table.into(), state_words: 1, ..Kernel::new(source, Precision::F32) };
     let device = Device::cpu();
     let before = device.backend();
     let passes = [2, 0, 3, 1];
