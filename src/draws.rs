@@ -125,7 +125,7 @@ pub struct Observed {
     pub integer: bool,
     /// Its elements, with the last index varying fastest. They are stored apart from the JSON, as raw numbers.
     #[serde(skip)]
-    pub values: Vec<f64>,
+    pub values: std::sync::Arc<Vec<f64>>,
 }
 
 /// What the sampler records about each transition.

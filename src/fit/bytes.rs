@@ -52,7 +52,7 @@ impl Sizes {
 impl Fit {
     /// The whole fit, for [`Fit::from_bytes`] in the same version of this crate. To keep results, write a store.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let observed = || self.source.observed.iter().map(|observed| &observed.values);
+        let observed = || self.source.observed.iter().map(|observed| &*observed.values);
         let header = Header {
             version: VERSION.into(),
             source: Cow::Borrowed(&self.source),
@@ -89,7 +89,7 @@ fn parse(bytes: &[u8]) -> Option<Fit> {
     let mut rest = &rest[1..];
     let summary = take(&mut rest, source.columns.len())?;
     for (observed, &length) in source.observed.iter_mut().zip(&header.observed) {
-        observed.values = take(&mut rest, length)?;
+        observed.values = take(&mut rest, length)?.into();
     }
     let thinned_columns = header.thinned.as_ref().map_or(0, |thinning| thinning.sizes.columns);
     if header.draws.columns.checked_add(thinned_columns)? != source.columns.len() {

@@ -60,7 +60,7 @@ impl Atoms {
     }
 
     /// Of a function of the two, but for its own rounding.
-    fn and(self, other: Self) -> Self {
+    pub fn and(self, other: Self) -> Self {
         Self {
             spread: self.spread.min(other.spread),
             whole: self.whole && other.whole,
@@ -91,9 +91,11 @@ impl Builder {
         let relaxed = op.relaxed();
         let atoms = match (relaxed, operands) {
             (op, _) if op.is_condition() => return (Atoms::WHOLE, UNBOUNDED),
-            (Op::Input(_) | Op::Random | Op::Placeholder, _) => Atoms::default(),
+            (Op::Input(_) | Op::Random | Op::Placeholder | Op::Column(_), _) => Atoms::default(),
             (Op::Unary(Floor), _) => Atoms::WHOLE,
-            (Op::Select, [_, choices @ ..]) | (Op::Pack | Op::Binary(Min | Max), choices) => choice(choices),
+            (Op::Select | Op::Lookup, [_, choices @ ..]) | (Op::Pack | Op::Binary(Min | Max), choices) => {
+                choice(choices)
+            }
             (Op::Gather | Op::Partial | Op::Unary(Copy | Detach | Neg | Abs), &[source, ..]) => self.atoms(source),
             _ => return self.infer_function(relaxed, operands),
         };
@@ -124,7 +126,7 @@ impl Builder {
             Op::Unary(Unary::Abs) => hull([0.0].into_iter().chain(of(0).map(f64::abs))),
             Op::Unary(Unary::Square) => hull([0.0].into_iter().chain(of(0).map(|x| x * x))),
             Op::Binary(op @ (Add | Sub | Mul | Min | Max)) => corners(op, of(0), of(1)),
-            Op::Select => hull((1..3).flat_map(of)),
+            Op::Select | Op::Lookup => hull((1..operands.len()).flat_map(of)),
             Op::Pack => hull((0..operands.len()).flat_map(of)),
             Op::Sum => (0..operands.len())
                 .step_by(2)

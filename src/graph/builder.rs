@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use rand::{RngExt, SeedableRng, distr::Open01};
 use rand_pcg::Pcg64;
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::atoms::{Atoms, UNBOUNDED};
+use super::array::{ARRAY_SITES, Arrays};
+use super::atoms::{Arithmetic, Atoms, UNBOUNDED};
 use super::range::Range;
-use super::{Graph, Op, Real, Unary, with_exactness};
+use super::{Graph, Op, Real, Severity, Unary, with_exactness};
 
 const NO_NODE: u32 = u32::MAX;
 
@@ -24,6 +25,8 @@ pub(super) struct Note {
     pub additions: u8,
     /// Whether it is among the graph's checks.
     pub required: bool,
+    /// Its length if it is an array, and otherwise zero.
+    pub rows: u32,
     /// The unary operations on a node form a list, which finds a repeated one without hashing.
     first_unary: u32,
     next_unary: u32,
@@ -40,12 +43,25 @@ pub(super) struct Builder {
     shared: Option<FxHashMap<(Op, Vec<u64>), Real>>,
     body_indices: FxHashMap<Vec<u64>, u32>,
     packs: FxHashMap<Vec<u64>, Real>,
-    facts: FxHashSet<(&'static str, Vec<u64>)>,
+    /// Each with how many were known before it.
+    facts: FxHashMap<(&'static str, Vec<u64>), usize>,
+    pub arrays: Arrays,
+    /// The operations that count toward the size, though they were not made.
+    unmade: usize,
     streams: u32,
     /// How many functions are being traced.
     pub depth: u32,
     /// Tells the passes of the enclosing loops apart, for random draws.
     pub attempt: Real,
+}
+
+/// A point in a recording, to which its checks can be taken back.
+#[derive(Clone, Copy)]
+pub(super) struct Mark {
+    checks: usize,
+    facts: usize,
+    gravest: Severity,
+    needs: Arithmetic,
 }
 
 thread_local! {
@@ -97,6 +113,18 @@ impl Builder {
         self.shared.is_some()
     }
 
+    pub fn mark(&self) -> Mark {
+        let Graph { checks, gravest, needs, .. } = &self.graph;
+        Mark { checks: checks.len(), facts: self.facts.len(), gravest: *gravest, needs: *needs }
+    }
+
+    /// The nodes that were made since the mark stay, and may still be used.
+    pub fn rewind(&mut self, mark: Mark) {
+        self.take_checks(mark.checks);
+        self.facts.retain(|_, earlier| *earlier < mark.facts);
+        (self.graph.gravest, self.graph.needs) = (mark.gravest, mark.needs);
+    }
+
     pub fn range(&self, real: Real) -> Range {
         real.known().map_or_else(|| self.notes[real.index() as usize].range, |value| Range::between([value; 2]))
     }
@@ -144,11 +172,14 @@ impl Builder {
     fn append(&mut self, op: Op, site: u32, operands: &[Real]) -> Real {
         let range = Range::infer(op, operands, |real| self.range(real));
         let (atoms, bounds) = self.infer_atoms(op, operands);
+        let rows = self.infer_rows(op, operands);
+        let site = if rows > 0 { site ^ ARRAY_SITES } else { site };
         self.notes.push(Note {
             range,
             atoms,
             additions: 0,
             required: false,
+            rows,
             first_unary: NO_NODE,
             next_unary: NO_NODE,
         });
@@ -246,13 +277,24 @@ pub fn in_loop() -> bool {
 
 /// The nodes and operands recorded so far. Each takes about 16 bytes.
 pub fn size() -> usize {
-    with(|builder| builder.graph.nodes.len() + builder.graph.operands.len())
+    with(|builder| builder.graph.nodes.len() + builder.graph.operands.len() + builder.unmade)
+}
+
+/// Notes that some operations were too many to make. The [`size`] is then past any limit.
+pub fn overflow() {
+    with(|builder| builder.unmade = u32::MAX as usize);
 }
 
 /// Whether the recording has yet to learn that these numbers are what `fact` names. With `learn`, it then does.
 pub fn is_new_fact(fact: &'static str, numbers: &[Real], learn: bool) -> bool {
     let key = (fact, numbers.iter().map(|real| real.bits()).collect());
-    with(|builder| if learn { builder.facts.insert(key) } else { !builder.facts.contains(&key) })
+    with(|builder| {
+        let is_new = !builder.facts.contains_key(&key);
+        if is_new && learn {
+            builder.facts.insert(key, builder.facts.len());
+        }
+        is_new
+    })
 }
 
 /// Seeds the generator that [`uniform`] uses outside a recording.

@@ -112,7 +112,7 @@ pub(super) fn holding_checks<T>(closure: impl FnOnce() -> T) -> (T, Real) {
 }
 
 impl Builder {
-    fn add_check(&mut self, condition: Real, code: Real) -> bool {
+    pub(super) fn add_check(&mut self, condition: Real, code: Real) -> bool {
         let is_needed = match condition.node() {
             Some(node) => !self.notes[node].required,
             None => condition.is(0.0) && self.recording,
@@ -127,7 +127,7 @@ impl Builder {
     }
 
     /// Removes and returns the checks made since there were `count`.
-    fn take_checks(&mut self, count: usize) -> Vec<Check> {
+    pub(super) fn take_checks(&mut self, count: usize) -> Vec<Check> {
         let taken: Vec<_> = (count..self.graph.checks.len()).map(|at| self.graph.check(at)).collect();
         self.graph.checks.truncate(count);
         self.graph.codes.truncate(count);

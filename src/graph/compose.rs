@@ -6,13 +6,7 @@ impl Graph {
     /// This graph, with the first `count` outputs of `front` for its first inputs. The other outputs of `front` come
     /// after its own. `front` has only scalar nodes, and checks that only reject, which come first.
     pub fn after(&self, front: &Self, count: usize) -> Self {
-        let mut joined = Self {
-            gravest: self.gravest,
-            needs: self.needs,
-            bodies: self.bodies.clone(),
-            routines: self.routines.clone(),
-            ..Self::default()
-        };
+        let mut joined = self.without_nodes();
         let mut inputs = joined.append(front, &[]);
         let further_outputs = inputs.split_off(count);
         let outputs = [joined.append(self, &inputs), further_outputs].concat();

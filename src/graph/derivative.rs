@@ -26,7 +26,7 @@ impl Op {
             (Self::Exact(Function::Libm(_)), 0 | 1) => Flow::None,
             (Self::Unary(op), _) if !op.is_differentiable() => Flow::None,
             (Self::Binary(op), _) if op.is_condition() => Flow::None,
-            (Self::Random, _) | (Self::Select, 0) | (Self::Partial, 2) | (Self::Gather, 1) => Flow::None,
+            (Self::Random, _) | (Self::Select | Self::Lookup, 0) | (Self::Partial, 2) | (Self::Gather, 1) => Flow::None,
             (Self::Select | Self::Gather | Self::Binary(Binary::Min | Binary::Max), _) => Flow::Conditional,
             _ => Flow::Certain,
         }

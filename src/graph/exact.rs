@@ -6,6 +6,7 @@
 
 use std::cell::Cell;
 
+use super::array::{self, is_datum};
 use super::atoms::Spread;
 use super::builder::{self, push};
 use super::{Binary, Op, Real, Unary};
@@ -90,6 +91,9 @@ impl Libm {
     pub fn of_two(self, x: Real, y: Real, formula: impl FnOnce(Real, Real) -> Real) -> Real {
         match (x.known(), y.known()) {
             (Some(x), Some(y)) => self.evaluate(x, y).into(),
+            _ if is_datum(x) && is_datum(y) => {
+                array::fold(Op::Exact(Function::Libm(self)), [x, y], move |[x, y]| self.evaluate(x, y))
+            }
             _ if is_exact() => {
                 let value = push(Op::Exact(Function::Libm(self)), &[x, y, with_exactness(false, || formula(x, y))]);
                 // A remainder rounds its quotient.

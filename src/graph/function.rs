@@ -4,10 +4,11 @@ use std::convert::Infallible;
 
 use rustc_hash::FxHashMap;
 
+use super::array;
 use super::builder::{self, input, is_recording, push};
 use super::checks::{holding_checks, require_no_failure};
-use super::reduce::weighted_sum;
-use super::{Graph, Op, Operand, Real, Seed, Unary, gather, pullback, routine, select};
+use super::reduce::{sum_by_data, weighted_sum};
+use super::{Graph, Op, Operand, Real, Seed, Unary, column_of, gather, is_datum, pullback, routine, select};
 
 /// A graph whose inputs are a closure's arguments, then the numbers that it captured.
 ///
@@ -201,6 +202,8 @@ impl Graph {
     }
 
     /// Performs one node again, with `value` for its operands. `results` holds those of the loops and routines so far.
+    ///
+    /// An array is copied as it is, so each node that it reads must stay a node.
     pub fn redo(
         &self,
         node: usize,
@@ -228,6 +231,9 @@ impl Graph {
             }
             Op::Loop(body) => keep(self.bodies[body as usize].run(&operands)),
             Op::Result(at) => results[&source()][at as usize],
+            Op::Column(column) => array::node_of(self.columns[column as usize].clone()),
+            Op::Lookup => array::lookup(operands[0], operands[1..].to_vec()),
+            op if operands.iter().any(|&operand| array::is_array(operand)) => push(op, &operands),
             op => perform(op, &operands),
         };
         builder::set_context(enclosing);
@@ -264,7 +270,10 @@ pub fn perform(op: Op, operands: &[Real]) -> Real {
             function.evaluate(argument(0), argument(1)).into()
         }
         (Op::Select, &[condition, yes, no]) => select(condition, yes, no),
-        (Op::Partial, &[value, argument, _]) if argument.known().is_some() => value,
+        (Op::Partial, &[value, argument, _]) if is_datum(argument) => value,
+        (Op::Sum, _) if operands.iter().step_by(2).any(|&weight| column_of(weight).is_some()) => {
+            sum_by_data(operands.chunks(2).map(|pair| [pair[0], pair[1]]))
+        }
         (Op::Sum, _) => weighted_sum(operands.chunks(2).map(|pair| match pair[0].known() {
             Some(weight) => (weight, pair[1]),
             None => (1.0, pair[0] * pair[1]),

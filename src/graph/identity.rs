@@ -16,6 +16,7 @@ struct Form {
 /// The value of an int, if it is the same at every point.
 #[inline]
 pub fn constant_value(int: Real) -> Option<f64> {
+    let int = super::pinned(int);
     let Some(node) = int.node() else { return int.known() };
     let mut form = Form::default();
     Graph::inspect(|graph| form.add(graph, 1.0, Operand::of_node(node)));

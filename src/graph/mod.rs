@@ -1,4 +1,4 @@
-//! The scalar graph, and [`Real`], the number that records it.
+//! The graph, and [`Real`], the number that records it.
 //!
 //! Code written over `Real` runs on known values and traces on nodes, so each function exists once. Nodes are
 //! appended to a graph that belongs to the thread, between the start and end of [`Graph::record`]. A node's operands
@@ -6,7 +6,9 @@
 //!
 //! Every node has a *site*: the tracer's context, the line of Rust that made it, and its operation. The planner folds
 //! nodes of one site into loops, so a recording avoids simplifying on the value of a datum, which would multiply shapes.
+//! Where the tracer can tell beforehand that many rows are alike, it records them once, as arrays.
 
+mod array;
 mod atoms;
 mod builder;
 mod checks;
@@ -21,12 +23,18 @@ mod range;
 mod real;
 mod reduce;
 mod simplify;
+mod unroll;
 
 use std::sync::Arc;
 
+pub use array::{
+    Column, array_of, as_node, column, column_of, decline_rows, is_array, is_datum, is_obstructed, is_unavailable,
+    over_rows, pinned, product, total, unavailable,
+};
 pub use atoms::{Arithmetic, bounds, declare_int, declare_unknown, is_discrete, rely_on_int};
 pub use builder::{
-    as_part, context, has_drawn_since, in_loop, input, is_new_fact, is_recording, seed, set_context, size, uniform,
+    as_part, context, has_drawn_since, in_loop, input, is_new_fact, is_recording, overflow, seed, set_context, size,
+    uniform,
 };
 pub use checks::{Check, Reason, Severity, first_failure, forget_checks, require};
 pub use derivative::{Flow, Seed, pullback};
@@ -38,6 +46,7 @@ pub use primitive::{Binary, Unary};
 pub use range::{is_below, is_surely_finite};
 pub use real::{Real, select};
 pub use reduce::{Routine, dot, gather, matrix_vector, routine, sum};
+pub use unroll::{Cone, Unrolled};
 
 /// A node or a constant of one graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -88,8 +97,16 @@ pub enum Op {
     Loop(u32),
     /// Calls `routines[n]` on a pack.
     Routine(u32),
-    /// One result of a loop or routine.
+    /// One result of a loop, routine or product.
     Result(u32),
+    /// An array of data: `columns[n]`.
+    Column(u32),
+    /// An array. Operands: a column of zero-based indices, then the nodes that it chooses among.
+    Lookup,
+    /// A row of arrays times a matrix. Operands: so many arrays, then the matrix column by column.
+    Product(u32),
+    /// The sum of an array over its rows.
+    Total,
 }
 
 impl Op {
@@ -140,6 +157,10 @@ pub struct Graph {
     pub bodies: Vec<Arc<Graph>>,
     /// The routines that nodes call.
     pub routines: Vec<Routine>,
+    /// The data of its arrays.
+    pub columns: Vec<Column>,
+    /// What multiplies the rows of an [`Op::Product`], once there are several.
+    multiply: Option<array::Multiply>,
     /// The code of each check's [`Reason`].
     codes: Vec<Real>,
     operands: Vec<Operand>,
@@ -156,6 +177,8 @@ impl Default for Graph {
             needs: Arithmetic::Any,
             bodies: Vec::new(),
             routines: Vec::new(),
+            columns: Vec::new(),
+            multiply: None,
             codes: Vec::new(),
             operands: Vec::new(),
             constants: vec![1.0],
@@ -164,6 +187,19 @@ impl Default for Graph {
 }
 
 impl Graph {
+    /// A graph that has yet to be given this one's nodes.
+    fn without_nodes(&self) -> Self {
+        Self {
+            gravest: self.gravest,
+            needs: self.needs,
+            bodies: self.bodies.clone(),
+            routines: self.routines.clone(),
+            columns: self.columns.clone(),
+            multiply: self.multiply,
+            ..Self::default()
+        }
+    }
+
     /// The operands of a node.
     pub fn operands(&self, node: usize) -> &[Operand] {
         &self.operands[self.operand_range(node)]

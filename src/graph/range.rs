@@ -48,8 +48,10 @@ impl Range {
                 let terms = operands.chunks(2).map(|pair| range(pair[0]).binary(Binary::Mul, range(pair[1])));
                 terms.reduce(|total, term| total.binary(Binary::Add, term)).unwrap_or_default()
             }
-            (Op::Select, [_, choices @ ..]) | (Op::Pack, choices) => hull(choices),
-            (Op::Gather | Op::Partial, &[source, ..]) => range(source),
+            (Op::Total, &[term]) => range(term).binary(Binary::Add, range(term)),
+            (Op::Product(_), _) if hull(operands).finite => Self::FINITE,
+            (Op::Select | Op::Lookup, [_, choices @ ..]) | (Op::Pack, choices) => hull(choices),
+            (Op::Gather | Op::Partial | Op::Result(_), &[source, ..]) => range(source),
             _ => Self::UNKNOWN,
         }
     }

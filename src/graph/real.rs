@@ -3,12 +3,14 @@
 use std::fmt;
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Not, Sub, SubAssign};
 
+use super::array::{self, is_datum};
 use super::{Binary, Op, Unary, builder, exact, simplify};
 
 /// A known `f64`, or a node of the graph being recorded. A condition is a `Real` that is 0 or 1.
 ///
 /// `==` is identity: the same node, or equal known values. [`Real::equals`] compares at run time.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, bytemuck::TransparentWrapper)]
+#[repr(transparent)]
 pub struct Real(f64);
 
 /// A node is stored as a NaN with this upper half, which arithmetic never produces.
@@ -91,6 +93,14 @@ impl Real {
     pub fn unary(self, op: Unary) -> Self {
         match self.known() {
             Some(x) => Self(op.evaluate(x)),
+            None => self.unary_of_node(op),
+        }
+    }
+
+    #[track_caller]
+    fn unary_of_node(self, op: Unary) -> Self {
+        match array::unary(op, self) {
+            Some(array) => array,
             None if exact::is_exact() => exact::unary(op, self),
             None => simplify::unary(op, self),
         }
@@ -102,8 +112,18 @@ impl Real {
     pub fn binary(self, op: Binary, other: Self) -> Self {
         match (self.known(), other.known()) {
             (Some(x), Some(y)) => Self(op.evaluate(x, y)),
-            _ if exact::is_exact() => exact::binary(op, self, other),
-            _ => simplify::binary(op, self, other),
+            _ => self.binary_of_node(op, other),
+        }
+    }
+
+    #[track_caller]
+    fn binary_of_node(self, op: Binary, other: Self) -> Self {
+        match () {
+            () if is_datum(self) && is_datum(other) => {
+                array::fold(Op::Binary(op), [self, other], move |[x, y]| op.evaluate(x, y))
+            }
+            () if exact::is_exact() => exact::binary(op, self, other),
+            () => simplify::binary(op, self, other),
         }
     }
 
@@ -198,7 +218,7 @@ impl Real {
     #[track_caller]
     pub fn with_partials(self, partials: &[(Self, Self)]) -> Self {
         let mut value = self.detach();
-        for &(argument, partial) in partials.iter().filter(|(argument, _)| argument.node().is_some()) {
+        for &(argument, partial) in partials.iter().filter(|&&(argument, _)| !is_datum(argument)) {
             value = builder::push(Op::Partial, &[value, argument, partial]);
         }
         value
@@ -213,6 +233,7 @@ pub fn select(condition: Real, yes: impl Into<Real>, no: impl Into<Real>) -> Rea
         Some(0.0) => no,
         Some(_) => yes,
         None if yes.bits() == no.bits() => yes,
+        None if is_datum(condition) => select(condition.equals(0.0), no, yes),
         None => builder::push(Op::Select, &[condition, yes, no]),
     }
 }

@@ -1,7 +1,7 @@
 //! Operations on many numbers at once.
 
 use super::builder::{self, in_loop, push};
-use super::{Graph, Op, Real, is_discrete, is_exact, select, set_exact};
+use super::{Graph, Op, Real, array_of, column_of, is_datum, is_discrete, is_exact, pinned, select, set_exact};
 
 /// Up to this many choices, a chain of selects beats a read from memory.
 const LONGEST_SELECT_CHAIN: usize = 6;
@@ -31,12 +31,18 @@ pub(super) fn weighted_sum(terms: impl Iterator<Item = (f64, Real)>) -> Real {
 /// The sum as one node.
 #[track_caller]
 fn unordered_sum(terms: impl Iterator<Item = (f64, Real)>) -> Real {
-    let mut constant = 0.0;
+    sum_by_data(terms.map(|(weight, term)| [weight.into(), term]))
+}
+
+/// The same, for weights that are any data.
+#[track_caller]
+pub(super) fn sum_by_data(terms: impl Iterator<Item = [Real; 2]>) -> Real {
+    let mut constant = Real::ZERO;
     let mut operands = Vec::new();
-    for (weight, term) in terms {
-        match term.known() {
-            Some(value) => constant += weight * value,
-            None => operands.extend([weight.into(), term]),
+    for [weight, term] in terms {
+        match is_datum(term) {
+            true => constant += weight * term,
+            false => operands.extend([weight, term]),
         }
     }
     let total = match operands[..] {
@@ -59,10 +65,14 @@ pub fn sum(terms: impl IntoIterator<Item = Real>) -> Real {
 /// The inner product. A known zero among nodes is structural, and its term is left out.
 #[track_caller]
 pub fn dot(left: &[Real], right: &[Real]) -> Real {
-    let is_data = |side: &[Real]| side.iter().all(|real| real.known().is_some());
+    let is_data = |side: &[Real]| side.iter().all(|&real| is_datum(real));
     let (left_is_data, right_is_data) = (is_data(left), is_data(right));
     if left_is_data && right_is_data {
         return left.iter().zip(right).fold(Real::ZERO, |total, (&x, &y)| total + x * y);
+    }
+    let (data, others) = if left_is_data { (left, right) } else { (right, left) };
+    if (left_is_data || right_is_data) && !is_exact() {
+        return sum_by_data(data.iter().zip(others).filter(|pair| !pair.1.is(0.0)).map(|(&x, &y)| [x, y]));
     }
     let mut terms = Vec::with_capacity(left.len());
     for (&x, &y) in left.iter().zip(right) {
@@ -98,6 +108,10 @@ pub fn gather(index: Real, choices: &[Real]) -> Real {
     let Some((&last, others)) = choices.split_last() else { return f64::NAN.into() };
     if let Some(at) = index.known() {
         return choices.get(at as usize).copied().unwrap_or(last);
+    }
+    if let Some(column) = column_of(index) {
+        let chosen = Vec::from_iter(column.entries().map(|at| gather(at.into(), choices)));
+        return array_of(&chosen).unwrap_or_else(|| gather(pinned(index), choices));
     }
     if choices.len() > LONGEST_SELECT_CHAIN && !in_loop() {
         return push(Op::Gather, &[builder::pack(choices), index]);

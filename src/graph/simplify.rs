@@ -1,7 +1,7 @@
 //! Rewrites applied as a node is made, where it need not be exact.
 
 use super::builder::{self, push};
-use super::{Binary, Op, Real, Unary};
+use super::{Binary, Op, Real, Unary, bounds, is_datum};
 
 #[track_caller]
 pub(super) fn unary(op: Unary, x: Real) -> Real {
@@ -27,22 +27,28 @@ pub(super) fn unary(op: Unary, x: Real) -> Real {
 pub(super) fn binary(op: Binary, x: Real, y: Real) -> Real {
     use Binary::*;
     match op {
-        Add | Mul | And | Or if x.known().is_some() => binary(op, y, x),
+        Add | Mul | And | Or if is_datum(x) => binary(op, y, x),
         Add if y.is(0.0) => x,
-        And if y.known().is_some() => super::select(y, x, 0.0),
-        Or if y.known().is_some() => super::select(y, 1.0, x),
+        And if is_datum(y) => super::select(y, x, 0.0),
+        Or if is_datum(y) => super::select(y, 1.0, x),
         Pow if y.is(2.0) => x.square(),
         // The logarithm is shared between powers of one base, and the derivative needs no second power.
         Pow if builder::with(|builder| builder.range(x).positive)
-            && x.node().is_some()
+            && !is_datum(x)
             && !matches!(y.known(), Some(0.5 | -0.5 | -1.0)) =>
         {
             (x.ln() * y).exp()
         }
-        Div if y.known().is_some_and(|y| y.recip().is_normal()) => x * y.recip(),
+        Div if is_datum(y) && has_reciprocal(y) => x * y.recip(),
         Add | Sub | Mul | Div | Pow if optimising() => arithmetic(op, x, y),
         _ => push(Op::Binary(op), &[x, y]),
     }
+}
+
+/// Whether the reciprocal of a datum keeps all its digits, in every row.
+fn has_reciprocal(datum: Real) -> bool {
+    let [least, most] = bounds(datum);
+    least.signum() == most.signum() && least.recip().is_normal() && most.recip().is_normal()
 }
 
 fn optimising() -> bool {

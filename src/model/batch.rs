@@ -68,7 +68,9 @@ impl Batch {
     /// Maps `inputs` reals to whether every check holds, then the `count` results, in f64 on the CPU.
     pub fn results(code: &Code, inputs: usize, count: usize) -> Self {
         let call = ["results();\nlet first = select(real(0), real(1), is_valid);", ""];
-        Self::new(&Device::cpu(), kernel(code, Precision::F64), inputs, call, ["0u", "RESULTS"], count)
+        let mut kernel = kernel(code, Precision::F64);
+        kernel.source += include_str!("../../shaders/outputs.wgsl");
+        Self::new(&Device::cpu(), kernel, inputs, call, ["0u", "RESULTS"], count)
     }
 
     /// `call` reads the work slots from `source`, defines `first`, and leaves `count` more results in those from `slot`.

@@ -22,7 +22,7 @@ impl Model {
             hash(value, &mut fingerprint);
             if let Value::Numbers { shape, values } = value {
                 let (name, integer) = (declaration.name.clone(), declaration.ty.is_discrete());
-                observed.push(Observed { name, shape: shape.clone(), integer, values: values.to_vec() });
+                observed.push(Observed { name, shape: shape.clone(), integer, values: values.clone() });
             }
         }
         Source {

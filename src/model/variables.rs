@@ -11,6 +11,14 @@ use super::{Atlas, Model};
 use crate::error::Result;
 use crate::plan::{Code, Density};
 
+/// The rows of an array that show whether there is a hierarchy. A prior has at most three for each coordinate.
+const FEWEST_SHOWN_ROWS: usize = 256;
+const SHOWN_ROWS_A_COORDINATE: usize = 8;
+/// A map is fitted to at most this many rows of an array, or this many for each coordinate. A row takes about a kilobyte,
+/// and a hundred give a latent's curvature to a tenth.
+const FITTED_ROWS: usize = 100_000;
+const FITTED_ROWS_A_COORDINATE: usize = 100;
+
 /// The points that some positions stand for.
 pub(crate) struct Unfolded<'a> {
     /// Laid out `[coordinate][point]`.
@@ -47,13 +55,34 @@ impl Model {
 
     /// What a map would do with each coordinate of this model, which is as the program has it.
     pub(crate) fn roles(&self) -> &Roles {
-        self.roles.get_or_init(|| Roles::of(&self.density, &self.instance.coordinates()[..self.dimension()]))
+        self.roles.get_or_init(|| {
+            let roles_of = |density: &Density| Roles::of(density, &self.instance.coordinates()[..self.dimension()]);
+            // Most models with very many rows have nothing to map, which a few of the rows show.
+            let glimpse = self.density.unrolled(FEWEST_SHOWN_ROWS + SHOWN_ROWS_A_COORDINATE * self.dimension());
+            match roles_of(glimpse.as_ref().unwrap_or(&self.density)) {
+                roles if glimpse.is_none() || !roles.has_latents() => roles,
+                _ => self.with_readable(roles_of),
+            }
+        })
+    }
+
+    fn fitted_rows(&self) -> usize {
+        FITTED_ROWS.max(FITTED_ROWS_A_COORDINATE * self.dimension())
+    }
+
+    /// Lends the density in the form that a map is fitted to, which has no arrays.
+    pub(super) fn with_readable<T>(&self, read: impl FnOnce(&Density) -> T) -> T {
+        let unrolled = self.density.unrolled(self.fitted_rows());
+        read(unrolled.as_ref().unwrap_or(&self.density))
     }
 
     /// The same model through a map that is fitted to these points, unless that would be too dear.
     #[doc(hidden)]
     pub fn with_map(&self, points: &[Vec<f64>]) -> Result<Option<Self>> {
-        let Some(map) = Map::fit(&self.density, self.roles(), points, self.cost())? else { return Ok(None) };
+        let roles = self.roles();
+        let Some(map) = self.with_readable(|density| Map::fit(density, roles, points, self.cost()))? else {
+            return Ok(None);
+        };
         let density = map.compose(&self.density);
         // A Gibbs sweep that was only just small enough may no longer be.
         let Ok(code) = density.code(super::split::for_threads(), false) else { return Ok(None) };
@@ -65,9 +94,11 @@ impl Model {
         self.atlas.as_ref()
     }
 
-    /// The size of the density's graph, to which the time to compile it is proportional.
+    /// The size of the graph that a map would read, to which the time to fit and compile one is proportional.
     pub(crate) fn nodes(&self) -> usize {
-        self.density.graph().nodes.len()
+        let (graph, longest) = (self.density.graph(), self.fitted_rows());
+        let rows = |(node, length)| if graph.column(node).is_some() { 0 } else { (length as usize).clamp(1, longest) };
+        graph.lengths().into_iter().enumerate().map(rows).sum()
     }
 
     /// What the density's graph takes for its inputs at one position.

@@ -108,7 +108,7 @@ pub fn labelled_groups(fit: &Fit, labels: &Labels) -> Vec<Grouped> {
                 let flags = saturated(fit.draws.statistic(Statistic::TreeDepth), fit.record.max_depth);
                 Array::by_chain(&[&flags], fit.draws.chains, &[])
             }
-            Content::Observed(data) => Array { shape: data.shape.clone(), values: data.values.clone() },
+            Content::Observed(data) => Array { shape: data.shape.clone(), values: data.values.to_vec() },
         };
         let group = if thinned && group == "posterior" { THINNED_POSTERIOR } else { group };
         Grouped { group, name, dimensions, kind, thinned, array }

@@ -2,7 +2,7 @@
 //!
 //! A node joins the row of its consumers if they all have the same one. Otherwise its whole site is *cut*: its nodes get
 //! slots in per-chain memory and become rows themselves. A *wide* node (a reduction, a pack, a root) has one row for each
-//! of its terms.
+//! of its terms. An array is never cut: it is a row for each of its entries, and whatever else those read has slots.
 
 use rustc_hash::FxHashMap;
 
@@ -31,6 +31,10 @@ pub struct Cuts<'g> {
     pub loose_checks: Vec<Operand>,
     /// The whole graph is one row.
     pub straight_line: bool,
+    /// Whether a product of data with consecutive slots is one step.
+    pub with_spans: bool,
+    /// Empty unless the graph has arrays.
+    lengths: Vec<u32>,
     summing: Vec<Summing>,
     cut_sites: Vec<bool>,
     /// A node's row is named by its node, or by the node count plus the position of a wide node's operand or a check.
@@ -47,8 +51,21 @@ impl<'g> Cuts<'g> {
         let root = graph.outputs[0].node().expect("the root is a node");
         let (attached, loose_checks, rows) = Default::default();
         let cut_sites = vec![false; sites.count];
-        let mut cuts =
-            Self { graph, sites, live, root, attached, loose_checks, straight_line, summing, cut_sites, rows };
+        let lengths = if graph.columns.is_empty() { Vec::new() } else { graph.lengths() };
+        let mut cuts = Self {
+            graph,
+            sites,
+            live,
+            root,
+            attached,
+            loose_checks,
+            straight_line,
+            with_spans,
+            lengths,
+            summing,
+            cut_sites,
+            rows,
+        };
         if straight_line {
             cuts.attached.insert(root, graph.checks.clone());
         } else {
@@ -59,9 +76,15 @@ impl<'g> Cuts<'g> {
         cuts
     }
 
+    /// Whether the node has an entry for each of many rows.
+    pub fn is_array(&self, node: usize) -> bool {
+        self.lengths.get(node).is_some_and(|&length| length > 0)
+    }
+
     /// The spans of a sum that stays inside a row.
     pub fn spans(&self, node: usize) -> Option<&Spans> {
         match (self.graph.nodes[node].op, &self.summing[self.sites.of(node)]) {
+            _ if self.is_array(node) => None,
             (Op::Sum, Summing::Inline(spans)) if node != self.root || self.straight_line => Some(spans),
             _ => None,
         }
@@ -71,7 +94,8 @@ impl<'g> Cuts<'g> {
     pub fn is_wide(&self, node: usize) -> bool {
         match self.graph.nodes[node].op {
             Op::Pack => true,
-            Op::Sum => self.spans(node).is_none(),
+            Op::Sum => self.spans(node).is_none() && !self.is_array(node),
+            Op::Total => self.cut_sites[self.sites.of(node)],
             _ => false,
         }
     }
@@ -79,6 +103,7 @@ impl<'g> Cuts<'g> {
     /// Whether the node's value is in a slot.
     pub fn is_cut(&self, node: usize) -> bool {
         match self.graph.nodes[node].op {
+            _ if self.is_array(node) => false,
             Op::Input(_) | Op::Routine(_) => true,
             Op::Result(_) => self.is_cut(self.producer(node)),
             _ => self.cut_sites[self.sites.of(node)] || node == self.root || self.is_wide(node),
@@ -145,16 +170,26 @@ impl<'g> Cuts<'g> {
         if !computed[tested] && graph.nodes[check].op == Op::Unary(Unary::Not) {
             return self.tested(tested, computed);
         }
-        let has_row = !matches!(graph.nodes[tested].op, Op::Input(_) | Op::Result(_)) && !self.is_wide(tested);
+        let has_row =
+            !matches!(graph.nodes[tested].op, Op::Input(_) | Op::Result(_) | Op::Total) && !self.is_wide(tested);
         (computed[tested] && has_row).then_some(tested)
     }
 
-    /// Spans and gathers read memory by address.
+    /// Spans, gathers and arrays read memory by address. A total needs a slot unless it is a term of the target.
     fn cut_addressed_nodes(&mut self) {
+        let (graph, root) = (self.graph, self.root);
+        for node in (0..self.lengths.len()).filter(|&node| node != root) {
+            let is_live = self.live[node];
+            let totals = graph.sources(node).filter(|&source| is_live && graph.nodes[source].op == Op::Total);
+            totals.for_each(|total| self.cut(total));
+        }
         for node in 0..self.graph.nodes.len() {
             let operands = self.graph.operands(node);
             let addressed: Vec<_> = match (self.graph.nodes[node].op, self.spans(node)) {
                 _ if !self.live[node] => continue,
+                _ if self.is_array(node) => {
+                    self.graph.sources(node).filter(|&source| !self.is_array(source)).map(Operand::of_node).collect()
+                }
                 (Op::Gather, _) => vec![operands[1]],
                 // The terms of a span are of one site, so the first stands for them all.
                 (_, Some(spans)) => spans.spans.iter().map(|span| operands[2 * span[0] + 1]).collect(),
@@ -180,7 +215,7 @@ impl<'g> Cuts<'g> {
         (1..).zip(&self.loose_checks).for_each(|(at, &check)| claim(&mut rows, check, CONTESTED - at));
         let mut changed = false;
         for node in (0..count).rev() {
-            if !self.live[node] {
+            if !self.live[node] || self.is_array(node) {
                 continue;
             }
             if rows[node] == CONTESTED && !self.is_cut(node) {
@@ -201,7 +236,10 @@ impl<'g> Cuts<'g> {
 
     /// Cuts, in each row that is too large, the latest of its repeated sites. Returns whether there was one.
     fn split_large_rows(&mut self) -> bool {
-        let inside = || (0..self.rows.len()).filter(|&node| self.live[node] && self.rows[node] != node as u32);
+        let inside = || {
+            (0..self.rows.len())
+                .filter(|&node| self.live[node] && !self.is_array(node) && self.rows[node] != node as u32)
+        };
         // Nodes of a row are mostly neighbours, so this touches the map once for each stretch of them.
         let mut sizes: FxHashMap<u32, u32> = FxHashMap::default();
         let mut stretch = (UNCLAIMED, 0);

@@ -40,7 +40,7 @@ impl Writer {
         let nodes = || (0..live.len()).filter(|&node| live[node]);
         self.straight_line = self.team == 1
             && inputs + nodes().map(|node| graph.sources(node).count()).sum::<usize>() <= LARGEST_STRAIGHT_LINE
-            && nodes().all(|node| !matches!(graph.nodes[node].op, Op::Pack | Op::Loop(_)));
+            && nodes().all(|node| !matches!(graph.nodes[node].op, Op::Pack | Op::Loop(_) | Op::Column(_)));
         let folded = self.fold(graph, &Frame::leading(inputs), slices);
         let Folded { slots, schedule, slicing, .. } = &folded;
         let terms = schedule.loops.iter().filter(|rows| rows.template.sink == Sink::Target);

@@ -48,6 +48,7 @@ struct Sweep<'a> {
     position: Vec<Real>,
     /// Each node's value, given the ints drawn so far.
     values: Vec<Real>,
+    has_arrays: bool,
 }
 
 /// The nodes that depend on one int, in order, each with the positions of its operands that do.
@@ -61,6 +62,8 @@ struct Int {
     cone: Cone,
     /// The positions, among the root's operands, of the terms that depend on it.
     terms: Vec<usize>,
+    /// How many it takes to compute the cone again.
+    operations: usize,
 }
 
 impl Int {
@@ -71,8 +74,7 @@ impl Int {
 
     /// Whether it is worth weighing every value.
     fn is_cheap(&self) -> bool {
-        let operations = 1 + self.cone.values().map(Vec::len).sum::<usize>();
-        self.range() <= FEW_VALUES || self.range() * operations as f64 <= CHEAP_DRAW
+        self.range() <= FEW_VALUES || self.range() * self.operations as f64 <= CHEAP_DRAW
     }
 }
 
@@ -88,7 +90,7 @@ impl<'a> Sweep<'a> {
         let checks = graph.checks.iter().enumerate().filter_map(|(at, check)| Some((check.node()?, at))).collect();
         let position: Vec<Real> = (0..density.inputs()).map(graph::input).collect();
         let values = graph.replay_nodes(&position);
-        Self { density, uses, checks, position, values }
+        Self { density, uses, checks, position, values, has_arrays: graph.has_arrays() }
     }
 
     fn run(mut self) -> Result<Vec<Real>, Refusal> {
@@ -98,11 +100,18 @@ impl<'a> Sweep<'a> {
                 inputs[at as usize] = Some(node);
             }
         }
-        let mut drawn = Vec::new();
+        let (mut drawn, lengths) = (Vec::new(), self.density.graph.lengths());
         for (&input, &(lowest, highest)) in inputs[self.density.dimension..].iter().zip(&self.density.discrete) {
             let mut cone = self.cone(input);
             let terms = cone.remove(&self.root()).unwrap_or_default();
-            let int = Int { lowest: lowest as f64, highest: highest as f64, cone, terms };
+            let operations = cone.iter().map(|(&node, moved)| moved.len() * lengths[node].max(1) as usize);
+            let int = Int {
+                lowest: lowest as f64,
+                highest: highest as f64,
+                operations: 1 + operations.sum::<usize>(),
+                cone,
+                terms,
+            };
             let present = self.position[self.density.dimension + drawn.len()];
             graph::set_context(1);
             let draw = if int.is_cheap() { self.draw(&int)? } else { self.walk(&int, present)? };
@@ -176,8 +185,9 @@ impl<'a> Sweep<'a> {
                 |operand: Operand| operand.node().and_then(|at| changed.get(&at).copied()).unwrap_or(old(operand));
             let operands = graph.operands(node);
             let value = match graph.nodes[node].op {
+                Op::Input(_) if self.has_arrays => graph::as_node(int),
                 Op::Input(_) => int,
-                Op::Sum if operands.len() > 2 * LONGEST_REDONE_SUM => {
+                Op::Sum if operands.len() > 2 * LONGEST_REDONE_SUM && !graph::is_array(self.values[node]) => {
                     let change = |&at: &usize| old(operands[at - 1]) * (new(operands[at]) - old(operands[at]));
                     self.values[node] + graph::sum(moved.iter().map(change))
                 }
@@ -200,7 +210,7 @@ impl<'a> Sweep<'a> {
             |&at: &usize| changed[&operands[at].node().expect("terms are nodes")].scale(graph.real(operands[at - 1]));
         let total = graph::sum(int.terms.iter().map(term));
         let checks = self.checks(&int.cone, &changed);
-        let failures = graph::sum(checks.iter().map(|check| !check.holds));
+        let failures = graph::sum(checks.iter().map(|check| graph::total(!check.holds, 1)));
         let log_weight = select(total.is_finite().and(failures.equals(0.0)), total, IMPOSSIBLE);
         if graph.gravest == Severity::Rejection {
             return Ok(log_weight);

@@ -7,6 +7,12 @@ use crate::graph::{self, Graph, Op, Real, Seed};
 /// Defines `hessian()`, which fills the slots from `HESSIAN` row by row, and `hessian_gradient()`, which reads a
 /// symmetric matrix M from `WEIGHTS` and fills those from `HESSIAN_GRADIENT` with the gradient of tr(M H).
 pub fn write(density: &Density, writer: &mut Writer) -> Result<(), Refusal> {
+    let rows: usize = density.graph.lengths().into_iter().map(|length| length as usize).sum();
+    if 4 * rows > LARGEST_DERIVED_GRAPH {
+        return Err(Refusal::LargeHessian);
+    }
+    let unrolled = density.unrolled(usize::MAX);
+    let density = unrolled.as_ref().unwrap_or(density);
     let mut nodes = density.graph.nodes.iter().zip(density.graph.live());
     if nodes.any(|(node, live)| live && node.op == Op::Pack) {
         return Err(Refusal::NoHessian);

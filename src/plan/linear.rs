@@ -78,13 +78,18 @@ pub fn sum_operands(terms: &[Term], constant: Option<f64>) -> Vec<Real> {
     weighted.chain(constant.into_iter().flat_map(|constant| [constant.into(), Real::ONE])).collect()
 }
 
-/// The target's terms, each node once, and its constant.
+/// The target's terms, and its constant.
 pub fn target_terms(graph: &Graph, linear: &Linear) -> (Vec<Term>, f64) {
     let mut target = Combination::default();
     linear.expand(graph, graph.outputs[0], &mut target);
+    (target.terms, target.constant)
+}
+
+/// The terms with each node once.
+pub fn merged(graph: &Graph, repeated: Vec<Term>) -> Vec<Term> {
     let mut places = vec![u32::MAX; graph.nodes.len()];
     let mut terms: Vec<Term> = Vec::new();
-    for (weight, node) in target.terms {
+    for (weight, node) in repeated {
         match terms.get_mut(places[node] as usize) {
             Some(term) => term.0 += weight,
             None => {
@@ -93,7 +98,7 @@ pub fn target_terms(graph: &Graph, linear: &Linear) -> (Vec<Term>, f64) {
             }
         }
     }
-    (terms, target.constant)
+    terms
 }
 
 /// Replaces each linear tree of three terms or more, below the node `end`, by one sum.

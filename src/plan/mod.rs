@@ -9,6 +9,8 @@
 //! Terms of the target do their forward and reverse work in one pass and store nothing. Other rows recompute their inside
 //! on the way back.
 
+mod affine;
+mod arrays;
 mod body;
 mod cost;
 mod cut;
@@ -40,6 +42,7 @@ use std::sync::Arc;
 
 use crate::exec::Slices;
 use crate::graph::{Graph, Op, Real, Severity};
+use arrays::Summands;
 use linear::Linear;
 use writer::Writer;
 
@@ -125,24 +128,51 @@ pub struct Density {
     pub offset: f64,
     /// The nodes from this one on were made by rewriting. The squares among them each stand for many rows of data.
     pub first_collapsed: usize,
+    /// The graph before it was rewritten, if it still has arrays.
+    traced: Option<Graph>,
 }
 
 impl Density {
     /// Rewrites a graph whose one output is the log density.
-    pub fn new(mut graph: Graph, dimension: usize, discrete: Vec<(i64, i64)>) -> Self {
+    pub fn new(graph: Graph, dimension: usize, discrete: Vec<(i64, i64)>) -> Self {
+        let traced = graph.has_arrays().then(|| graph.clone());
+        let density = Self::rewritten(graph, dimension, discrete);
+        let Some(traced) = traced.filter(|_| density.graph.has_arrays()) else { return density };
+        let unwieldy = arrays::unwieldy(&density.graph, true);
+        if unwieldy.is_empty() {
+            return Self { traced: Some(traced), ..density };
+        }
+        Self::new(
+            traced.unrolled(|length| unwieldy.contains_key(&length).then_some(length)),
+            dimension,
+            density.discrete,
+        )
+    }
+
+    /// The density with a node for each row, if it has arrays. A longer array than `most_rows` is estimated from so many.
+    pub fn unrolled(&self, most_rows: usize) -> Option<Self> {
+        let graph = self.traced.as_ref()?.unrolled(|length| Some(length.min(most_rows)));
+        Some(Self::new(graph, self.dimension, self.discrete.clone()))
+    }
+
+    fn rewritten(mut graph: Graph, dimension: usize, discrete: Vec<(i64, i64)>) -> Self {
         let uses = linear::count_uses(&graph, graph.outputs[0].node().into_iter());
         sites::separate_hubs(&mut graph, &uses);
         let linear = Linear::new(&graph);
         let (mut terms, mut offset) = linear::target_terms(&graph, &linear);
         let first_collapsed = graph.nodes.len();
-        offset += squares::collapse(&mut graph, &linear, &mut terms);
+        let (mut summands, constant) = Summands::take(&graph, &linear, &mut terms);
+        let mut terms = linear::merged(&graph, terms);
+        offset += constant + squares::collapse(&mut graph, &linear, &mut terms);
+        offset += summands.collapse(&mut graph, &mut terms);
         if !offset.is_finite() {
             graph.reject_all();
             offset = 0.0;
         }
-        let terms = siblings::join(&mut graph, terms);
+        let terms = [siblings::join(&mut graph, terms), summands.join(&mut graph)].concat();
         set_root(&mut graph, Op::Sum, &linear::sum_operands(&terms, None));
-        Self { graph, dimension, discrete, offset, first_collapsed }
+        arrays::absorb_columns(&mut graph);
+        Self { graph, dimension, discrete, offset, first_collapsed, traced: None }
     }
 
     /// The density of other continuous coordinates, from which `map` gives these and then the log Jacobian.
@@ -162,6 +192,11 @@ impl Density {
         let Split { team, slices } = split.into();
         let mut writer = Writer::new(team);
         let mut graph = Cow::Borrowed(&self.graph);
+        // A team has no spans.
+        let unwieldy = if team > 1 { arrays::unwieldy(&graph, false) } else { Default::default() };
+        if !unwieldy.is_empty() {
+            graph = Cow::Owned(with_terms(graph.unrolled(|length| unwieldy.contains_key(&length).then_some(length))));
+        }
         if graph.gravest != Severity::Rejection {
             graph.to_mut().report_faults();
         }
@@ -205,6 +240,13 @@ pub fn results(graph: Graph, inputs: usize) -> Code {
 fn packed(mut graph: Graph) -> Graph {
     let outputs: Vec<_> = graph.outputs.iter().map(|&output| graph.real(output)).collect();
     set_root(&mut graph, Op::Pack, &outputs);
+    graph
+}
+
+/// The graph with the terms of its output under one root.
+fn with_terms(mut graph: Graph) -> Graph {
+    let (terms, constant) = linear::target_terms(&graph, &Linear::new(&graph));
+    set_root(&mut graph, Op::Sum, &linear::sum_operands(&terms, Some(constant)));
     graph
 }
 

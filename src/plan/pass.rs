@@ -231,11 +231,11 @@ impl PassWriter<'_> {
     /// Where a row's weights start in the data, and its slots in the work.
     fn span(&mut self, rows: &Loop, place: Place, length: u32) -> [String; 2] {
         let cells = rows.template.cells.chunks(rows.template.width);
-        let weights: Vec<_> = cells.flat_map(|row| &row[place.cell + 1..][..length as usize]).copied().collect();
+        let weights = cells.map(|row| &row[place.cell + 1..][..length as usize]);
         // An address that is plainly the same through a run lets neighbouring rows share their loads and stores.
         let position = if rows.shares(place.cell) && !rows.is_single() { "first" } else { "row" };
         let address = self.tables.index_at(&slots(rows, place), position);
-        [format!("{}u + row * {length}u", self.tables.reals(&weights)), address]
+        [format!("{}u + row * {length}u", self.tables.real_rows(weights)), address]
     }
 
     fn address(&mut self, rows: &Loop, place: Place) -> String {

@@ -4,7 +4,8 @@ use rustc_hash::FxHashMap;
 
 use super::cut::Cuts;
 use super::slots::Slots;
-use crate::graph::{Binary, Flow, Op, Operand};
+use super::sums::{Spans, spans_by_slots};
+use crate::graph::{Binary, Column, Flow, Op, Operand, Unary};
 
 /// One step of a row, for a stack machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -124,6 +125,9 @@ struct Reader<'a> {
     value_count: u32,
     tokens: Vec<Token>,
     cells: Vec<f64>,
+    /// Where the row stands for many: the cells that differ between them, and its arrays.
+    columns: Vec<(usize, Column)>,
+    arrays: Vec<usize>,
 }
 
 impl Rows {
@@ -139,6 +143,8 @@ impl Rows {
             value_count: 0,
             tokens: Vec::new(),
             cells: Vec::new(),
+            columns: Vec::new(),
+            arrays: Vec::new(),
         };
         for (node, flow) in flows(cuts).into_iter().enumerate() {
             if cuts.live[node] && cuts.is_cut(node) {
@@ -191,6 +197,11 @@ impl Reader<'_> {
                     self.finish(if is_target { Sink::Target } else { Sink::Add }, site, pair[1], flow);
                 }
             }
+            Op::Total => {
+                self.cells.push(slot as f64);
+                self.operand(graph.operands(node)[0]);
+                self.finish(Sink::Add, site, graph.operands(node)[0], flow);
+            }
             _ => {
                 self.cells.push(slot as f64);
                 self.compute(node);
@@ -204,24 +215,55 @@ impl Reader<'_> {
     }
 
     fn operand(&mut self, operand: Operand) {
+        let graph = self.cuts.graph;
         match operand.node() {
-            None => {
+            node if node.is_none_or(|node| graph.column(node).is_some()) => {
                 self.tokens.push(Token::Constant);
-                self.cells.extend(self.cuts.graph.known(operand));
+                self.datum(operand);
             }
             Some(node) if self.values[node] != u32::MAX => self.tokens.push(Token::Again(self.values[node])),
             Some(node) if self.cuts.live[node] && self.cuts.is_cut(node) => {
                 self.tokens.push(Token::Slot);
                 self.cells.push(self.slot(operand));
             }
-            Some(node) => self.compute(node),
+            // It is a term of the target, which adds up its rows.
+            Some(node) if graph.nodes[node].op == Op::Total => self.operand(graph.operands(node)[0]),
+            node => self.compute(node.expect("constants come first")),
         }
+    }
+
+    /// Adds the cell of a constant or a column.
+    fn datum(&mut self, operand: Operand) {
+        let graph = self.cuts.graph;
+        let column = operand.node().and_then(|node| graph.column(node));
+        self.columns.extend(column.map(|column| (self.cells.len(), column.clone())));
+        self.cells.push(graph.known(operand).unwrap_or_default());
+    }
+
+    /// The spans of a sum that is an array.
+    fn array_spans(&self, node: usize) -> Option<Spans> {
+        let Cuts { graph, with_spans, .. } = *self.cuts;
+        if !(with_spans && self.cuts.is_array(node) && graph.nodes[node].op == Op::Sum) {
+            return None;
+        }
+        let slot = |pair: &[Operand]| pair[1].node().filter(|&term| self.cuts.is_cut(term)).map(|it| self.slots.of(it));
+        Some(spans_by_slots(&Vec::from_iter(graph.operands(node).chunks(2).map(slot))))
     }
 
     fn compute(&mut self, node: usize) {
         let graph = self.cuts.graph;
         let (op, operands) = (graph.nodes[node].op, graph.operands(node));
-        let token = match self.cuts.spans(node) {
+        let array_spans = self.array_spans(node);
+        self.arrays.extend(self.cuts.is_array(node).then_some(node));
+        let token = match array_spans.as_ref().or(self.cuts.spans(node)) {
+            None if op == Op::Lookup => {
+                let slots = Column::stored(operands[1..].iter().map(|&choice| self.slot(choice)).collect());
+                let index = operands[0].node().and_then(|index| graph.column(index)).expect("a lookup has a column");
+                self.columns.push((self.cells.len(), slots.select(index)));
+                self.cells.push(0.0);
+                self.tokens.push(Token::Slot);
+                Token::Apply(Op::Unary(Unary::Copy), 1)
+            }
             None if op == Op::Gather => {
                 self.cells.extend([self.slot(operands[0]), self.slot(operands[1])]);
                 Token::Gather(graph.operands(operands[0].node().expect("a pack")).len() as u32)
@@ -231,7 +273,7 @@ impl Reader<'_> {
                     self.operand(Operand::ONE);
                     self.tokens.push(Token::Span(span.len() as u32));
                     self.cells.push(self.slot(operands[2 * span[0] + 1]));
-                    self.cells.extend(span.iter().filter_map(|&at| graph.known(operands[2 * at])));
+                    span.iter().for_each(|&at| self.datum(operands[2 * at]));
                 }
                 let rest = operands.chunks(2).zip(&spans.covered).filter(|(_, covered)| !**covered);
                 let count = rest.flat_map(|(pair, _)| pair).map(|&operand| self.operand(operand)).count();
@@ -267,11 +309,19 @@ impl Reader<'_> {
             });
         }
         let template = &mut templates[*latest];
-        template.cells.append(&mut self.cells);
+        let count = self.columns.first().map_or(1, |(_, column)| column.rows);
+        template.cells.reserve(count * template.width);
+        for row in 0..count {
+            self.columns.iter().for_each(|(cell, column)| self.cells[*cell] = column.at(row));
+            template.cells.extend_from_slice(&self.cells);
+        }
         template.flows = (template.flows.0.min(flow), template.flows.1.max(flow));
         let is_inside = |&node: &usize| self.cuts.sites.of(node) == site || !self.cuts.is_cut(node);
-        template.tops.extend(top.node().filter(is_inside).map(|node| node as u32));
-        self.rows.order.push(*latest as u32);
+        template.tops.extend(top.node().filter(|node| self.columns.is_empty() && is_inside(node)).map(|it| it as u32));
+        self.rows.order.extend(std::iter::repeat_n(*latest as u32, count));
+        self.arrays.drain(..).for_each(|array| self.values[array] = u32::MAX);
+        self.columns.clear();
+        self.cells.clear();
         self.tokens.clear();
         self.value_count = 0;
     }

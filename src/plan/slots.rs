@@ -30,7 +30,7 @@ pub struct Slots {
 impl Slots {
     pub fn new(cuts: &Cuts, frame: &Frame) -> Self {
         let graph = cuts.graph;
-        let is_reduction = |node| graph.nodes[node as usize].op == Op::Sum && cuts.is_wide(node as usize);
+        let is_reduction = |node| graph.nodes[node as usize].op != Op::Pack && cuts.is_wide(node as usize);
         let mut nodes: Vec<u32> = (0..graph.nodes.len() as u32).collect();
         nodes.retain(|&node| cuts.live[node as usize] && cuts.is_cut(node as usize));
         nodes.sort_by_cached_key(|&node| (is_reduction(node), cuts.sites.of(node as usize)));

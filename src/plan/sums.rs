@@ -66,6 +66,21 @@ pub fn choose(graph: &Graph, sites: &Sites, live: &[bool], with_spans: bool) -> 
     tallies.into_iter().map(Tally::decide).collect()
 }
 
+/// The spans of a sum of arrays, given the slot of each term that has one.
+pub fn spans_by_slots(slots: &[Option<usize>]) -> Spans {
+    let positions = Vec::from_iter(0..slots.len());
+    let runs = positions.chunk_by(|&a, &b| slots[a].is_some_and(|slot| slots[b] == Some(slot + 1)));
+    Spans::new(runs.filter(|run| run.len() >= SHORTEST_SPAN).map(<[_]>::to_vec).collect(), slots.len())
+}
+
+impl Spans {
+    fn new(spans: Vec<Vec<usize>>, terms: usize) -> Self {
+        let mut covered = vec![false; terms];
+        spans.iter().flatten().for_each(|&at| covered[at] = true);
+        Self { spans, covered }
+    }
+}
+
 /// Whether one node has the slot after another's.
 fn follows(graph: &Graph, previous: &[u32], before: usize, after: usize) -> bool {
     match (graph.nodes[before].op, graph.nodes[after].op) {
@@ -83,11 +98,9 @@ impl Tally {
         let mut spans = Spans::default();
         if count >= MANY_SUMS && lengths.len() == 1 {
             let chains = links.chunk_by(|a, b| a[1] == b[0]).filter(|chain| chain.len() + 1 >= SHORTEST_SPAN);
-            spans.spans = chains
-                .map(|chain| [chain[0][0]].into_iter().chain(chain.iter().map(|link| link[1])).collect())
-                .collect();
-            spans.covered = vec![false; longest];
-            spans.spans.iter().flatten().for_each(|&at| spans.covered[at] = true);
+            let positions =
+                |chain: &[[usize; 2]]| [chain[0][0]].into_iter().chain(chain.iter().map(|link| link[1])).collect();
+            spans = Spans::new(chains.map(positions).collect(), longest);
         }
         let size = longest + spans.spans.len() - spans.spans.iter().map(Vec::len).sum::<usize>();
         let regular = lengths.len() <= 2 && size <= if count >= MANY_SUMS { LONGEST_INLINE } else { MANY_SUMS };

@@ -1,8 +1,11 @@
 //! The constant tables that a kernel reads, and the WGSL expressions that read them.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHasher};
+
+/// Long rows leave room for this share more, which costs nothing until it is written, so the next columns move nothing.
+const ROOM_TO_GROW: usize = 2;
 
 /// What `data(i)` and `table(i)` hold. Each distinct column is stored once.
 #[derive(Default)]
@@ -28,6 +31,23 @@ impl Tables {
     /// Where these reals start.
     pub fn reals(&mut self, column: &[f64]) -> usize {
         intern(&mut self.data, &mut self.data_starts, column)
+    }
+
+    /// The same for rows of reals that lie apart, and are stored end to end. They can be too many to copy twice.
+    pub fn real_rows<'a>(&mut self, rows: impl Iterator<Item = &'a [f64]> + Clone) -> usize {
+        let (mut hasher, mut length) = (FxHasher::default(), 0);
+        for row in rows.clone() {
+            hasher.write(bytemuck::cast_slice(row));
+            length += row.len();
+        }
+        let bits = |real: &f64| real.to_bits();
+        let start = self.data_starts.entry(hasher.finish()).or_insert(self.data.len());
+        if !self.data[*start..].iter().take(length).map(bits).eq(rows.clone().flatten().map(bits)) {
+            *start = self.data.len();
+            self.data.reserve(length + length / ROOM_TO_GROW);
+            rows.for_each(|row| self.data.extend_from_slice(row));
+        }
+        *start
     }
 
     /// Where these columns start, interleaved, as `data_quad` counts.

@@ -11,6 +11,7 @@ use super::{Failure, Matrix, Result, Value};
 use crate::graph::{self, Real, gather};
 
 /// An evaluated index, counted from one, or a step into a tuple.
+#[derive(Clone)]
 pub enum Selector {
     /// One position, which removes the dimension.
     One(Real),
@@ -35,7 +36,7 @@ fn out_of_range(index: f64, size: usize) -> Failure {
 
 /// The position, counted from zero and checked.
 #[inline]
-fn position(index: Real, size: usize) -> Result<Real> {
+pub fn position(index: Real, size: usize) -> Result<Real> {
     match index.known() {
         Some(index) if index >= 1.0 && index <= size as f64 => Ok(Real::from(index - 1.0)),
         Some(index) => Err(out_of_range(index, size)),
@@ -157,7 +158,8 @@ fn read_general(value: &Value, first: &Selector, rest: &[Selector]) -> Result<Va
             let (rows, columns) = (first.positions(matrix.rows())?, second.positions(matrix.columns())?);
             allow_container(&[rows.len(), columns.len()])?;
             let part = Matrix::from_fn(rows.len(), columns.len(), |i, j| match (rows[i].known(), columns[j].known()) {
-                (_, Some(column)) => gather(rows[i], matrix.column(column as usize)),
+                (Some(row), Some(column)) => matrix[(row as usize, column as usize)],
+                (None, Some(column)) => gather(rows[i], matrix.column(column as usize)),
                 (Some(row), None) => gather(columns[j], &matrix.row(row as usize)),
                 (None, None) => gather(rows[i] + columns[j] * matrix.rows() as f64, matrix.values()),
             });

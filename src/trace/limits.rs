@@ -17,6 +17,9 @@ pub const MOST_WHILE_STEPS: u64 = 50_000_000;
 /// Passes of a loop that runs in the shader, for each gradient, and for each draw's generated quantities.
 pub const MOST_PASSES: u32 = 100_000;
 pub const MOST_OUTPUT_PASSES: u32 = 10_000_000;
+/// Writes at indices that depend on a draw may add this much to the graph of the outputs, and this much for each step.
+/// Past that the interpreter is quicker, since it writes only the element that is meant.
+const MOST_MASKED: (usize, usize) = (1_000_000, 100);
 /// Calls of user functions inside one another.
 const DEEPEST_RECURSION: usize = 10_000;
 /// Bytes of `print` output that are kept.
@@ -74,6 +77,7 @@ pub struct Budget {
     /// The size of the graph at which memory is next checked.
     next_check: usize,
     stack_start: usize,
+    masked: usize,
 }
 
 fn stack_address() -> usize {
@@ -83,7 +87,7 @@ fn stack_address() -> usize {
 
 impl Budget {
     pub fn new() -> Self {
-        Self { steps: 0, next_check: 1 << 16, stack_start: stack_address() }
+        Self { steps: 0, next_check: 1 << 16, stack_start: stack_address(), masked: 0 }
     }
 
     /// Counts a statement.
@@ -108,6 +112,15 @@ impl Budget {
     #[inline]
     pub fn made(&mut self, scalars: usize) {
         self.steps += (scalars / SCALARS_PER_STEP) as u64;
+    }
+
+    /// Counts what a write at an index that is a node has added to the graph of the outputs.
+    pub fn masked(&mut self, size: usize) -> Result<()> {
+        self.masked += size;
+        if self.masked > MOST_MASKED.0 + MOST_MASKED.1 * self.steps as usize {
+            return Err(Failure::untraceable("too many elements may be written at an index that depends on the draw"));
+        }
+        Ok(())
     }
 
     /// Fails unless a function can be called at this depth.

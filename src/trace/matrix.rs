@@ -1,6 +1,9 @@
 //! A dense matrix of scalars, stored by column as Stan stores it. Indices start at 0.
 
 use std::ops::{Index, IndexMut};
+use std::sync::{Arc, OnceLock};
+
+use bytemuck::TransparentWrapper;
 
 use crate::graph::Real;
 
@@ -9,14 +12,27 @@ use crate::graph::Real;
 pub struct Matrix {
     rows: usize,
     columns: usize,
-    values: Vec<Real>,
+    storage: Storage,
+}
+
+#[derive(Clone, Debug)]
+enum Storage {
+    ByColumns(Vec<Real>),
+    /// The numbers of a data file, which are copied into columns only if something needs that.
+    ByRows(Arc<Vec<f64>>, Arc<OnceLock<Vec<Real>>>),
 }
 
 impl Matrix {
     /// The matrix whose columns are laid end to end in `values`.
     pub fn new(rows: usize, columns: usize, values: Vec<Real>) -> Self {
         assert_eq!(rows * columns, values.len(), "a matrix holds rows x columns values");
-        Self { rows, columns, values }
+        Self { rows, columns, storage: Storage::ByColumns(values) }
+    }
+
+    /// The matrix that shares these numbers, which are laid out row by row. None may be NaN, which could pass for a node.
+    pub fn of_data(rows: usize, columns: usize, numbers: Arc<Vec<f64>>) -> Option<Self> {
+        let is_suited = numbers.len() == rows * columns && !numbers.iter().any(|number| number.is_nan());
+        is_suited.then(|| Self { rows, columns, storage: Storage::ByRows(numbers, Arc::default()) })
     }
 
     /// The matrix with `element(row, column)` everywhere, called column by column.
@@ -25,7 +41,7 @@ impl Matrix {
         for column in 0..columns {
             values.extend((0..rows).map(|row| element(row, column)));
         }
-        Self { rows, columns, values }
+        Self::new(rows, columns, values)
     }
 
     /// The symmetric matrix whose lower triangle is `element(row, column)`.
@@ -43,7 +59,7 @@ impl Matrix {
 
     /// A matrix of known zeros.
     pub fn zeros(rows: usize, columns: usize) -> Self {
-        Self { rows, columns, values: vec![Real::ZERO; rows * columns] }
+        Self::new(rows, columns, vec![Real::ZERO; rows * columns])
     }
 
     /// The identity matrix.
@@ -63,22 +79,35 @@ impl Matrix {
 
     /// All elements, column by column.
     pub fn values(&self) -> &[Real] {
-        &self.values
+        match &self.storage {
+            Storage::ByColumns(values) => values,
+            Storage::ByRows(_, values) => values.get_or_init(|| self.map(|x| x).into_values()),
+        }
     }
 
     /// All elements, column by column.
-    pub fn into_values(self) -> Vec<Real> {
-        self.values
+    pub fn into_values(mut self) -> Vec<Real> {
+        std::mem::take(self.values_mut())
+    }
+
+    #[inline]
+    fn values_mut(&mut self) -> &mut Vec<Real> {
+        if let Storage::ByRows(..) = self.storage {
+            *self = self.map(|x| x);
+        }
+        let Storage::ByColumns(values) = &mut self.storage else { unreachable!("it has just been copied") };
+        values
     }
 
     /// One column.
     pub fn column(&self, column: usize) -> &[Real] {
-        &self.values[column * self.rows..][..self.rows]
+        &self.values()[column * self.rows..][..self.rows]
     }
 
     /// One column, to write to.
     pub fn column_mut(&mut self, column: usize) -> &mut [Real] {
-        &mut self.values[column * self.rows..][..self.rows]
+        let rows = self.rows;
+        &mut self.values_mut()[column * rows..][..rows]
     }
 
     /// A copy of one row.
@@ -102,13 +131,18 @@ impl Matrix {
     }
 
     /// Applies `f` to every element, column by column.
-    pub fn map(&self, f: impl FnMut(Real) -> Real) -> Self {
-        Self { rows: self.rows, columns: self.columns, values: self.values.iter().copied().map(f).collect() }
+    pub fn map(&self, mut f: impl FnMut(Real) -> Real) -> Self {
+        Self::from_fn(self.rows, self.columns, |row, column| f(self[(row, column)]))
     }
 
     /// Whether no element is a node.
     pub fn is_known(&self) -> bool {
-        self.values.iter().all(|x| x.known().is_some())
+        (0..self.columns).all(|column| self.is_known_column(column))
+    }
+
+    /// The same of one column.
+    pub fn is_known_column(&self, column: usize) -> bool {
+        matches!(self.storage, Storage::ByRows(..)) || self.column(column).iter().all(|x| x.known().is_some())
     }
 }
 
@@ -117,13 +151,17 @@ impl Index<(usize, usize)> for Matrix {
 
     #[inline]
     fn index(&self, (row, column): (usize, usize)) -> &Real {
-        &self.values[column * self.rows + row]
+        match &self.storage {
+            Storage::ByColumns(values) => &values[column * self.rows + row],
+            Storage::ByRows(numbers, _) => Real::wrap_ref(&numbers[row * self.columns + column]),
+        }
     }
 }
 
 impl IndexMut<(usize, usize)> for Matrix {
     #[inline]
     fn index_mut(&mut self, (row, column): (usize, usize)) -> &mut Real {
-        &mut self.values[column * self.rows + row]
+        let at = column * self.rows + row;
+        &mut self.values_mut()[at]
     }
 }

@@ -16,7 +16,9 @@ mod limits;
 mod matrix;
 mod parameters;
 mod priors;
+mod rows;
 mod support;
+mod tally;
 mod value;
 pub(crate) mod walk;
 

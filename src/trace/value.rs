@@ -88,9 +88,11 @@ impl Value {
         self.all(crate::graph::is_discrete)
     }
 
+    /// `holds` must treat all known values alike.
     fn all(&self, holds: impl Fn(Real) -> bool + Copy) -> bool {
         match self {
             Self::Array(elements) | Self::Tuple(elements) => elements.iter().all(|element| element.all(holds)),
+            Self::Matrix(matrix) if matrix.is_known() => holds(Real::ZERO),
             other => other.reals().iter().all(|&x| holds(x)),
         }
     }
@@ -151,6 +153,7 @@ impl Value {
     pub fn size(&self) -> usize {
         match self {
             Self::Array(elements) | Self::Tuple(elements) => elements.len(),
+            Self::Matrix(matrix) => matrix.rows() * matrix.columns(),
             other => other.reals().len(),
         }
     }

@@ -175,7 +175,7 @@ fn results_in_format_version_1_stay_readable() {
     let (zarr, csv) = (load(&folder.join("fit.zarr")), load(&folder.join("fit.csv")));
     assert_eq!((&zarr.draws, &zarr.source.columns, &zarr.problems), (&csv.draws, &csv.source.columns, &csv.problems));
     assert_eq!((zarr.draws.chains, zarr.draws.len(), &zarr.record.seeds[..]), (2, 5, &[7][..]));
-    assert_eq!(zarr.source.observed[0].values, [1.0, 4.0]);
+    assert_eq!(*zarr.source.observed[0].values, [1.0, 4.0]);
     let (mu, m) = (zarr.get("mu").unwrap().values[9], zarr.get("m").unwrap().values);
     assert_eq!(m[54..], [11.0, 12.0, 13.0, 21.0, 22.0, 23.0].map(|offset| mu + offset));
 }

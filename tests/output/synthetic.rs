@@ -50,7 +50,7 @@ pub fn fit(chains: usize, draws: usize, extra: usize, seed: u64) -> Fit {
         name: name.into(),
         shape: shape.into(),
         integer: true,
-        values: values.into(),
+        values: values.to_vec().into(),
     };
     let observed = vec![data("N", &[], &[3.0]), data("y", &[3], &[4.0, 3.0, 6.0])];
     let source = Source {

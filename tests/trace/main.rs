@@ -1,10 +1,12 @@
 //! The interpreter: Stan's own values for functions and whole programs, then refusals and limits.
 
+mod arrays;
 mod behaviour;
 mod generated;
 mod meaning;
 mod older;
 mod refusals;
+mod routines;
 mod stan;
 
 use std::sync::Arc;

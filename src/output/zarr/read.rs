@@ -111,7 +111,7 @@ impl Zarr {
         }
         for (name, values) in observed {
             if let Some(data) = description.source.observed.iter_mut().find(|data| data.name == name) {
-                data.values = values;
+                data.values = values.into();
             }
         }
         Ok(())

@@ -10,6 +10,9 @@ use crate::trace::limits::on_own_thread;
 use crate::trace::parameters::{self, Cursor};
 use crate::trace::{Failure, FailureKind, Result};
 
+/// A Gibbs sweep computes a whole array again for each int that it depends on, though only a few of its rows may.
+const MOST_INTS_WITH_ARRAYS: usize = 4;
+
 /// What came of running the model on known values.
 #[derive(Debug)]
 pub struct Evaluation {
@@ -125,8 +128,10 @@ impl Instance {
         Ok(self.columns.positions.iter().map(|&position| scalars[position]).collect())
     }
 
-    fn trace_density(&self) -> Result<Graph> {
-        Graph::record(|| Ok(vec![self.run_density(&mut self.interpreter(Purpose::Density), |at| self.input(at))?]))
+    fn trace_density(&self, has_arrays: bool) -> Result<Graph> {
+        let mut interpreter = self.interpreter(Purpose::Density);
+        interpreter.has_arrays = has_arrays;
+        Graph::record(|| Ok(vec![self.run_density(&mut interpreter, |at| self.input(at))?]))
     }
 
     fn trace_outputs(&self) -> Result<OutputGraph> {
@@ -147,7 +152,18 @@ impl Instance {
 
     /// The graph of the log density with its Jacobian. Its inputs are the [coordinates](Self::coordinates).
     pub fn density(&self) -> Result<Graph, Error> {
-        on_own_thread(|| self.trace_density()).map_err(|failure| self.program_error(failure))
+        // A fault needs the checks in the order of their rows.
+        let is_sound = |graph: &Graph| graph.gravest == Severity::Rejection || !graph.has_arrays();
+        match on_own_thread(|| self.trace_density(self.discrete() <= MOST_INTS_WITH_ARRAYS)) {
+            Ok(graph) if is_sound(&graph) => Ok(graph),
+            Err(failure) if failure.kind() == FailureKind::Limit => Err(self.program_error(failure)),
+            _ => self.scalar_density(),
+        }
+    }
+
+    /// The same with no arrays.
+    fn scalar_density(&self) -> Result<Graph, Error> {
+        on_own_thread(|| self.trace_density(false)).map_err(|failure| self.program_error(failure))
     }
 
     /// The graph of all [columns](Self::columns), or `None` if they need [`Self::generate`].
@@ -161,7 +177,7 @@ impl Instance {
 
     /// Words a check of [`Self::density`]. Whatever depends on the point is shown as `?`.
     pub fn explain_density(&self, reason: Reason) -> Objection {
-        self.explain(reason, || self.trace_density().map(drop))
+        self.explain(reason, || self.trace_density(false).map(drop))
     }
 
     /// Words a check of [`Self::outputs`] likewise.

@@ -6,11 +6,15 @@ use crate::graph::{self, Real};
 use crate::stan::ast::{self, Callee, Expr, ExprKind};
 use crate::stan::{Span, Type};
 use crate::trace::library::{Call, Host, Library, Nature, Pools};
+use crate::trace::rows::{self, Held};
 use crate::trace::{Failure, Result, Value, walk};
 
 impl Interpreter<'_> {
     /// Evaluates a call's arguments and makes it.
     pub(super) fn call(&mut self, call: &ast::Call, id: u32, span: Span) -> Result<Value> {
+        if let Some(rowwise) = self.rowwise(call).filter(|rowwise| rowwise.is_summed) {
+            return Ok(self.vectorised_call(call, rowwise, id, span)?.whole().clone());
+        }
         self.with_arguments(call, |this, arguments| this.call_as_written(call, arguments, id, span))
     }
 
@@ -31,15 +35,16 @@ impl Interpreter<'_> {
     }
 
     /// The value of an expression that is added to the target.
-    pub(super) fn term(&mut self, expr: &Expr) -> Result<Value> {
+    pub(super) fn term(&mut self, expr: &Expr) -> Result<Held> {
         match &expr.kind {
             ExprKind::Call(call @ ast::Call { callee: Callee::Library(index), .. })
-                if self.program.library[*index].name.ends_with("_lpdf") =>
+                if self.program.library[*index].name.ends_with("_lpdf") && self.rowwise(call).is_none() =>
             {
                 self.with_arguments(call, |this, arguments| this.call_for_target(call, arguments, expr.id, expr.span))
+                    .map(Held::Whole)
                     .map_err(|failure| failure.at(expr.span))
             }
-            _ => self.evaluate(expr),
+            _ => self.hold(expr),
         }
     }
 
@@ -115,6 +120,10 @@ impl Interpreter<'_> {
         if let Some(stand_in) = self.ledger.as_mut().and_then(|ledger| ledger.stand_in(name, arguments, kept)) {
             return Ok(Value::Real(stand_in));
         }
+        // Solvers and multivariate densities make more of data that are known.
+        if self.own_rows.is_some() && (name.starts_with("multi_") || matches!(arguments, [Value::Function(_), ..])) {
+            return Err(rows::decline());
+        }
         let (function, nature) = match self.functions[index] {
             Some((arity, function, nature)) if arity == arguments.len() => (function, nature),
             _ => {
@@ -143,7 +152,7 @@ impl Interpreter<'_> {
         let level = self.guards.open(Real::ONE);
         let varying = kept.unwrap_or_default();
         self.variables.extend(arguments.iter().enumerate().map(|(at, value)| Variable {
-            value: value.clone(),
+            value: Held::Whole(value.clone()),
             depth: level + 1,
             varies: at >= 64 || varying >> at & 1 == 1,
         }));

@@ -8,8 +8,10 @@ use crate::graph::Real;
 use crate::stan::Type;
 use crate::stan::ast::{Constraint, Declaration, Expr, SizedType, Statement, StatementKind};
 use crate::trace::constraint::Rule;
+use crate::trace::library::Rowwise;
 use crate::trace::limits::allow_container;
-use crate::trace::{Failure, Matrix, Result, Value, index};
+use crate::trace::rows::Held;
+use crate::trace::{Failure, Matrix, Result, Value};
 
 /// What is done with each part of a variable that has one constraint: given its name, rule and value, it gives a value.
 pub type Visitor<'a> = dyn FnMut(&str, &Rule, &Value) -> Result<Value> + 'a;
@@ -20,9 +22,8 @@ impl Interpreter<'_> {
         let blank = self.blank(&declaration.sized).map_err(named)?;
         self.define(declaration.slot, blank);
         let Some(value) = &declaration.value else { return Ok(()) };
-        let value = self.evaluate(value)?;
-        index::write(&mut self.variables[self.frame.base + declaration.slot].value, &[], value, Real::ONE)
-            .map_err(named)
+        let value = self.hold(value)?;
+        self.store_held(declaration.slot, value).map_err(named)
     }
 
     fn size(&mut self, expr: &Expr) -> Result<usize> {
@@ -91,6 +92,12 @@ impl Interpreter<'_> {
 
     /// The variable that a data file holds.
     pub fn given(&mut self, sized: &SizedType, typed: &Typed) -> Result<Value> {
+        if let (SizedType::Basic(Type::Matrix, sizes, _), Typed::Real(numbers)) = (sized, typed)
+            && let [rows, columns] = self.sizes(sizes)?[..]
+            && let Some(matrix) = Matrix::of_data(rows, columns, numbers.clone())
+        {
+            return Ok(matrix.into());
+        }
         Ok(fill(&self.blank(sized)?, typed, &mut 0))
     }
 
@@ -143,10 +150,14 @@ impl Interpreter<'_> {
         for statement in block {
             if let StatementKind::Declare(declaration) = &statement.kind {
                 let Declaration { name, sized, slot, span, .. } = &**declaration;
-                self.enter(statement.id);
-                let value = self.variable(*slot).clone();
+                let held = self.held(*slot).clone();
+                let is_joint = matches!(sized, SizedType::Basic(_, _, Constraint::Structured(_)));
+                let rowwise = (matches!(held, Held::Rows(_)) && !is_joint).then_some(Rowwise::SUMMED);
                 let mut check = |name: &str, rule: &Rule, part: &Value| rule.check(name, part).map(|()| Value::Void);
-                self.map_constrained(name, sized, &value, &mut check).map_err(|failure| failure.at(*span))?;
+                self.vectorised(statement.id, rowwise, &[held], |this, value| {
+                    this.map_constrained(name, sized, &value[0], &mut check).map(|_| Real::ZERO.into())
+                })
+                .map_err(|failure| failure.at(*span))?;
             }
         }
         Ok(())

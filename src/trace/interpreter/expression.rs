@@ -7,7 +7,7 @@ use crate::stan::ast::{BinaryOperator, Callee, Expr, ExprKind, Index, Slot};
 use crate::trace::guard::{merge, truth};
 use crate::trace::index::{self, Selector};
 use crate::trace::library::{check, operators};
-use crate::trace::{Failure, Matrix, Result, Value};
+use crate::trace::{Failure, Matrix, Result, Value, rows};
 
 impl Interpreter<'_> {
     /// The value of an expression.
@@ -44,7 +44,8 @@ impl Interpreter<'_> {
                 operators::scalar(*operator, matches!(expr.ty, Type::Int), left, right)
             }
             ExprKind::Index(container, indices)
-                if let (&ExprKind::Variable(slot), [Index::Single(index)]) = (&container.kind, &indices[..]) =>
+                if let (&ExprKind::Variable(slot), [Index::Single(index)], None) =
+                    (&container.kind, &indices[..], &self.own_rows) =>
             {
                 let index = Selector::One(self.scalar(index)?);
                 self.enter(expr.id);
@@ -90,7 +91,7 @@ impl Interpreter<'_> {
         Ok(match &expr.kind {
             ExprKind::Function(Callee::User(index)) => Value::Function(*index),
             ExprKind::Function(Callee::Library(index)) => Value::Function(self.program.functions.len() + index),
-            ExprKind::Target if crate::graph::in_loop() => {
+            ExprKind::Target if crate::graph::in_loop() || self.own_rows.is_some() => {
                 return Err(Failure::untraceable("`target()` is read in a loop whose length depends on a parameter"));
             }
             ExprKind::Target => self.target().into(),
@@ -178,14 +179,33 @@ impl Interpreter<'_> {
             // A variable is read in place, which spares the atomic operations of a clone.
             if let ExprKind::Variable(slot) = container.kind {
                 self.enter(id);
-                return index::read(self.variable(slot), &self.selectors[start..]).map_err(|f| self.naming(slot, f));
+                self.aim_at_own_row(slot, start);
+                return self.read_variable(slot, start).map_err(|failure| self.naming(slot, failure));
             }
             let container = self.evaluate(container)?;
             self.enter(id);
-            index::read(&container, &self.selectors[start..])
+            let read = if self.own_rows.is_some() { rows::read } else { index::read };
+            read(&container, &self.selectors[start..])
         });
         self.selectors.truncate(start);
         part
+    }
+
+    /// Where a variable holds just the row that is being recorded, points its selectors, from `start` on, at that.
+    #[inline]
+    pub(super) fn aim_at_own_row(&mut self, slot: Slot, start: usize) {
+        if self.own_rows.as_ref().is_some_and(|own| own.contains(&(self.frame.base + slot))) {
+            self.selectors[start] = Selector::One(Real::ONE);
+        }
+    }
+
+    /// The part of a variable that the selectors from `start` on choose.
+    #[inline]
+    fn read_variable(&self, slot: Slot, start: usize) -> Result<Value> {
+        match self.own_rows {
+            None => index::read(self.variable(slot), &self.selectors[start..]),
+            Some(_) => self.held(slot).read(&self.selectors[start..]),
+        }
     }
 
     /// Starts a failure's message with the name of a variable.

@@ -62,7 +62,7 @@ fn has_effect(function: &str) -> bool {
 
 impl Interpreter<'_> {
     /// Runs the passes of a loop inside the level that `break` leaves.
-    fn in_loop(&mut self, passes: impl FnOnce(&mut Self) -> Result<Flow>) -> Result<Flow> {
+    pub(super) fn in_loop(&mut self, passes: impl FnOnce(&mut Self) -> Result<Flow>) -> Result<Flow> {
         let level = self.guards.open(Real::ONE);
         let enclosing = std::mem::replace(&mut self.frame.innermost_loop, level);
         let outcome = passes(self);
@@ -114,16 +114,19 @@ impl Interpreter<'_> {
     }
 
     pub(super) fn for_loop(&mut self, id: u32, slot: Slot, ends: [&Expr; 2], body: &[Statement]) -> Result<Flow> {
-        let first = self.scalar(ends[0])?;
+        let first = graph::pinned(self.scalar(ends[0])?);
         if self.marks.has_moving_end[id as usize] {
             self.define(slot, Value::Int(first));
             return self.open_ended_loop(id, Test::UpToMoving(slot, ends[1]), body);
         }
-        let last = self.scalar(ends[1])?;
+        let last = graph::pinned(self.scalar(ends[1])?);
         let [least, latest_start] = graph::bounds(first);
         let [earliest_end, most] = graph::bounds(last);
         self.enter(id);
         let (ends_are_known, reached) = (first.known().and(last.known()).is_some(), self.guards.all());
+        if ends_are_known && self.row_loop(id, slot, [least, most], body).is_some() {
+            return Ok(Flow::Normal);
+        }
         let this_loop = || Loop::new(id, Test::UpTo(slot, last), body);
         self.in_loop(|this| {
             // Where the ends are nodes, masked passes keep the counter known, and with it the indices in the body.

@@ -6,17 +6,23 @@ mod declare;
 mod draws;
 mod expression;
 mod loops;
+mod row_loop;
+mod scattered;
 mod shader_loop;
 mod statement;
 mod truncation;
+mod vectorised;
 
 pub use draws::{Drawn, Draws};
 
+use rustc_hash::FxHashSet;
+
 use super::guard::Guards;
 use super::index::Selector;
-use super::library::{Function, Nature, Pools, check};
+use super::library::{Function, Library, Nature, Pools, Rowwise, check};
 use super::limits::Budget;
 use super::priors::Ledger;
+use super::rows::Held;
 use super::{FailureKind, Result, Value, exactness};
 use crate::graph::{self, Real, select};
 use crate::stan::Program;
@@ -40,6 +46,8 @@ pub struct Marks {
     exact_in_outputs: Vec<bool>,
     /// Whether it is a loop whose end must be evaluated anew for each pass.
     has_moving_end: Vec<bool>,
+    /// For each library function, how it treats rows.
+    rowwise: Vec<Option<Rowwise>>,
 }
 
 impl Marks {
@@ -48,6 +56,7 @@ impl Marks {
             exact_in_density: exactness::in_density(program),
             exact_in_outputs: exactness::in_outputs(program),
             has_moving_end: loops::find_moving_ends(program),
+            rowwise: program.library.iter().map(|function| Library::rowwise(&function.name)).collect(),
         }
     }
 }
@@ -64,13 +73,13 @@ enum Flow {
 /// A variable's value, and how many levels of [`Guards`] were open when it was declared.
 #[derive(Clone)]
 struct Variable {
-    value: Value,
+    value: Held,
     depth: usize,
     /// Whether Stan would differentiate it, which goes by where it is declared and not by its value.
     varies: bool,
 }
 
-const UNDECLARED: Variable = Variable { value: Value::Void, depth: 0, varies: false };
+const UNDECLARED: Variable = Variable { value: Held::Whole(Value::Void), depth: 0, varies: false };
 
 /// The running function, or the blocks.
 struct Frame {
@@ -114,6 +123,12 @@ pub struct Interpreter<'a> {
     handed_on: Option<u64>,
     /// Whether the target takes the terms of the log Jacobian.
     pub has_jacobian: bool,
+    /// Whether long containers and loops may be recorded as arrays.
+    pub has_arrays: bool,
+    /// While one row is recorded for many: the variables that hold just that row.
+    own_rows: Option<Vec<usize>>,
+    /// The `id` of each expression and statement that turned out not to suit arrays.
+    declined: FxHashSet<u32>,
     /// The terms of the target.
     terms: Vec<Real>,
     /// Those that are recorded together when the target is read.
@@ -133,7 +148,7 @@ impl<'a> Interpreter<'a> {
     /// Starts a run. `globals` holds the blocks' variables by slot, or as many of them as have values.
     pub fn new(program: &'a Program, marks: &'a Marks, globals: &[Value], purpose: Purpose) -> Self {
         let mut variables: Vec<_> =
-            globals.iter().map(|value| Variable { value: value.clone(), ..UNDECLARED }).collect();
+            globals.iter().map(|value| Variable { value: Held::Whole(value.clone()), ..UNDECLARED }).collect();
         variables.resize(program.slots.len(), UNDECLARED);
         check::set_guard(Real::ONE);
         Self {
@@ -161,6 +176,9 @@ impl<'a> Interpreter<'a> {
             has_jacobian: true,
             pools: Pools::default(),
             is_term: false,
+            has_arrays: false,
+            own_rows: None,
+            declined: FxHashSet::default(),
             terms: Vec::new(),
             printed: String::new(),
             functions: vec![None; program.library.len()],
@@ -182,6 +200,11 @@ impl<'a> Interpreter<'a> {
     /// A variable of the current frame.
     #[inline]
     pub fn variable(&self, slot: Slot) -> &Value {
+        self.held(slot).whole()
+    }
+
+    #[inline]
+    fn held(&self, slot: Slot) -> &Held {
         &self.variables[self.frame.base + slot].value
     }
 
@@ -189,7 +212,7 @@ impl<'a> Interpreter<'a> {
     #[inline]
     pub fn define(&mut self, slot: Slot, value: Value) {
         self.variables[self.frame.base + slot] =
-            Variable { value, depth: self.guards.depth(), varies: self.frame.locals_vary };
+            Variable { value: Held::Whole(value), depth: self.guards.depth(), varies: self.frame.locals_vary };
     }
 
     /// Gives the nodes made from now on the site and the exactness of this expression or statement.

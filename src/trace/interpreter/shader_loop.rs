@@ -8,6 +8,7 @@ use crate::stan::Type;
 use crate::stan::ast::{Expr, Slot, Statement, StatementKind};
 use crate::trace::library::{check, ints};
 use crate::trace::limits::{MOST_OUTPUT_PASSES, MOST_PASSES};
+use crate::trace::rows::Held;
 use crate::trace::walk::{self, Part, Walk};
 use crate::trace::{Failure, FailureKind, Result, Value};
 
@@ -174,7 +175,7 @@ impl Interpreter<'_> {
         self.guards.set(self.frame.innermost_loop, *runs);
         self.terms = vec![*target];
         for (&slot, value) in this_loop.carried.iter().zip(rest) {
-            self.variables[self.frame.base + slot].value = value.clone();
+            self.variables[self.frame.base + slot].value = Held::Whole(value.clone());
         }
         if let (Some(level), [.., Value::Real(remains), result]) = (self.return_level(this_loop), rest) {
             self.guards.set(level, *remains);

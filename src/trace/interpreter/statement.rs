@@ -3,7 +3,9 @@
 use std::fmt::Write;
 
 use super::expression::promote;
+use super::scattered::amount_added;
 use super::shader_loop::Test;
+use super::vectorised::is_scalar;
 use super::{Flow, Interpreter, Purpose, complex};
 use crate::graph::{self, Real};
 use crate::stan::ast::{Access, BinaryOperator, Expr, Pattern, Place, Printable, Statement, StatementKind};
@@ -11,6 +13,7 @@ use crate::trace::guard::merge;
 use crate::trace::index::{self, Selector};
 use crate::trace::library::operators;
 use crate::trace::limits::MOST_PRINTED;
+use crate::trace::rows::Held;
 use crate::trace::{Failure, FailureKind, Result, Value};
 
 impl Interpreter<'_> {
@@ -32,9 +35,27 @@ impl Interpreter<'_> {
             StatementKind::Assign(place, Some(operator), value) if place.ty.has_complex() => {
                 self.update_complex(id, place, *operator, value)?;
             }
+            StatementKind::Assign(place, operator, value) if place.path.is_empty() && !is_scalar(&place.ty) => {
+                let mut new = self.hold(value)?;
+                let named = |this: &Self, failure| this.naming(place.slot, failure);
+                if let Some(operator) = *operator {
+                    let operands = [self.held(place.slot).clone(), new];
+                    new = self.operate(id, operator, &operands, [&place.ty, &value.ty]).map_err(|f| named(self, f))?;
+                }
+                self.enter(id);
+                self.store_held(place.slot, new).map_err(|failure| named(self, failure))?;
+            }
             StatementKind::Assign(place, operator, value) => {
+                let (operator, value) = match operator {
+                    None if self.purpose == Purpose::Outputs
+                        && let Some(amount) = amount_added(place, value) =>
+                    {
+                        (Some(BinaryOperator::Add), amount)
+                    }
+                    _ => (*operator, value),
+                };
                 let value = self.evaluate(value)?;
-                self.assign(id, place, *operator, value)?;
+                self.assign(id, place, operator, value)?;
             }
             StatementKind::Unpack(patterns, value) => {
                 let value = self.evaluate(value)?;
@@ -45,7 +66,12 @@ impl Interpreter<'_> {
             StatementKind::Target(value) | StatementKind::Jacobian(value) => {
                 let value = self.term(value)?;
                 self.enter(id);
-                let term = if value.is_scalar() { value.real()? } else { graph::sum(value.reals().iter().copied()) };
+                let sum = |value: &Value| graph::sum(value.reals().iter().copied());
+                let term = match value {
+                    Held::Whole(Value::Int(term) | Value::Real(term)) => term,
+                    Held::Rows(rows) => graph::total(sum(&rows.row), rows.count),
+                    held => sum(held.whole()),
+                };
                 self.add_to_target(term)?;
             }
             StatementKind::Tilde(call, truncation) => self.tilde(statement, call, truncation.as_deref())?,
@@ -76,7 +102,10 @@ impl Interpreter<'_> {
             }
         });
         self.enter(id);
-        let outcome = found.and_then(|()| work(self, start));
+        let outcome = found.and_then(|()| {
+            self.aim_at_own_row(place.slot, start);
+            work(self, start)
+        });
         self.selectors.truncate(start);
         outcome.map_err(|failure| self.naming(place.slot, failure))
     }
@@ -84,18 +113,32 @@ impl Interpreter<'_> {
     #[inline]
     fn store(&mut self, place: &Place, start: usize, value: Value) -> Result<()> {
         let variable = &mut self.variables[self.frame.base + place.slot];
-        index::write(&mut variable.value, &self.selectors[start..], value, self.guards.since(variable.depth))
+        index::write(variable.value.whole_mut(), &self.selectors[start..], value, self.guards.since(variable.depth))
     }
 
-    fn assign(&mut self, id: u32, place: &Place, operator: Option<BinaryOperator>, mut value: Value) -> Result<()> {
+    fn assign(&mut self, id: u32, place: &Place, operator: Option<BinaryOperator>, value: Value) -> Result<()> {
         self.at_place(id, place, |this, start| {
-            if let Some(operator) = operator {
-                let old = index::read(this.variable(place.slot), &this.selectors[start..])?;
-                value = operators::binary(operator, &old, &value)?;
-                this.budget.made(value.size());
+            if this.purpose == Purpose::Outputs && this.is_scattered(start) {
+                return this.scatter(place, start, operator, value);
             }
-            this.store(place, start, value)
+            this.update(place, start, operator, value)
         })
+    }
+
+    #[inline]
+    pub(super) fn update(
+        &mut self,
+        place: &Place,
+        start: usize,
+        operator: Option<BinaryOperator>,
+        mut value: Value,
+    ) -> Result<()> {
+        if let Some(operator) = operator {
+            let old = index::read(self.variable(place.slot), &self.selectors[start..])?;
+            value = operators::binary(operator, &old, &value)?;
+            self.budget.made(value.size());
+        }
+        self.store(place, start, value)
     }
 
     fn update_complex(&mut self, id: u32, place: &Place, operator: BinaryOperator, operand: &Expr) -> Result<()> {

@@ -10,12 +10,19 @@ use crate::trace::{Result, Value};
 
 impl Interpreter<'_> {
     pub(super) fn tilde(&mut self, statement: &Statement, call: &Call, truncation: Option<&Truncation>) -> Result<()> {
-        self.with_arguments(call, |this, arguments| {
-            let term = this.call_for_target(call, arguments, statement.id, statement.span)?.real()?;
-            this.add_to_target(term).map_err(|failure| match call.callee {
+        let add = |this: &mut Self, term: Value| {
+            this.add_to_target(term.real()?).map_err(|failure| match call.callee {
                 Callee::User(index) => failure.within(&this.program.functions[index].name),
                 Callee::Library(index) => failure.within(&this.program.library[index].name),
-            })?;
+            })
+        };
+        if truncation.is_none() && self.rowwise(call).is_some() {
+            let term = self.call(call, statement.id, statement.span)?;
+            return add(self, term);
+        }
+        self.with_arguments(call, |this, arguments| {
+            let term = this.call_for_target(call, arguments, statement.id, statement.span)?;
+            add(this, term)?;
             truncation.map_or(Ok(()), |truncation| this.truncate(statement.id, truncation, arguments))
         })
     }

@@ -57,6 +57,17 @@ pub fn declare(int: Real) {
     graph::declare_int(int, [f64::NEG_INFINITY, f64::INFINITY]);
 }
 
+/// The least and the greatest value of any of these ints.
+pub fn hull(ints: &[Real]) -> [f64; 2] {
+    let widen = |[least, most]: [f64; 2], [low, high]: [f64; 2]| [least.min(low), most.max(high)];
+    ints.iter().map(|&int| graph::bounds(int)).fold([f64::INFINITY, f64::NEG_INFINITY], widen)
+}
+
+/// Whether no int between these bounds has overflowed.
+pub fn always_fit([least, most]: [f64; 2]) -> bool {
+    least >= LEAST && most <= MOST
+}
+
 #[inline]
 fn fits(int: Real) -> Result<Real> {
     declare(int);

@@ -51,7 +51,48 @@ pub type Function = dyn Fn(&mut Call) -> Result<Value> + Send + Sync;
 pub struct Library {
     functions: FxHashMap<String, Vec<Overload>>,
     natures: FxHashMap<String, Nature>,
+    rowwise: FxHashMap<String, Rowwise>,
 }
+
+/// Says that a function treats each row of its containers apart from the others.
+#[derive(Clone, Copy)]
+pub struct Rowwise {
+    /// Whether its result is the sum of the rows' results, and not a container of them.
+    pub is_summed: bool,
+    /// As bits, the arguments that every row sees whole.
+    shared: u8,
+}
+
+impl Rowwise {
+    /// Each row gives a row of the result.
+    pub const EACH: Self = Self { is_summed: false, shared: 0 };
+    /// Each row gives a term.
+    pub const SUMMED: Self = Self { is_summed: true, shared: 0 };
+
+    /// The same, where every row sees the whole of this argument.
+    pub const fn sharing(self, argument: usize) -> Self {
+        Self { shared: self.shared | 1 << argument, ..self }
+    }
+
+    /// Whether every row does.
+    pub fn shares(self, argument: usize) -> bool {
+        self.shared >> argument & 1 == 1
+    }
+}
+
+/// Besides the functions of scalars and the univariate distributions.
+const ROWWISE: [(&str, Rowwise); 10] = [
+    ("sum", Rowwise::SUMMED),
+    ("dot_self", Rowwise::SUMMED),
+    ("dot_product", Rowwise::SUMMED),
+    ("rows_dot_self", Rowwise::EACH),
+    ("rows_dot_product", Rowwise::EACH),
+    ("diag_post_multiply", Rowwise::EACH.sharing(1)),
+    ("ordered_probit_lpmf", Rowwise::SUMMED.sharing(2)),
+    ("ordered_logistic_lpmf", Rowwise::SUMMED.sharing(2)),
+    ("ordered_logistic_glm_lpmf", Rowwise::SUMMED.sharing(2).sharing(3)),
+    ("categorical_logit_glm_lpmf", Rowwise::SUMMED.sharing(2).sharing(3)),
+];
 
 /// How far a program may rely on the last digit of a function's result.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -73,8 +114,13 @@ struct Overload {
 
 static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
     let mut library = Library::default();
-    operators::register(&mut library);
     scalar::register(&mut library);
+    // These have forms that reduce containers.
+    let reduces = |name: &str| name.starts_with("hypergeometric") || ["log_sum_exp", "log_mix"].contains(&name);
+    let of_scalars = library.functions.keys().filter(|name| !reduces(name));
+    library.rowwise.extend(of_scalars.map(|name| (name.clone(), Rowwise::EACH)));
+    library.rowwise.extend(ROWWISE.map(|(name, rowwise)| (name.into(), rowwise)));
+    operators::register(&mut library);
     library.classify(Nature::Elementary);
     reshaping::register(&mut library);
     library.classify(Nature::Structural);
@@ -133,6 +179,11 @@ impl Library {
     pub fn nature(name: &str) -> Nature {
         let otherwise = if name.ends_with("_rng") { Nature::Random } else { Nature::Numerical };
         LIBRARY.natures.get(name).copied().unwrap_or(otherwise)
+    }
+
+    /// How `name` treats the rows of containers, if it treats them apart.
+    pub fn rowwise(name: &str) -> Option<Rowwise> {
+        LIBRARY.rowwise.get(name).copied()
     }
 
     /// Gives a nature to the functions that have none yet.

@@ -7,6 +7,9 @@ use crate::trace::guard::truth;
 use crate::trace::limits::{allow_container, allow_operations};
 use crate::trace::{Matrix, Result, Value};
 
+/// A row of arrays that is multiplied by a larger matrix than this waits for other rows, to share the matrix's loads.
+const LARGEST_ROW_PRODUCT: usize = 256;
+
 pub(super) fn register(library: &mut Library) {
     use BinaryOperator::*;
     for (name, operator) in [
@@ -179,9 +182,18 @@ pub(super) fn matrix_product(left: &Matrix, right: &Matrix) -> Result<Matrix> {
     check::same_size("the columns on the left", left.columns(), "the rows on the right", right.rows())?;
     allow_container(&[left.rows(), right.columns()])?;
     if left.is_known() != right.is_known() {
-        allow_operations(left.values().len() * right.columns() / 2)?;
+        allow_operations(left.rows() * left.columns() * right.columns() / 2)?;
+    }
+    if left.rows() == 1 && right.columns() > 1 && left.columns() * right.columns() > LARGEST_ROW_PRODUCT {
+        return Ok(Matrix::new(1, right.columns(), graph::product(multiply, 1, left.values(), right.values())));
     }
     Ok(linalg::multiply(left, right))
+}
+
+fn multiply(rows: usize, left: &[Real], right: &[Real]) -> Vec<Real> {
+    let inner = left.len() / rows;
+    let right = Matrix::new(inner, right.len() / inner, right.to_vec());
+    linalg::multiply(&Matrix::new(rows, inner, left.to_vec()), &right).into_values()
 }
 
 /// The product of vectors, row vectors or matrices.

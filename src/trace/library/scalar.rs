@@ -194,7 +194,7 @@ fn exp2(x: Real) -> Real {
 
 /// As in Stan, zero times the log of a negative number is NaN.
 fn lmultiply(x: Real, y: Real) -> Real {
-    if y.known().is_some_and(|y| y < 0.0 || y.is_nan()) { f64::NAN.into() } else { multiply_log(x, y) }
+    if graph::is_datum(y) && y.ge(0.0).is(0.0) { f64::NAN.into() } else { multiply_log(x, y) }
 }
 
 fn lmgamma(dimension: Real, x: Real) -> Real {

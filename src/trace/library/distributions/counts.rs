@@ -8,7 +8,7 @@ use super::family::Family;
 use super::family::Support::Ints;
 use super::terms::{Argument, Terms, term};
 use super::{FIRST_SHAPE, RATE, SECOND_SHAPE, SHAPE, draw};
-use crate::graph::{Op, Real, Unary, select, uniform};
+use crate::graph::{Op, Real, Unary, is_datum, select, uniform};
 use crate::trace::library::Library;
 use crate::trace::library::domain::Domain::{self, Any, AtLeast, Finite, Number, Positive, Probability};
 use crate::trace::library::domain::Parameter;
@@ -45,7 +45,7 @@ pub fn register(library: &mut Library) {
 }
 
 fn is_large(n: Real) -> bool {
-    n.known() > Some(LARGEST_PLAIN_COUNT)
+    is_datum(n) && n.gt(LARGEST_PLAIN_COUNT).is(1.0)
 }
 
 fn only_if(applies: bool, term: impl FnOnce() -> Real) -> Real {

@@ -2,7 +2,7 @@
 
 use std::f64::consts::{E, PI, TAU};
 
-use crate::graph::{Real, select, sum, uniform};
+use crate::graph::{self, Real, Routine, select, sum, uniform};
 use crate::trace::library::reductions::cumulative_sum;
 use crate::trace::library::special::branch;
 use crate::trace::library::special::elementary::{hypot, logit};
@@ -93,6 +93,16 @@ pub fn von_mises(kappa: Real) -> Real {
 
 /// A category, counted from 1, with probability in proportion to its weight.
 pub fn category(weights: &[Real]) -> Real {
+    /// With more, each draw would add that many nodes to the graph.
+    const MOST_TRACED: usize = 32;
+    if weights.len() > MOST_TRACED && graph::is_recording() && !graph::in_loop() {
+        let count = weights.len() as u32;
+        let cost = 3 * u64::from(count);
+        let routine = Routine { name: "category_at", sizes: vec![count], results: 1, cost, is_shared: false };
+        let category = graph::routine(routine, &[weights, &[uniform()]])[0];
+        graph::declare_int(category, [1.0, f64::from(count)]);
+        return category;
+    }
     let totals = cumulative_sum(weights);
     let Some((&total, bounds)) = totals.split_last() else { return f64::NAN.into() };
     let point = uniform() * total;

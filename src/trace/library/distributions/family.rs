@@ -10,7 +10,7 @@ use crate::graph::{Real, sum};
 use crate::trace::library::domain::{Domain, Parameter};
 use crate::trace::library::ints::as_ints;
 use crate::trace::library::special::Tails;
-use crate::trace::library::{Call, Library, check};
+use crate::trace::library::{Call, Library, Rowwise, check};
 use crate::trace::{Result, Value};
 
 /// Adds the terms of a log density, given the outcome and the parameters.
@@ -146,6 +146,7 @@ impl<'a, const P: usize> Family<'a, P> {
     /// Registers `_lpdf` or `_lpmf`, which rejects an outcome outside `domain`.
     pub fn density(&mut self, domain: Domain, density: Density<P>) -> &mut Self {
         let signature = self.signature;
+        self.library.rowwise.insert(self.density_name(self.name), Rowwise::SUMMED);
         self.library.add(self.density_name(self.name), P + 1..=P + 1, move |call| {
             signature.density(call, domain, density, from_fn(|at| Argument::of(call, at + 1)))
         });
@@ -160,6 +161,7 @@ impl<'a, const P: usize> Family<'a, P> {
     /// Registers the form of the density called `name`, in which parameter `linear` is given as x, alpha and beta.
     pub fn glm(&mut self, name: &str, linear: usize, domain: Domain, density: Density<P>) -> &mut Self {
         let signature = self.signature;
+        self.library.rowwise.insert(self.density_name(name), Rowwise::SUMMED.sharing(linear + 3));
         self.library.add(self.density_name(name), P + 3..=P + 3, move |call| {
             let mut parameters = from_fn(|at| Argument::of(call, if at < linear { at + 1 } else { at + 3 }));
             parameters[linear] = linear_predictor(call, linear + 1, Some(linear + 2), linear + 3)?;
@@ -172,7 +174,9 @@ impl<'a, const P: usize> Family<'a, P> {
     pub fn tails(&mut self, tails: fn(Real, [Real; P]) -> Tails) -> &mut Self {
         let (signature, support) = (self.signature, self.support);
         for (suffix, is_lower, is_log) in [("lcdf", true, true), ("lccdf", false, true), ("cdf", true, false)] {
-            self.library.add(format!("{}_{suffix}", self.name), P + 1..=P + 1, move |call| {
+            let name = format!("{}_{suffix}", self.name);
+            self.library.rowwise.extend(is_log.then(|| (name.clone(), Rowwise::SUMMED)));
+            self.library.add(name, P + 1..=P + 1, move |call| {
                 let (y, parameters) = (Argument::of(call, 0), from_fn(|at| Argument::of(call, at + 1)));
                 let count = signature.check(Some((&y, support.domain())), &parameters)?;
                 let total = sum((0..count).map(|element| {

@@ -4,7 +4,7 @@ use std::f64::consts::{E, FRAC_PI_2, PI};
 
 use super::numerics::newton;
 use super::{branch, horner, magnitude, negate_if};
-use crate::graph::{Binary, Real, Unary, select};
+use crate::graph::{Binary, Real, Unary, is_datum, select};
 
 /// log(1 - eˣ).
 #[track_caller]
@@ -50,10 +50,10 @@ pub fn logit(p: Real) -> Real {
 /// x log y, which is zero when both are.
 #[track_caller]
 pub fn multiply_log(x: Real, y: Real) -> Real {
-    match x.known() {
-        Some(0.0) => Real::ZERO,
-        Some(_) => x * y.ln(),
-        None => select(y.equals(0.0).and(x.equals(0.0)), 0.0, x * y.ln()),
+    match is_datum(x) {
+        true if x.equals(0.0).is(1.0) => Real::ZERO,
+        true => x * y.ln(),
+        false => select(y.equals(0.0).and(x.equals(0.0)), 0.0, x * y.ln()),
     }
 }
 

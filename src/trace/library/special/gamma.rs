@@ -3,7 +3,7 @@
 use super::elementary::is_odd;
 use super::numerics::fold;
 use super::{HALF_LOG_TAU, branch, horner, negate_if};
-use crate::graph::{Real, Unary, select, sum};
+use crate::graph::{Real, Unary, is_datum, select, sum};
 
 /// From here up, [`stirling_series`] has full precision.
 const STIRLING_START: f64 = 16.0;
@@ -21,7 +21,7 @@ pub fn tgamma(x: Real) -> Real {
 
 /// Whether x is known to be large enough for Stirling's series.
 fn is_stirling(x: Real) -> bool {
-    x.known() >= Some(STIRLING_START)
+    is_datum(x) && x.ge(STIRLING_START).is(1.0)
 }
 
 /// Each call is its own site, or the planner would store a row's values along with those of a shared shape.
@@ -38,7 +38,7 @@ pub fn log_gamma_peak(x: Real) -> Real {
 
 /// log(Γ(x + n) / Γ(x)).
 pub fn log_rising_factorial(x: Real, n: Real) -> Real {
-    let least = if n.known() >= Some(0.0) { x } else { x.min(x + n) };
+    let least = if is_datum(n) && n.ge(0.0).is(1.0) { x } else { x.min(x + n) };
     branch(least.ge(STIRLING_START), || stirling_ratio(x, n), || lgamma(x + n) - lgamma(x))
 }
 
