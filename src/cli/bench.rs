@@ -1,5 +1,7 @@
 //! `bench`: throughput after warm-up, for each model, sampler and chain count.
 
+use std::time::Instant;
+
 use serde_json::json;
 
 use super::arguments::Bench;
@@ -12,15 +14,20 @@ use crate::run::{self, Adapt, DeviceChoice, SamplerChoice, Settings};
 
 const CPU_CHAINS: [usize; 3] = [64, 512, 4096];
 const GPU_CHAINS: [usize; 4] = [256, 1024, 4096, 16_384];
+/// The built-in model on which the two devices are compared. Like most large jobs, it is a long sum over rows.
+const TYPICAL: &str = "logistic";
 
 pub(super) fn run(options: &Bench) -> Result<()> {
     options.hardware.start_threads()?;
+    let started = Instant::now();
     let device = match options.hardware.device.unwrap_or_default() {
         DeviceChoice::Auto if Device::gpu().is_ok_and(|gpu| gpu.kind() == DeviceKind::Gpu) => DeviceChoice::Gpu,
         DeviceChoice::Auto => DeviceChoice::Cpu,
         chosen => chosen,
     };
     let opened = device.open()?;
+    opened.prepare();
+    let opening_seconds = started.elapsed().as_secs_f64();
     let usual: &[usize] = if opened.kind() == DeviceKind::Gpu { &GPU_CHAINS } else { &CPU_CHAINS };
     let precision = options.hardware.precision.and_then(|choice| choice.fixed());
     if options.sampler.contains(&SamplerChoice::FixedParam) {
@@ -59,6 +66,7 @@ pub(super) fn run(options: &Bench) -> Result<()> {
     }
     line("model", ["sampler", "precision", "chains", "gradients/s", "ESS/s", "compile ms"])?;
     let mut runs = Vec::new();
+    let mut on_gpu = Vec::new();
     for model in &models {
         for settings in &sweep {
             let found = run::measure(model, settings, options.seconds)?;
@@ -71,7 +79,58 @@ pub(super) fn run(options: &Bench) -> Result<()> {
                 "chains": found.chains, "gradients_per_second": found.gradients_per_second,
                 "ess_per_second": found.ess_per_second, "compile_seconds": found.compile_seconds,
             }));
+            on_gpu.extend((opened.kind() == DeviceKind::Gpu && model.name() == TYPICAL).then_some(found));
         }
     }
-    if options.json { print_json(&json!({"runs": runs})) } else { Ok(()) }
+    if options.json {
+        return print_json(&json!({"runs": runs}));
+    }
+    if !options.model.is_empty() || options.hardware.device.is_some() {
+        return Ok(());
+    }
+    let Some(typical) = models.iter().find(|model| model.name() == TYPICAL).filter(|_| !on_gpu.is_empty()) else {
+        return print("\nNo hardware GPU was found, so jobs of every size run on the CPU.\n");
+    };
+    let settings = Settings { device: DeviceChoice::Cpu, seed: Some(options.seed), ..Settings::default() };
+    let race = Race {
+        cpu_rate: run::measure(typical, &settings, options.seconds)?.gradients_per_second,
+        gpu_rate: on_gpu.iter().map(|found| found.gradients_per_second).fold(0.0, f64::max),
+        start_seconds: opening_seconds + on_gpu.iter().map(|found| found.compile_seconds).fold(0.0, f64::max),
+    };
+    print(&format!("\n{}\n", race.outcome()))
+}
+
+/// The two devices on one model.
+struct Race {
+    /// Gradients a second.
+    cpu_rate: f64,
+    gpu_rate: f64,
+    /// What the GPU takes before its first.
+    start_seconds: f64,
+}
+
+impl Race {
+    fn outcome(&self) -> String {
+        let speed = self.gpu_rate / self.cpu_rate;
+        if speed <= 1.0 {
+            return format!("Your GPU does {speed:.2} of your CPU's gradients a second, so it wins at no size of job.");
+        }
+        let seconds = self.start_seconds * speed / (speed - 1.0);
+        format!(
+            "Your GPU beats your CPU on jobs that take the CPU over {seconds:.1} s ({:.0e} gradients of `{TYPICAL}`), by up to {speed:.1} times.",
+            seconds * self.cpu_rate
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Race;
+
+    #[test]
+    fn the_gpu_wins_from_where_it_has_caught_up() {
+        let outcome = |gpu_rate| Race { cpu_rate: 1e6, gpu_rate, start_seconds: 1.5 }.outcome();
+        assert!(outcome(4e6).contains("over 2.0 s (2e6 gradients"), "{}", outcome(4e6));
+        assert!(outcome(5e5).contains("no size"));
+    }
 }

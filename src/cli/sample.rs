@@ -28,8 +28,8 @@ pub(super) fn run(files: &ModelFiles, options: &Sample) -> Result<Status> {
         return many::run(files, options, &settings);
     }
 
-    let model = files
-        .load_only(Options { seed, keep_bounds: settings.keeps_bounds(), ..Options::default() }, &settings.variables)?;
+    let compiling = Options { seed, keep_bounds: settings.keeps_bounds(), ..Options::default() };
+    let model = settings.device.opening(|| files.load_only(compiling, &settings.variables))?;
     settings.init = initial_values(&model, &options.init)?.unwrap_or(settings.init);
     settings.output = options.keep.target(options.show.force, options.resume);
     files.spare(&model, &other_inputs(options), settings.output.as_ref(), &options.show)?;

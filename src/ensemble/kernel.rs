@@ -37,6 +37,8 @@ pub struct ModelKernel {
     pub walls: Vec<(f64, f64)>,
     /// Whether a check can be worse than a rejection.
     pub can_fault: bool,
+    /// Whether steps that need no value call a copy of the model without it.
+    pub has_inner_copy: bool,
 }
 
 /// A model and a sampler as one kernel, ready to load.
@@ -72,7 +74,7 @@ impl SamplerKernel {
             ("USES_GRADIENT", capabilities.uses_gradient),
             ("IN_STEP", config.is_in_step()),
             ("DIAGONAL_ONLY", config.sampler.needs_diagonal_metric(config.bounds)),
-            ("HAS_INNER_COPY", kernel.slices.is_none()),
+            ("HAS_INNER_COPY", model.has_inner_copy && kernel.slices.is_none()),
             ("WHOLE_ROWS", kernel.work_in_registers && device.kind() != DeviceKind::Cpu),
         ];
         kernel.source.extend(switches.map(|(name, on)| format!("const {name} = {on};\n")));

@@ -87,6 +87,23 @@ impl<'a> Chains<'a> {
         Ok(())
     }
 
+    /// A job for another thread, after which `device` has the present kernel compiled.
+    pub fn compiler(&self, device: &Device) -> Result<impl FnOnce() + Send + use<>> {
+        let (model, device, config) = ((self.loader.source)(&self.config(), device)?, device.clone(), self.config());
+        // Loading meets any failure again.
+        Ok(move || {
+            _ = SamplerKernel::join(model, &device, config).map(|joined| device.load(&joined.kernel, config.chains))
+        })
+    }
+
+    /// Goes on from the same state on another device.
+    pub fn move_to(&mut self, device: Device) -> Result<()> {
+        self.last_good = self.snapshot()?;
+        self.loader.device = device;
+        self.ensemble = self.loader.load(self.config(), &self.last_good)?;
+        Ok(())
+    }
+
     pub fn device(&self) -> &Device {
         &self.loader.device
     }

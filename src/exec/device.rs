@@ -43,6 +43,11 @@ enum Place {
 }
 
 impl Device {
+    /// Operations a second that our kernels reach on an ordinary graphics card. An H100 does four times as many.
+    pub const DISCRETE_RATE: f64 = 3e12;
+    /// The same on a GPU that shares the processor's memory, guessed from a third of the peak of a laptop's.
+    pub const INTEGRATED_RATE: f64 = 4e11;
+
     /// The CPU executor, on the current rayon pool. It never touches wgpu.
     ///
     /// It uses the widest vectors that there are, unless `GPU_HMC_SIMD` is set to `avx2` or `portable`.
@@ -102,6 +107,20 @@ impl Device {
     /// Whether kernels may ask for [`Precision::F64`](super::Precision::F64).
     pub fn has_f64(&self) -> bool {
         self.adapter().is_none_or(Adapter::has_f64)
+    }
+
+    /// A guess at the operations a second in f32: of one core, or of a whole adapter.
+    pub fn rate(&self) -> f64 {
+        match &self.0 {
+            Place::Cpu(target) => target.rate(),
+            Place::Adapter(adapter) if adapter.is_discrete() => Self::DISCRETE_RATE,
+            Place::Adapter(_) => Self::INTEGRATED_RATE,
+        }
+    }
+
+    /// Opens an adapter now, and not when the first kernel is loaded. A failure is left for then.
+    pub fn prepare(&self) {
+        self.adapter().map(Adapter::open);
     }
 
     /// A chain count that is a multiple of this wastes no lanes.

@@ -11,6 +11,7 @@ use crate::plan::{Code, Split};
 use crate::threads::lock;
 
 const LARGEST_TEAM: usize = 256;
+const ALONE: Split = Split { team: 1, slices: Some(1) };
 
 /// The count that an environment variable asks for, which tests and benchmarks set.
 fn asked(variable: &str, most: usize) -> Option<usize> {
@@ -28,12 +29,23 @@ impl Model {
         if self.atlas.is_some() || device.kind() == DeviceKind::Cpu {
             return for_threads();
         }
-        let best = match device.kind() == DeviceKind::Gpu && !self.solo.straight_line {
-            true => self.solo.cost.best_split(self.dimension(), self.solo.work_slots, chains),
-            false => Split { team: 1, slices: Some(1) },
-        };
+        let best = if device.kind() == DeviceKind::Gpu { self.best_on_gpu(chains).0 } else { ALONE };
         let team = asked("GPU_HMC_TEAM", LARGEST_TEAM).map_or(best.team, usize::next_power_of_two);
         Split { team, slices: for_threads().slices.or(best.slices) }
+    }
+
+    /// The time of a step of so many chains on a large GPU, in operations of one invocation.
+    pub(crate) fn span_on_gpu(&self, chains: usize) -> f64 {
+        self.best_on_gpu(chains).1
+    }
+
+    fn best_on_gpu(&self, chains: usize) -> (Split, f64) {
+        let Code { cost, work_slots, straight_line, .. } = &*self.solo;
+        match self.atlas {
+            _ if *straight_line => (ALONE, cost.operations() as f64),
+            Some(_) => (ALONE, cost.team_time(1, self.dimension(), *work_slots, chains)),
+            None => cost.best_split(self.dimension(), *work_slots, chains),
+        }
     }
 
     /// How many of the CPU's threads one block of chains can keep busy.
@@ -69,6 +81,14 @@ impl Model {
         let curvature = sampler.uses_curvature && dimension <= sampler.most_dimensions;
         let kernel = batch::kernel(&*self.code(split, curvature)?, config.precision);
         let walls = self.instance.coordinates()[..dimension].iter().map(|at| (at.lower, at.upper)).collect();
-        Ok(ModelKernel { kernel, dimension, discrete, cost: self.cost(), walls, can_fault: self.can_fault() })
+        Ok(ModelKernel {
+            kernel,
+            dimension,
+            discrete,
+            cost: self.cost(),
+            walls,
+            can_fault: self.can_fault(),
+            has_inner_copy: true,
+        })
     }
 }

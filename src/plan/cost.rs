@@ -55,16 +55,16 @@ impl Cost {
         self.runs.iter().map(|(row_cost, rows)| row_cost * rows).sum()
     }
 
-    /// The split with which a GPU should finish these chains soonest.
-    pub fn best_split(&self, dimension: usize, work_slots: usize, chains: usize) -> Split {
+    /// The split with which a GPU should finish these chains soonest, and the time of a step with it.
+    pub fn best_split(&self, dimension: usize, work_slots: usize, chains: usize) -> (Split, f64) {
         let teams =
             TEAMS.map(|team| (Split { team, slices: Some(1) }, self.team_time(team, dimension, work_slots, chains)));
         let sliced = self.sliced(dimension, work_slots, chains);
-        teams.into_iter().chain(sliced).min_by(|a, b| a.1.total_cmp(&b.1)).expect("there are teams").0
+        teams.into_iter().chain(sliced).min_by(|a, b| a.1.total_cmp(&b.1)).expect("there are teams")
     }
 
     /// The time of a step, in operations of one invocation on a busy GPU.
-    fn team_time(&self, team: usize, dimension: usize, work_slots: usize, chains: usize) -> f64 {
+    pub fn team_time(&self, team: usize, dimension: usize, work_slots: usize, chains: usize) -> f64 {
         let overhead = if team == 1 { 0 } else { RUN_OVERHEAD };
         let runs = self.runs.iter().copied().chain([(INTEGRATOR_COST, dimension as u64)]);
         let span: u64 = runs.map(|(row_cost, rows)| row_cost * rows.div_ceil(team as u64) + overhead).sum();

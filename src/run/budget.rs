@@ -11,7 +11,7 @@ const WARMUP_SHARE: f64 = 0.6;
 const GRACE_SECONDS: f64 = 1.0;
 
 pub(super) struct Budget {
-    started: Instant,
+    pub started: Instant,
     max_seconds: f64,
     /// Over all chains.
     max_gradients: f64,

@@ -4,6 +4,7 @@
 
 use std::time::Instant;
 
+use super::Settings;
 use super::hurry;
 use super::state::State;
 use super::storage::Storage;
@@ -94,6 +95,11 @@ impl<'a> Collector<'a> {
         self.held = Held::new(model.columns(), self.held.draws().chains, memory);
         self.rejections = Rejections::default();
         self.storage.iter_mut().for_each(|storage| storage.discard());
+    }
+
+    /// Makes room for another number of chains, before any has drawn.
+    pub fn recount(&mut self, model: &Model, chains: usize, settings: &Settings) {
+        *self = Self::new(model, chains, settings.memory, self.storage.take());
     }
 
     /// Hands the draws over to a fit, and stores its verdict.

@@ -16,6 +16,8 @@ const ESS_BYTES: usize = 256 << 20;
 const ESS_DRAWS: (usize, usize) = (20, 400);
 /// Those come in at least this many blocks, as a run's would.
 const ESS_BLOCKS: usize = 4;
+/// The draws of each chain that the kernel is chosen for.
+const LONG_RUN: usize = 1 << 24;
 /// The most iterations that are timed at once.
 const LONGEST_ADVANCE: usize = 1 << 16;
 
@@ -41,19 +43,30 @@ pub struct Throughput {
 /// Warms up as [`sample`](super::sample) would, then times transitions for about `seconds`, half with their draws and half without.
 pub fn measure(model: &Model, settings: &Settings, seconds: f64) -> Result<Throughput> {
     settings.validate().map_err(Error::Settings)?;
-    let settings =
-        &Settings { reparameterize: ReparameterizeChoice::Off, search: SearchChoice::Off, ..settings.clone() };
+    let settings = &Settings {
+        reparameterize: ReparameterizeChoice::Off,
+        search: SearchChoice::Off,
+        // A benchmark stands for a long run, for which every optimisation is worth its start.
+        draws: Some(LONG_RUN),
+        ..settings.clone()
+    };
     let recompiled = settings.recompile(model)?;
     let model = recompiled.as_ref().unwrap_or(model);
     let device = placement::device(model, settings)?;
-    let mut state = super::first_state(model, settings, &device)?;
+    let state = super::first_state(model, settings, &device)?;
     let chains = state.config.chains;
-    // A benchmark stands for a long run, for which f32 is always worth trying.
-    let long = Settings { target_ess: f64::MAX, ..settings.clone() };
-    state.config.precision = placement::precision(model, &long, &device, chains);
     let mut silent = ();
     let views = &Views::default();
-    let job = Job { model, views, settings, observer: &mut silent, device, storage: None, started: Instant::now() };
+    let job = Job {
+        model,
+        views,
+        settings,
+        observer: &mut silent,
+        device,
+        is_placed: false,
+        storage: None,
+        started: Instant::now(),
+    };
     let mut driver = Driver::new(job, state)?;
     driver.begin()?;
 

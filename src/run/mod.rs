@@ -13,6 +13,7 @@ mod collector;
 mod draw_counts;
 mod driver;
 mod exploration;
+mod forecast;
 mod hurry;
 mod initial_values;
 mod many;
@@ -61,7 +62,7 @@ use storage::{Storage, Stored};
 pub fn sample(model: &Model, settings: &Settings, observer: &mut dyn Observer) -> Result<Fit> {
     let started = Instant::now();
     settings.validate().map_err(Error::Settings)?;
-    run(placement::device(model, settings)?, model, settings, observer, started)
+    run(None, model, settings, observer, started)
 }
 
 /// Like [`sample`], on a device that the caller has chosen. If it fails and [`Settings::device`] is `Auto`, the run goes
@@ -69,16 +70,18 @@ pub fn sample(model: &Model, settings: &Settings, observer: &mut dyn Observer) -
 #[doc(hidden)]
 pub fn sample_on(device: Device, model: &Model, settings: &Settings, observer: &mut dyn Observer) -> Result<Fit> {
     settings.validate().map_err(Error::Settings)?;
-    run(device, model, settings, observer, Instant::now())
+    run(Some(device), model, settings, observer, Instant::now())
 }
 
 fn run(
-    device: Device,
+    device: Option<Device>,
     model: &Model,
     settings: &Settings,
     observer: &mut dyn Observer,
     started: Instant,
 ) -> Result<Fit> {
+    let is_placed = device.is_none();
+    let device = device.map_or_else(|| placement::device(model, settings), Ok)?;
     let (device, _) = model.exact_enough(&device, Precision::F32);
     let recompiled = settings.recompile(model)?;
     let model = recompiled.as_ref().unwrap_or(model);
@@ -95,7 +98,7 @@ fn run(
     let (mut storage, resumed) = opened.unzip();
     let stored = resumed.flatten().map(|resumed| storage::decode(resumed, settings)).transpose()?;
     let views = &Views::default();
-    let job = Job { model, views, settings, observer, device, storage: storage.as_mut(), started };
+    let job = Job { model, views, settings, observer, device, is_placed, storage: storage.as_mut(), started };
     let outcome = drive(job, stored);
     if let (Err(error), Some(storage)) = (&outcome, &mut storage) {
         // If even this cannot be written, the store still has no verdict, and so is not trusted.

@@ -1,36 +1,27 @@
 //! The choice of device, chain count and first precision, from the model's size and cost. Nothing here is timed, so
 //! the same job on the same machine is always placed the same way.
+//!
+//! How many gradients a posterior needs cannot be known beforehand. So a run starts on a GPU only if that would win even
+//! on an easy one. Otherwise it starts on the CPU, and moves once it has done enough to have repaid the GPU's start.
 
+use super::forecast::{Forecast, Hardware};
 use super::{DeviceChoice, Settings};
-use crate::adapt::{FEWEST_EFFECTIVE, FEWEST_POOLED};
-use crate::draws::Statistic;
 use crate::error::{Error, Result};
 use crate::exec::{Device, DeviceKind, Precision};
 use crate::graph::Arithmetic;
 use crate::model::Model;
 
-/// Gradients that a typical run takes: in each chain, for each effective draw, and in one transition.
-const GRADIENTS_A_CHAIN: f64 = 1000.0;
-const GRADIENTS_AN_EFFECTIVE: f64 = 20.0;
-const GRADIENTS_A_TRANSITION: usize = 5;
-/// The integrator's operations in a step: for each coordinate, and besides.
-const COORDINATE_COST: usize = 10;
-const STEP_OVERHEAD: usize = 20;
-/// Operations a second on one core, over all its lanes, and the lanes that a chain count is rounded up to.
+pub(super) use super::forecast::step_cost;
+
+/// Operations a second on one core of a modest processor, over all its lanes.
 pub(super) const CORE_RATE: f64 = 1.5e10;
-const LANES: usize = 16;
-/// The time to open an adapter and compile a kernel for it.
-const GPU_START_SECONDS: f64 = 0.5;
-/// A GPU's single thread is slow, so it wins only with this many chains.
-const FEWEST_ON_GPU: usize = 256;
-/// The chains that fill a GPU, and a software adapter.
-const GPU_CHAINS: usize = 4096;
-const SOFTWARE_CHAINS: usize = 64;
+/// The gradients of a typical run over those of an easy one.
+const TYPICAL_EXCESS: f64 = 3.0;
 /// Checking f32 means loading a second kernel, which a job shorter than this never earns back.
 const CHECK_SECONDS: f64 = 0.002;
-/// The fewest draws of every chain's position that should fit in the memory allowed. This also keeps the host's share of
-/// a large model's run small.
-const HELD_DRAWS: usize = 128;
+/// A copy of the model without its value saves up to a third of a GPU's time, and takes its driver about this long.
+const INNER_COPY_SAVING: f64 = 0.3;
+const INNER_COPY_SECONDS: f64 = 0.3;
 
 impl DeviceChoice {
     /// The device that this names. With no job to weigh, `Auto` is the CPU.
@@ -47,68 +38,68 @@ impl DeviceChoice {
             }
         }
     }
+
+    /// Does some `work` while the adapter that this names is opened, which takes a driver up to half a second.
+    #[doc(hidden)]
+    pub fn opening<T>(self, work: impl FnOnce() -> T) -> T {
+        std::thread::scope(|scope| {
+            if !matches!(self, Self::Auto | Self::Cpu) {
+                // Whoever uses the adapter meets any failure again.
+                scope.spawn(move || self.open().map(|device| device.prepare()).ok());
+            }
+            work()
+        })
+    }
 }
 
-/// The operations in one leapfrog step with a diagonal metric.
-pub(super) fn step_cost(model: &Model) -> f64 {
-    (model.cost() + COORDINATE_COST * model.dimension() + STEP_OVERHEAD) as f64
-}
-
-fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
-}
-
-/// The device that the settings name, or under `auto` the one that should finish first.
+/// The device that the settings name, or under `auto` the one to start on.
 pub(super) fn device(model: &Model, settings: &Settings) -> Result<Device> {
-    let named = settings.device.open()?;
-    let (named, _) = model.exact_enough(&named, Precision::F32);
-    if settings.device != DeviceChoice::Auto || settings.chains.is_some_and(|chains| chains < FEWEST_ON_GPU) {
+    let (named, _) = model.exact_enough(&settings.device.open()?, Precision::F32);
+    if settings.device != DeviceChoice::Auto {
         return Ok(named);
     }
-    if core_seconds(model, settings, chains(model, settings, &named)) < GPU_START_SECONDS * cores() as f64 {
-        return Ok(named);
+    let (forecast, cpu) = (Forecast::new(model, settings), Hardware::of(&named));
+    Ok(gpu_that(forecast, cpu, |gpu| forecast.prefers(gpu, cpu)).unwrap_or(named))
+}
+
+/// The device on which so many `steps` of the chains would have been quicker, even with the time to start there.
+pub(super) fn better_device(forecast: Forecast, present: &Device, chains: usize, steps: f64) -> Option<Device> {
+    let hardware = Hardware::of(present);
+    let repays = |other: Hardware| forecast.repays(other, hardware, chains, steps);
+    match present.kind() {
+        DeviceKind::Cpu => gpu_that(forecast, hardware, repays),
+        _ => Some(Device::cpu()).filter(|cpu| repays(Hardware::of(cpu))),
     }
+}
+
+/// The hardware GPU, if there is one that can do the job and `wins`. Looking for it takes time, so that is done only if
+/// the best conceivable one would win.
+fn gpu_that(forecast: Forecast, cpu: Hardware, wins: impl Fn(Hardware) -> bool) -> Option<Device> {
     let suits = |gpu: &Device| {
-        let (nearest, _) = model.exact_enough(gpu, Precision::F32);
-        nearest.kind() == DeviceKind::Gpu && (gpu.has_f64() || settings.precision != Some(Precision::F64))
+        let (nearest, _) = forecast.model.exact_enough(gpu, Precision::F32);
+        let has_precision = gpu.has_f64() || forecast.precision == Precision::F32;
+        nearest.kind() == DeviceKind::Gpu && has_precision && !gpu.compiles_slowly()
     };
-    Ok(Device::gpu()
-        .ok()
-        .filter(|gpu| gpu.kind() == DeviceKind::Gpu && !gpu.compiles_slowly() && suits(gpu))
-        .unwrap_or(named))
+    wins(cpu.with_best_gpu()).then(Device::gpu)?.ok().filter(|gpu| suits(gpu) && wins(Hardware::of(gpu)))
 }
 
-/// A guess at the CPU time of the whole run.
-fn core_seconds(model: &Model, settings: &Settings, chains: usize) -> f64 {
-    let iterations = settings.warmup.unwrap_or(0) + settings.draws.unwrap_or(0) * settings.thin.unwrap_or(1);
-    let asked = (iterations * settings.steps.unwrap_or(GRADIENTS_A_TRANSITION)) as f64;
-    let for_chains = chains.next_multiple_of(LANES) as f64 * asked.max(GRADIENTS_A_CHAIN);
-    let gradients = for_chains.max(GRADIENTS_AN_EFFECTIVE * settings.target_ess);
-    gradients * step_cost(model) / CORE_RATE
-}
-
-/// The number of chains. Every chain pays for its own warm-up, so the default is the least that fills the device.
 pub(super) fn chains(model: &Model, settings: &Settings, device: &Device) -> usize {
-    let fewest = 2 * FEWEST_POOLED;
-    let filling = match device.kind() {
-        DeviceKind::Gpu => GPU_CHAINS,
-        DeviceKind::Software => SOFTWARE_CHAINS,
-        // Cores that can share a block's rows need no chains of their own, and those beyond what the ESS can keep busy
-        // would only add warm-up.
-        DeviceKind::Cpu => {
-            let blocks = cores().div_ceil(model.slices());
-            (device.lanes() * blocks).min((settings.target_ess / FEWEST_EFFECTIVE) as usize / fewest * fewest)
-        }
-    };
-    let fitting = settings.memory / (HELD_DRAWS * size_of::<f64>() * (model.dimension() + Statistic::ALL.len()));
-    settings.chains.unwrap_or(filling.min(1 << fitting.max(1).ilog2()).max(fewest))
+    Forecast::new(model, settings).chains(Hardware::of(device))
 }
 
 /// The precision to start in.
 pub(super) fn precision(model: &Model, settings: &Settings, device: &Device, chains: usize) -> Precision {
-    let brief = device.kind() == DeviceKind::Cpu && core_seconds(model, settings, chains) < CHECK_SECONDS;
+    let steps = TYPICAL_EXCESS * Forecast::new(model, settings).steps(chains);
+    let core_seconds = chains.next_multiple_of(device.lanes()) as f64 * steps * step_cost(model) / CORE_RATE;
+    let brief = device.kind() == DeviceKind::Cpu && core_seconds < CHECK_SECONDS;
     let wanted = settings.precision.unwrap_or(if brief { Precision::F64 } else { Precision::F32 });
     model.exact_enough(device, wanted).1
+}
+
+/// Whether a kernel should have a second copy of the model, for the steps that need no value.
+pub(super) fn repays_inner_copy(forecast: Forecast, hardware: Hardware, chains: usize) -> bool {
+    let seconds = || TYPICAL_EXCESS * forecast.steps(chains) * forecast.step_seconds(hardware, chains);
+    hardware.kind != DeviceKind::Gpu || INNER_COPY_SAVING * seconds() > INNER_COPY_SECONDS
 }
 
 /// Says why the run is not on the device or in the precision that the settings name, if it is not.

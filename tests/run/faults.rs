@@ -51,3 +51,18 @@ fn on_a_named_device_each_fault_ends_the_run_with_its_cause() {
         assert!(matches!(outcome, Err(Error::Device(error)) if error.message.contains(cause)), "{fault:?}");
     }
 }
+
+#[test]
+#[ignore = "needs a wgpu adapter"]
+fn a_run_that_leaves_its_adapter_in_warm_up_takes_the_cpus_chain_count() {
+    let model = built_in("eight_schools");
+    // This ESS keeps the CPU's count at its least, however many cores there are.
+    let settings = Settings { device: DeviceChoice::Auto, chains: None, target_ess: 400.0, ..settings() };
+    for dispatch in [0, 3] {
+        let adapter = Device::gpu().unwrap().with_fault(Fault::DeviceLost, dispatch);
+        let fit = run::sample_on(adapter, &model, &settings, &mut ()).unwrap();
+        assert!(has_note(&fit, "lost") && has_note(&fit, "starting again"), "{:?}", fit.record.notes);
+        assert_eq!((fit.record.device.kind.as_str(), fit.record.chains), ("cpu", 32));
+        assert_right(&fit, &EIGHT_SCHOOLS);
+    }
+}

@@ -34,6 +34,11 @@ impl Target {
         *targets.iter().find(|target| target.name().eq_ignore_ascii_case(&wanted)).unwrap_or(&targets[0])
     }
 
+    /// A guess at one core's operations a second. AVX-512 measured 5e10 to 9e10 on the built-in models.
+    pub(in crate::exec) fn rate(self) -> f64 {
+        self.vector_bytes.map_or(3e9, |bytes| 1e9 * bytes as f64)
+    }
+
     /// What really runs the kernels.
     pub(in crate::exec) fn description(self) -> &'static str {
         let is_refused = self != Self::PORTABLE && native::is_refused();

@@ -13,7 +13,7 @@ use crate::threads::lock;
 const CACHED_PIPELINES: usize = 16;
 
 #[derive(Clone, Debug)]
-pub(super) struct Context {
+pub(in crate::exec) struct Context {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
     /// Why the device was lost, once it has been.

@@ -102,6 +102,10 @@ impl Adapter {
         if self.info.device_type == wgpu::DeviceType::Cpu { DeviceKind::Software } else { DeviceKind::Gpu }
     }
 
+    pub(super) fn is_discrete(&self) -> bool {
+        self.info.device_type == wgpu::DeviceType::DiscreteGpu
+    }
+
     pub(super) fn has_f64(&self) -> bool {
         self.capabilities.has_f64
     }
@@ -127,7 +131,7 @@ impl Adapter {
     }
 
     /// The shared device, or a new one if that was lost.
-    fn open(&self) -> Result<Context, ExecError> {
+    pub(super) fn open(&self) -> Result<Context, ExecError> {
         let mut shared = lock(&self.context);
         match &*shared {
             Some(context) if !context.is_lost() || self.fault.is_some() => Ok(context.clone()),

@@ -3,6 +3,7 @@
 //! Strategies and rules decide; the driver carries out what they decide. It alone touches the chains, tests the
 //! precision, watches the budget, speaks to the observer and discards draws.
 
+mod devices;
 mod evidence;
 mod explore;
 mod positions;
@@ -13,6 +14,7 @@ mod warmup;
 
 use std::time::Instant;
 
+use devices::{Freedom, load};
 pub(super) use variables::Views;
 
 use super::budget::Budget;
@@ -23,9 +25,9 @@ use super::stopping::Next;
 use super::storage::Storage;
 use super::{DeviceChoice, Observer, SearchChoice, Settings, audit, placement, unheeded};
 use crate::adapt::{self, Earlier, Retune, Task};
-use crate::ensemble::{Advance, Block, Chains, Config, OnFault};
+use crate::ensemble::{Advance, Block, Chains};
 use crate::error::{Error, Result};
-use crate::exec::{Device, Precision};
+use crate::exec::{Device, DeviceKind, Precision};
 use crate::fit::{Fit, Seconds};
 use crate::model::Model;
 
@@ -38,6 +40,7 @@ pub(super) struct Driver<'a> {
     settings: &'a Settings,
     task: Task,
     chains: Chains<'a>,
+    freedom: Freedom,
     budget: Budget,
     reporter: Reporter<'a>,
     collector: Collector<'a>,
@@ -54,6 +57,8 @@ pub(super) struct Job<'a> {
     pub settings: &'a Settings,
     pub observer: &'a mut dyn Observer,
     pub device: Device,
+    /// Whether placement chose the device, and so may choose again.
+    pub is_placed: bool,
     pub storage: Option<&'a mut Storage>,
     pub started: Instant,
 }
@@ -61,7 +66,12 @@ pub(super) struct Job<'a> {
 impl<'a> Driver<'a> {
     /// Loads the kernel that `state` calls for.
     pub fn new(job: Job<'a>, state: State) -> Result<Self> {
-        let Job { model: written, views, settings, observer, device, storage, started } = job;
+        let Job { model: written, views, settings, observer, device, is_placed, storage, started } = job;
+        let freedom = Freedom {
+            may_move: is_placed && settings.device == DeviceChoice::Auto,
+            moved_at: 0,
+            may_recount: settings.chains.is_none() && device.kind() != DeviceKind::Cpu,
+        };
         let model = views.restore(written, &state)?;
         let config = state.config;
         let task = settings.task(model, config.chains)?;
@@ -69,7 +79,7 @@ impl<'a> Driver<'a> {
         // The kernels that are needed later load meanwhile, on a thread that would be idle.
         let chains = rayon::in_place_scope(|scope| {
             scope.spawn(|_| _ = model.preload(needs_f64));
-            load(model, device, config, on_fault(settings))
+            load(model, settings, device, config)
         })?;
         Ok(Self {
             model,
@@ -78,6 +88,7 @@ impl<'a> Driver<'a> {
             settings,
             task,
             chains,
+            freedom,
             budget: Budget::new(settings, config.chains, started),
             reporter: Reporter::new(observer, config.chains),
             collector: Collector::new(model, config.chains, settings.memory, storage),
@@ -93,16 +104,28 @@ impl<'a> Driver<'a> {
         let place = placement::note(self.model, self.settings, self.chains.device());
         let unheeded = unheeded::at_start(self.settings, &self.task);
         syntax.into_iter().chain(place).chain(unheeded).for_each(|note| self.reporter.note(note));
-        self.find_starts()?;
-        self.warm_up(adapt::strategy(&self.task, None))?;
+        let mut outcome = self.start_and_warm_up();
+        if let (Ok(()) | Err(Error::Device(_)), Some(chains)) = (&outcome, self.recount()) {
+            self.start_again(chains)?;
+            outcome = self.start_and_warm_up();
+        }
+        outcome?;
+        self.freedom.may_recount = false;
         self.explore()?;
         self.plan_draws()
+    }
+
+    fn start_and_warm_up(&mut self) -> Result<()> {
+        self.heed_recount()?;
+        self.find_starts()?;
+        self.warm_up(adapt::strategy(&self.task, None))
     }
 
     /// Goes on from a stored state, with the stored draws.
     pub fn resume(&mut self, notes: Vec<String>) -> Result<()> {
         self.chains.restore(&self.state.snapshot)?;
         self.reporter.notes = notes;
+        self.freedom.may_recount = false;
         self.resumed_draws = self.state.tally.draws;
         self.budget.gradients = self.state.warmup.gradients + self.state.tally.gradients;
         self.collector.load(self.state.goal)
@@ -186,28 +209,10 @@ impl<'a> Driver<'a> {
         }
     }
 
-    fn report_fault(&mut self) {
-        if let Some(fault) = self.chains.take_fault() {
-            self.reporter.note(fault);
-        }
-    }
-
     /// Makes frozen transitions that are no part of any result, and records those from number `skip` on.
     pub fn idle(&mut self, iterations: usize, skip: usize) -> Result<Block> {
         let transition = self.state.tuning.transition;
         let steps = transition.steps(self.chains.iteration(), iterations);
         self.chains.advance(&Advance { skip, ..transition.advance(&steps) }, &|| false)
     }
-}
-
-fn on_fault(settings: &Settings) -> OnFault {
-    if settings.device == DeviceChoice::Auto { OnFault::UseCpu } else { OnFault::Fail }
-}
-
-fn load(model: &Model, device: Device, config: Config, on_fault: OnFault) -> Result<Chains<'_>> {
-    let source = move |config: &Config, device: &Device| {
-        let has_teams = !config.sampler.capabilities().uses_curvature;
-        model.target(config, if has_teams { model.split(device, config.chains) } else { 1.into() })
-    };
-    Chains::load(Box::new(source), device, config, on_fault)
 }

@@ -2,7 +2,7 @@
 
 use super::{Driver, load};
 use crate::adapt::{Seen, Symptom};
-use crate::ensemble::{Config, OnFault, Sampler, select_chains};
+use crate::ensemble::{Config, Sampler, select_chains};
 use crate::error::Result;
 use crate::exec::{Device, Precision};
 use crate::run::precision::{COMPARED, Shortfall};
@@ -63,7 +63,7 @@ impl Driver<'_> {
         // A sampler's kernel can give up on a costly point, and a random walk's is the smallest.
         let config = self.settings.config(Sampler::Rwmh, Precision::F64, chosen.len(), 0);
         let stop = || self.reporter.cancelled() || self.budget.is_overdue();
-        let mut exact = load(self.model, Device::cpu(), config, OnFault::Fail)?;
+        let mut exact = load(self.model, self.settings, Device::cpu(), config)?;
         let points = exact.try_positions(&positions, starts.most_passes(), &stop)?;
         Ok(points.is_some_and(|points| points.log_densities.iter().any(|&log_density| log_density > HOPELESS)))
     }

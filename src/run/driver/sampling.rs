@@ -61,6 +61,8 @@ impl Driver<'_> {
 
     /// Draws until the goal, a cancellation, or the end of the budget.
     pub(super) fn draw(&mut self) -> Result<()> {
+        let iterations = self.state.goal.saturating_sub(self.state.tally.draws) * self.state.thin;
+        self.before_moving(iterations as f64 * self.state.mean_steps(), |_| Ok(()))?;
         let started = Instant::now();
         self.collector.held.plan(self.state.goal);
         self.seconds.generated += started.elapsed().as_secs_f64();

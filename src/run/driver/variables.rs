@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use super::{Driver, load, on_fault};
+use super::{Driver, load};
 use crate::adapt::{Prospect, Seen, Transition};
 use crate::approximate::by_coordinate;
 use crate::diagnostics::{Summary, moments};
@@ -163,10 +163,10 @@ impl<'a> Driver<'a> {
         let config = Config { sampler: self.task.first_sampler(), ..self.chains.config() };
         // The count of iterations goes on, so that no random numbers repeat.
         let iteration = self.chains.iteration();
-        let (model, device, on_fault) = (self.model, self.chains.device().clone(), on_fault(self.settings));
+        let (model, device) = (self.model, self.chains.device().clone());
         self.chains = rayon::in_place_scope(|scope| {
             scope.spawn(|_| _ = model.preload(false));
-            load(model, device, config, on_fault)
+            load(model, self.settings, device, config)
         })?;
         self.chains.restore(&Snapshot { iteration, ..Default::default() })?;
         self.place(positions)

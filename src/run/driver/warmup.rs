@@ -53,6 +53,7 @@ impl Driver<'_> {
     fn obey_all(&mut self, commands: Vec<Command>) -> Result<ControlFlow<End, Seen>> {
         let mut flow = Continue(Seen::Nothing);
         for command in commands {
+            self.heed_recount()?;
             flow = self.obey(command)?;
             if matches!(flow, Break(_) | Continue(Seen::VariablesChanged { .. })) {
                 break;
@@ -64,7 +65,10 @@ impl Driver<'_> {
     fn obey(&mut self, command: Command) -> Result<ControlFlow<End, Seen>> {
         let or_stop = |seen: Option<Seen>| seen.map_or(Break(End::Stopped), Continue);
         match command {
-            Command::Run(plan) => return Ok(or_stop(self.run_window(&plan)?.map(Box::new).map(Seen::Window))),
+            Command::Run(plan) => {
+                let window = self.before_moving(0.0, |driver| driver.run_window(&plan))?;
+                return Ok(or_stop(window.map(Box::new).map(Seen::Window)));
+            }
             Command::Discard(transition, iterations) => return self.discard(transition, iterations).map(or_stop),
             Command::Probe(transition) => return self.probe(transition).map(or_stop),
             Command::CheckPrecision => return self.check_precision().map(Continue),
@@ -133,7 +137,8 @@ impl Driver<'_> {
 
     fn discard(&mut self, transition: Transition, iterations: usize) -> Result<Option<Seen>> {
         for done in (0..iterations).step_by(DISCARDED_AT_ONCE) {
-            if self.run_window(&Plan::new(transition, DISCARDED_AT_ONCE.min(iterations - done)))?.is_none() {
+            let plan = Plan::new(transition, DISCARDED_AT_ONCE.min(iterations - done));
+            if self.before_moving(0.0, |driver| driver.run_window(&plan))?.is_none() {
                 return Ok(None);
             }
         }
