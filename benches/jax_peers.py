@@ -2,7 +2,7 @@
 
 jax_peers.py MODEL hmc|nuts|chees CHAINS [DATA.json]
 
-MODEL is a built-in model, `logistic_million` or `neural_network` with the data that `large/` makes, or `wells` with
+MODEL is a built-in model, `logistic_million` or `neural_network` with the data of `large_data.py`, or `wells` with
 posteriordb's wells_data. `chees` needs BlackJAX.
 """
 
