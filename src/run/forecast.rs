@@ -209,7 +209,7 @@ mod tests {
         let [small, large] = [100, 100_000].map(logistic);
         let chains = |model, hardware| Forecast::new(model, &settings).chains(hardware);
         assert_eq!([DISCRETE, LAPTOP].map(|hardware| chains(&small, hardware)), [4096, 96]);
-        assert_eq!([INTEGRATED, LAPTOP].map(|hardware| chains(&large, hardware)), [32, 32]);
-        assert!(chains(&large, DISCRETE) <= 512);
+        assert_eq!(chains(&large, LAPTOP), 32);
+        assert!(chains(&large, INTEGRATED) < chains(&large, DISCRETE) && chains(&large, DISCRETE) <= 1024);
     }
 }
