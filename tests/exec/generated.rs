@@ -243,9 +243,10 @@ impl Case {
     }
 }
 
-/// More programs than usual, if `GPU_HMC_TEST_SCALE` asks.
+/// More or fewer programs than usual, if `GPU_HMC_TEST_SCALE` asks.
 fn scaled(programs: u64) -> u64 {
-    programs * std::env::var("GPU_HMC_TEST_SCALE").ok().and_then(|scale| scale.parse().ok()).unwrap_or(1)
+    let scale = std::env::var("GPU_HMC_TEST_SCALE").ok().and_then(|scale| scale.parse().ok()).unwrap_or(1.0);
+    (programs as f64 * scale) as u64
 }
 
 fn column<T: Copy>(values: &[T], chain: usize) -> Vec<T> {
@@ -274,7 +275,7 @@ fn chains_do_not_depend_on_their_neighbours_or_the_target() {
 #[test]
 fn results_do_not_depend_on_threads() {
     let pools = [1, 3, 7].map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
-    for (seed, device) in (1000..1030).zip(Device::cpu_targets().iter().cycle()) {
+    for (seed, device) in (1000..1000 + scaled(30)).zip(Device::cpu_targets().iter().cycle()) {
         let case = case(seed, PRECISIONS[seed as usize % 2], 3);
         let results = pools.each_ref().map(|pool| pool.install(|| case.run(device)));
         assert!(results.iter().all(|result| *result == results[0]), "seed {seed}");
