@@ -42,9 +42,18 @@ fn limit_passes() {
     }
 }
 
+// The passes that the whole team made in this tick.
+var<private> team_passes: real;
+
+fn count_passes() {
+    if LOOP_BODIES > 0u {
+        team_passes = team_sum(loop_passes);
+    }
+}
+
 fn keep_passes() {
     if LOOP_BODIES > 0u {
-        kept_passes = team_sum(loop_passes);
+        kept_passes = team_passes;
     }
 }
 

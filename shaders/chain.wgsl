@@ -2,17 +2,39 @@
 // any tick: the next one takes up the same trajectory.
 //
 // The chain's present point is *kept* in `state`; the point being moved is in `work`. A sampler supplies
-//   ready(tick)            whether this chain has work to do on this tick,
-//   propose()              move the position in `work`,
-//   evaluate() -> real     call the model there,
-//   absorb(log_density)    use the result, and call `finish_transition` if that was the last of a transition.
-// Every member of a team holds the same private variables. The host generates their declarations, the layout
+//   ready(now, tick)            whether this chain has work to do on this tick,
+//   propose(now)                move the position in `work`,
+//   evaluate(now) -> real       call the model there,
+//   absorb(now, log_density)    use the result, and call `finish_transition` if that was the last of a transition.
+// Every member of a team holds the same private variables, but WGSL cannot tell. So a branch that leads to a sum or a
+// barrier must test `now`, or go through `team_agrees`. The host generates the variables' declarations, the layout
 // constants, `load_variables`, `save_variables`, `meet_walls`, `sweep_discrete` and `notice_fault`.
 //
 // Loops run to `extent`, which equals DIMENSION but is a constant only where unrolling them is wanted.
 
 // Read once an iteration: a GPU would otherwise wait for it several times on every step.
 var<private> scheduled_steps: u32;
+
+// Where the chain stood as the tick began.
+struct Now {
+    iteration: u32,
+    stage: u32,
+    stale: u32,
+    steps: u32,
+}
+
+fn agree_on_now() -> Now {
+    let agreed = team_agrees_on(Agreed(iteration, stage, stale, scheduled_steps));
+    return Now(agreed.a, agreed.b, agreed.c, agreed.d);
+}
+
+fn agree_on_first_tick() -> u32 {
+    if SLICES == 0u {
+        return control(FIRST_TICK);
+    }
+    // A tick whose model waits for its slices is taken up in the next round.
+    return control(FIRST_TICK) + team_agrees_on(Agreed(round_number - u32(is_resumed), 0u, 0u, 0u)).a;
+}
 
 fn open_iteration() {
     scheduled_steps = control(SCHEDULE + 2u * iteration);
@@ -147,9 +169,9 @@ fn close_chain() {
 }
 
 // The kept log density and gradient are stale after the host moves a chain, and after a Gibbs sweep.
-fn before_model() {
-    if stale == 0u {
-        propose();
+fn before_model(now: Now) {
+    if now.stale == 0u {
+        propose(now);
         return;
     }
     recall_position();
@@ -158,9 +180,9 @@ fn before_model() {
     }
 }
 
-fn after_model(log_density: real) {
-    if stale == 0u {
-        absorb(log_density);
+fn after_model(now: Now, log_density: real) {
+    if now.stale == 0u {
+        absorb(now, log_density);
         return;
     }
     keep(log_density);
@@ -169,28 +191,29 @@ fn after_model(log_density: real) {
 
 fn run() {
     open_chain();
-    // A tick whose model waits for its slices is taken up in the next round.
-    for (var tick = control(FIRST_TICK) + round_number - u32(is_resumed); tick < control(LAST_TICK); tick++) {
-        let unfinished = iteration < control(ITERATIONS);
+    for (var tick = agree_on_first_tick(); tick < control(LAST_TICK); tick++) {
+        let now = agree_on_now();
+        let unfinished = now.iteration < control(ITERATIONS);
         if !any_chain(unfinished) {
             break;
         }
-        let busy = IN_STEP || (unfinished && ready(tick));
+        let busy = IN_STEP || (unfinished && ready(now, tick));
         // On a CPU the model runs for idle lanes too, which is faster than masking them.
         if any_chain(busy) {
-            if busy && !is_resumed {
-                before_model();
+            if busy && !was_resumed() {
+                before_model(now);
             }
             limit_passes();
-            let log_density = evaluate();
+            let log_density = evaluate(now);
             most_passes = ANY_PASSES;
             // An evaluation that was cut short is no rejection, and must not move or tune the chain.
-            if is_waiting || (LOOP_BODIES > 0u && halted()) {
+            if must_wait() || (LOOP_BODIES > 0u && halted()) {
                 break;
             }
             if busy {
+                count_passes();
                 notice_fault();
-                after_model(log_density);
+                after_model(now, log_density);
             }
         }
     }

@@ -4,7 +4,7 @@
 // so that it cannot displace one that the chain could have moved to.
 
 fn keep_fault() {
-    if team_sum(failure_code) >= 0.0 {
+    if team_agrees(team_sum(failure_code) >= 0.0) {
         return;
     }
     var size = real(0.0);

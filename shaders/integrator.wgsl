@@ -90,7 +90,7 @@ fn has_ordinary_speed() -> bool {
 // Call before the gradient at a new point is used. A trajectory that the model rejects while its momentum is still
 // ordinary has met the edge of the support; one that diverges gathers speed first.
 fn notice_support(log_density: real) {
-    if !is_finite(log_density) {
+    if team_agrees(!is_finite(log_density)) {
         walls_crossed += u32(has_ordinary_speed());
     }
 }

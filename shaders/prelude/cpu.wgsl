@@ -30,6 +30,12 @@ fn add_work(i: u32, value: real) { set_work(i, work(i) + value); }
 fn team_sum(x: real) -> real { return x; }
 fn team_sync() {}
 
+// What every member holds alike, in a form that WGSL knows to be so. A sum or barrier may depend only on these, on
+// constants and on `control`. Each costs a team a barrier.
+struct Agreed { a: u32, b: u32, c: u32, d: u32 }
+fn team_agrees(condition: bool) -> bool { return condition; }
+fn team_agrees_on(numbers: Agreed) -> Agreed { return numbers; }
+
 // True if the condition holds for this chain, and perhaps if it holds for another. On the CPU all chains of a block
 // get one answer, so what it guards needs no mask. Results must not depend on it.
 fn any_chain(condition: bool) -> bool { return bool(); }

@@ -1,7 +1,7 @@
 // What a kernel may call, as the wgpu executor provides it; cpu.wgsl says what each function is for.
 //
-// The host adds the `PRELUDE_` constants (the stride is the number of chains in a full batch), and picks one of the
-// alternatives below to stand behind `work`, `set_work` and `team_sum`. Per-chain buffers are laid out [slot][chain].
+// The host adds the `PRELUDE_` constants (the stride is the number of chains in a full batch), and gpu_solo.wgsl or
+// gpu_team.wgsl, and picks one of the arrays below to stand behind `work`. Per-chain buffers are laid out [slot][chain].
 
 struct PreludeBatch {
     first_chain: u32,
@@ -78,85 +78,7 @@ fn same_in_block(n: u32) -> u32 { return n; }
 
 fn halted() -> bool { return false; }
 
-fn team_sync() {
-    if TEAM > 1u {
-        workgroupBarrier();
-        // This one waits on the whole device, and makes a small model's steps more than twice as long.
-        if PRELUDE_WORK_IN_STORAGE {
-            storageBarrier();
-        }
-    }
-}
-
-var<workgroup> prelude_partials: array<real, TEAM>;
-
-fn prelude_sum_partials(count: u32) -> real {
-    workgroupBarrier();
-    var sum = real(0.0);
-    for (var i = 0u; i < count; i++) {
-        sum += prelude_partials[i];
-    }
-    workgroupBarrier();
-    return sum;
-}
-
-fn prelude_exchange(x: real, distance: u32) -> real {
-    if distance < PRELUDE_FULL_SUBGROUP {
-        return x + subgroupShuffleXor(x, distance);
-    }
-    return x;
-}
-
-// Where subgroups are full and of a known size, plain exchanges beat NVIDIA's own sum: several can overlap.
-fn prelude_subgroup_sum(x: real) -> real {
-    if PRELUDE_FULL_SUBGROUP == 0u {
-        return subgroupAdd(x);
-    }
-    let eights = prelude_exchange(prelude_exchange(prelude_exchange(x, 1u), 2u), 4u);
-    return prelude_exchange(prelude_exchange(prelude_exchange(eights, 8u), 16u), 32u);
-}
-
-// This takes subgroups to be runs of consecutive members, which the canary checks. With the `subgroup_id` and
-// `num_subgroups` built-ins instead, NVIDIA's driver gave wrong sums in a large kernel.
-fn prelude_sum_of_subgroups(x: real) -> real {
-    let partial = prelude_subgroup_sum(x);
-    if prelude_member % PRELUDE_FULL_SUBGROUP == 0u {
-        prelude_partials[prelude_member / PRELUDE_FULL_SUBGROUP] = partial;
-    }
-    return prelude_sum_partials(TEAM / PRELUDE_FULL_SUBGROUP);
-}
-
-// Eight members each add up an eighth, and then all add up those.
-fn prelude_sum_in_memory(x: real) -> real {
-    prelude_partials[prelude_member] = x;
-    if TEAM > 8u {
-        workgroupBarrier();
-        if prelude_member < 8u {
-            var sum = x;
-            for (var i = 1u; i < TEAM / 8u; i++) {
-                sum += prelude_partials[8u * i + prelude_member];
-            }
-            prelude_partials[prelude_member] = sum;
-        }
-    }
-    return prelude_sum_partials(min(TEAM, 8u));
-}
-
-var<workgroup> prelude_slopes: array<real, TEAM>;
-
-// Each member's stretch of a recurrence maps x to slope * x + offset. This is what the stretches before the caller's
-// make of 0. It is for teams, so the CPU executor lacks it.
-fn team_carry(slope: real, offset: real) -> real {
-    prelude_slopes[prelude_member] = slope;
-    prelude_partials[prelude_member] = offset;
-    workgroupBarrier();
-    var carry = select(prelude_partials[0], real(0.0), prelude_member == 0u);
-    for (var i = 1u; i < TEAM - 1u; i++) {
-        carry = select(carry, fma(prelude_slopes[i], carry, prelude_partials[i]), i < prelude_member);
-    }
-    workgroupBarrier();
-    return carry;
-}
+struct Agreed { a: u32, b: u32, c: u32, d: u32 }
 
 fn on_host(number: u32, x: real, y: real, formula: real) -> real { return as_computed(formula); }
 fn clamp_keeping_nan(x: real, low: real, high: real) -> real { return select(clamp(x, low, high), x, is_nan(x)); }
@@ -190,9 +112,10 @@ fn prelude_has_ended() -> bool {
 fn prelude_main(group: vec3<u32>, index: u32) {
     prelude_member = index;
     prelude_column = select(group.x, group.x * PRELUDE_GROUP_SIZE + index, TEAM == 1u);
-    if prelude_column >= prelude_batch.chains || (SLICES > 0u && prelude_has_ended()) {
+    if team_agrees(prelude_column >= prelude_batch.chains || (SLICES > 0u && prelude_has_ended())) {
         return;
     }
+    prelude_open_team();
     prelude_run();
     let is_whole = prelude_canary_lives();
     if member() == 0u && !(is_whole && is_waiting) {

@@ -9,6 +9,10 @@ var<private> round_number: u32;
 var<private> is_resumed: bool;
 var<private> is_waiting: bool;
 
+// The same, where a sum or barrier depends on them.
+fn was_resumed() -> bool { return SLICES > 0u && team_agrees(is_resumed); }
+fn must_wait() -> bool { return SLICES > 0u && team_agrees(is_waiting); }
+
 fn slice_input(i: u32) -> real { return state(PRELUDE_INPUTS + 1u + i); }
 fn set_slice_input(i: u32, value: real) { set_state(PRELUDE_INPUTS + 1u + i, value); }
 

@@ -12,8 +12,8 @@ const GROWING = 255u;
 
 // A chain starts its next draw as soon as it ends the last, but only on a tick that is a multiple of the alignment
 // that the host chose. Chains that share a vector unit then make their low carries together.
-fn ready(tick: u32) -> bool {
-    return stage != 0u || ((tick + stale) & control(ALIGNMENT_MASK)) == 0u;
+fn ready(now: Now, tick: u32) -> bool {
+    return now.stage != 0u || ((tick + now.stale) & control(ALIGNMENT_MASK)) == 0u;
 }
 
 fn level_slot(level: u32) -> u32 {
@@ -43,14 +43,14 @@ fn plant_tree() {
     kept_energy = start_kinetic - start_log_density;
 }
 
-fn propose() {
-    if stage == 0u {
+fn propose(now: Now) {
+    if now.stage == 0u {
         plant_tree();
     }
     kick_and_drift(0.5 * stride, stride);
 }
 
-fn evaluate() -> real {
+fn evaluate(now: Now) -> real {
     return log_density_gradient();
 }
 
@@ -147,16 +147,16 @@ fn adopt_subtree() {
 }
 
 // Makes the carries of an odd-numbered point, and says whether and how they end the trajectory.
-fn carry() -> u32 {
+fn carry(point: u32) -> u32 {
     let reverse = stage + 1u == 2u << depth && random_bits(tree_draw(2u)) >= 0x80000000u;
     var straight = join_pair();
     // Whether the subtree is whole and never turned within itself.
     var finished = depth == 0u;
     for (var level = 1u; level < control(MAX_DEPTH); level++) {
-        if !straight {
+        if team_agrees(!straight) {
             break;
         }
-        if ((stage >> level) & 1u) == 0u {
+        if ((point >> level) & 1u) == 0u {
             shelve(level, reverse);
             break;
         }
@@ -175,13 +175,13 @@ fn carry() -> u32 {
     return select(GROWING, SATURATED, depth == control(MAX_DEPTH));
 }
 
-fn absorb(log_density: real) {
+fn absorb(now: Now, log_density: real) {
     notice_support(log_density);
     kick(0.5 * stride);
     let kinetic = kinetic_energy();
     let error = energy_error(log_density, kinetic);
     var ending = ending_of(error);
-    if ending == COMPLETED {
+    if team_agrees(ending == COMPLETED) {
         acceptance_sum += accept_probability(error);
         subtree_weight = log_add(subtree_weight, -error);
         if random_uniform(tree_draw(0u)) < accept_probability(subtree_weight + error) {
@@ -191,13 +191,15 @@ fn absorb(log_density: real) {
             keep_passes();
             candidate_energy = kinetic - log_density;
         }
-        if (stage & 1u) == 0u {
+        // It is `stage`, which a new tree has changed since the tick began.
+        let point = max(now.stage, 1u);
+        if (point & 1u) == 0u {
             for (var i = member(); i < extent; i += TEAM) {
                 set_state(LEVELS + i, work(MOMENTUM + i));
             }
             ending = GROWING;
         } else {
-            ending = carry();
+            ending = carry(point);
         }
     }
     if ending == GROWING {

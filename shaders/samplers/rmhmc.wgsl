@@ -13,7 +13,7 @@ fn tolerance() -> real {
     return select(real(1e-5), real(1e-3), EPSILON > 1e-10);
 }
 
-fn ready(tick: u32) -> bool {
+fn ready(now: Now, tick: u32) -> bool {
     return true;
 }
 
@@ -29,7 +29,7 @@ fn forwards() -> bool {
     return (stage / SOLVE_TICKS) % 2u == 0u;
 }
 
-fn propose() {
+fn propose(now: Now) {
     if stage == 0u {
         begin_transition();
         failed = 0u;
@@ -37,7 +37,7 @@ fn propose() {
     }
 }
 
-fn evaluate() -> real {
+fn evaluate(now: Now) -> real {
     if stale != 0u || launching() || landing() {
         return log_density_gradient();
     }
@@ -154,7 +154,7 @@ fn work_on_step(log_density: real) {
     }
 }
 
-fn absorb(log_density: real) {
+fn absorb(now: Now, log_density: real) {
     if failed == 0u {
         work_on_step(log_density);
     }

@@ -155,6 +155,12 @@ impl Device {
         self.adapter().cloned().map_or(self, |adapter| Self::on(adapter.with_limits(buffer_bytes)))
     }
 
+    /// This adapter as one that, like Metal's, does not say which size its subgroups have.
+    #[doc(hidden)]
+    pub fn with_varying_subgroups(self) -> Self {
+        self.adapter().cloned().map_or(self, |adapter| Self::on(adapter.with_varying_subgroups()))
+    }
+
     /// Compiles `kernel` and allocates zeroed memory for `chains` chains.
     pub fn load(&self, kernel: &Kernel, chains: usize) -> Result<Box<dyn Executor>, ExecError> {
         if chains == 0 || chains > u32::MAX as usize {

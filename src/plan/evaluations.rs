@@ -156,7 +156,7 @@ impl Writer {
 /// An evaluation that waits for its slices between two parts, in a kernel that has slices.
 fn in_two_rounds(before: &str, after: &[&str]) -> String {
     format!(
-        "if SLICES > 0u {{\n{START}if !is_resumed {{\n{before}wait_for_slices();\nreturn real(0);\n}}\n\
+        "if SLICES > 0u {{\n{START}if !was_resumed() {{\n{before}wait_for_slices();\nreturn real(0);\n}}\n\
          join_values();\n{}{FINISH}}}\n",
         after.concat()
     )

@@ -189,7 +189,7 @@ fn team_kernel(team: usize, slots: usize, precision: Precision) -> Kernel {
 #[test]
 #[ignore = "needs a wgpu adapter"]
 fn teams_share_work_and_sums() {
-    for device in [adapter(), adapter().with_limits(1 << 20)] {
+    for device in [adapter(), adapter().with_limits(1 << 20), adapter().with_varying_subgroups()] {
         for ((team, slots), precision) in [(4, 100), (8, 100), (32, 100), (64, 20_000)]
             .into_iter()
             .zip(precisions(&device).collect::<Vec<_>>().repeat(4))

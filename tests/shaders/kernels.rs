@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use gpu_hmc::internals::builtin;
 use gpu_hmc::internals::ensemble::{Bounds, Config, Sampler, SamplerKernel};
 use gpu_hmc::internals::exec::{Device, Kernel, Precision, Probe, Translation, translations};
+use gpu_hmc::internals::plan::Split;
 use gpu_hmc::model::{Model, Options};
 
 /// A subgroup, and several.
@@ -44,10 +45,10 @@ pub fn save(ending: &str, text: fn(&Translation) -> &String) -> PathBuf {
 
 fn kernels() -> Vec<(String, Kernel)> {
     let mut kernels = vec![("probe".to_owned(), Probe(Precision::F32).kernel())];
-    let mut add = |name: &str, model: &Model, sampler: Sampler, bounds: Bounds, team: usize| {
+    let mut add = |name: &str, model: &Model, sampler: Sampler, bounds: Bounds, split: Split| {
         let config = Config { bounds, ..Config::new(sampler, Precision::F32, 64, 1) };
-        let joined = SamplerKernel::join(model.target(&config, team).unwrap(), &Device::cpu(), config).unwrap();
-        kernels.push((format!("{name}-{sampler:?}-{bounds:?}-{team}"), joined.kernel));
+        let joined = SamplerKernel::join(model.target(&config, split).unwrap(), &Device::cpu(), config).unwrap();
+        kernels.push((format!("{name}-{sampler:?}-{bounds:?}-{}", split.team), joined.kernel));
     };
     let built_in = |name| Model::load(name, None, &[], Options::default()).unwrap();
     let compile =
@@ -56,20 +57,23 @@ fn kernels() -> Vec<(String, Kernel)> {
     let schools = built_in("eight_schools");
     let hierarchical = built_in("hierarchical");
     for sampler in Sampler::ALL {
-        add("eight_schools", &schools, sampler, Bounds::Transform, 1);
+        add("eight_schools", &schools, sampler, Bounds::Transform, 1.into());
         if sampler != Sampler::Rmhmc {
-            add("hierarchical", &hierarchical, sampler, Bounds::Transform, TEAMS[1]);
+            add("hierarchical", &hierarchical, sampler, Bounds::Transform, TEAMS[1].into());
         }
     }
     for name in builtin::ALL.iter().map(|model| model.name).filter(|name| !name.starts_with("eight_schools")) {
         let model = built_in(name);
         let team = if model.code(1, false).unwrap().straight_line { 1 } else { TEAMS[0] };
-        add(name, &model, Sampler::Hmc, Bounds::Transform, team);
+        add(name, &model, Sampler::Hmc, Bounds::Transform, team.into());
     }
-    add("bounded", &compile(BOUNDED, true), Sampler::Hmc, Bounds::Bounce, TEAMS[0]);
-    add("bounded", &compile(BOUNDED, true), Sampler::Nuts, Bounds::Reject, 1);
+    add("bounded", &compile(BOUNDED, true), Sampler::Hmc, Bounds::Bounce, TEAMS[0].into());
+    add("bounded", &compile(BOUNDED, true), Sampler::Nuts, Bounds::Reject, 1.into());
     for team in [1, TEAMS[0]] {
-        add("mathematics", &compile(MATHEMATICS, false), Sampler::Hmc, Bounds::Transform, team);
+        add("mathematics", &compile(MATHEMATICS, false), Sampler::Hmc, Bounds::Transform, team.into());
+    }
+    for sampler in [Sampler::Hmc, Sampler::Nuts] {
+        add("sliced", &built_in("logistic"), sampler, Bounds::Transform, Split { team: TEAMS[0], slices: Some(4) });
     }
     kernels
 }

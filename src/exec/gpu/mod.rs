@@ -130,6 +130,11 @@ impl Adapter {
         self
     }
 
+    pub(super) fn with_varying_subgroups(mut self) -> Self {
+        self.capabilities.subgroup = self.capabilities.subgroup.and(Some(translate::METAL_SUBGROUPS));
+        self
+    }
+
     /// The shared device, or a new one if that was lost.
     pub(super) fn open(&self) -> Result<Context, ExecError> {
         let mut shared = lock(&self.context);

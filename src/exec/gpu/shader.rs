@@ -3,6 +3,8 @@
 use crate::exec::{ExecError, Kernel, Precision, source};
 
 const PRELUDE: &str = include_str!("../../../shaders/prelude/gpu.wgsl");
+const PRELUDE_SOLO: &str = include_str!("../../../shaders/prelude/gpu_solo.wgsl");
+const PRELUDE_TEAM: &str = include_str!("../../../shaders/prelude/gpu_team.wgsl");
 const PRELUDE_F32: &str = include_str!("../../../shaders/prelude/gpu_f32.wgsl");
 const PRELUDE_F64: &str = include_str!("../../../shaders/prelude/gpu_f64.wgsl");
 
@@ -142,11 +144,17 @@ impl Module<'_> {
         let Self { kernel, home, stride, .. } = *self;
         let team = kernel.team;
         let full = capabilities.subgroup.filter(|&(least, greatest)| least == greatest && least <= team.min(64));
-        let sum = match capabilities.subgroup {
-            _ if team == 1 => "x",
-            Some((least, _)) if team <= least => "prelude_subgroup_sum(x)",
-            Some(_) if full.is_some() => "prelude_sum_of_subgroups(x)",
-            _ => "prelude_sum_in_memory(x)",
+        let (sum, opening) = match capabilities.subgroup {
+            Some((least, _)) if team <= least => ("prelude_subgroup_sum", ""),
+            Some(_) if full.is_some() => ("prelude_sum_of_subgroups", ""),
+            Some(_) => ("prelude_sum_of_found_subgroups", "prelude_find_subgroups();"),
+            None => ("prelude_sum_in_memory", ""),
+        };
+        let teamwork = match team {
+            1 => PRELUDE_SOLO.to_owned(),
+            _ => format!(
+                "{PRELUDE_TEAM}fn team_sum(x: real) -> real {{ return {sum}(x); }}\nfn prelude_open_team() {{ {opening} }}"
+            ),
         };
         let (main, entry, first_slice_slot) = match home {
             Home::Slice(first) => ("prelude_slice_main", "run_slice", first),
@@ -165,7 +173,6 @@ const PRELUDE_WORK_IN_REGISTERS = {in_registers};
 const PRELUDE_WORK_IN_STORAGE = {in_storage};
 fn work(i: u32) -> real {{ return {work}; }}
 fn set_work(i: u32, value: real) {{ {work} = value; }}
-fn team_sum(x: real) -> real {{ return {sum}; }}
 fn prelude_run() {{ {entry}(); }}
 @compute @workgroup_size(PRELUDE_GROUP_SIZE)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) index: u32) {{
@@ -180,6 +187,6 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
             work = home.place(),
         );
         let bits = if kernel.precision == Precision::F32 { PRELUDE_F32 } else { PRELUDE_F64 };
-        source::assemble(kernel, &[PRELUDE, bits, self.exchange, &choices], "main")
+        source::assemble(kernel, &[PRELUDE, bits, &teamwork, self.exchange, &choices], "main")
     }
 }

@@ -11,8 +11,10 @@ use naga::valid::{Capabilities as Features, ModuleInfo, ValidationFlags, Validat
 use super::shader::{Capabilities, Shader, Stage};
 use crate::exec::{ExecError, Kernel, Precision};
 
-/// The least and greatest sizes of a subgroup: without any, on NVIDIA's cards, and under Metal.
-const SUBGROUPS: [Option<(usize, usize)>; 3] = [None, Some((32, 32)), Some((4, 64))];
+/// The least and greatest sizes of a subgroup, as wgpu reports them for Metal.
+pub(super) const METAL_SUBGROUPS: (usize, usize) = (4, 64);
+/// Likewise without any, on NVIDIA's cards, and there.
+const SUBGROUPS: [Option<(usize, usize)>; 3] = [None, Some((32, 32)), Some(METAL_SUBGROUPS)];
 /// The chains that a translation is laid out for.
 const CHAINS: usize = 64;
 
