@@ -1,8 +1,9 @@
 //! Order statistics and normal scores, mostly without sorting.
 //!
-//! Draws are counted into equal bins between their extremes, which fixes each bin's range of ranks. Only two kinds of
-//! bin are then sorted: those that hold a wanted order statistic, and those whose ranks span a visible range of normal
-//! scores. For a smooth density that is a few percent of the draws; for a wild one it is all of them, and still right.
+//! Draws are counted into bins between their extremes, which fixes each bin's range of ranks. The bins are equal, or widen
+//! along long tails. Only two kinds are then put in order: those that hold a wanted order statistic, and those whose ranks
+//! span a visible range of normal scores. For a smooth density that is a few percent of the draws; for a wild one it is
+//! all of them, and still right.
 
 use std::hint::select_unpredictable;
 
@@ -13,6 +14,12 @@ const TIE_WIDTH: f32 = 0.02;
 /// The most bins, and the fewest. Between those there is one for every few draws.
 const BINS: usize = 2048;
 const FEWEST_BINS: usize = 512;
+
+/// A bin of up to this many draws is ranked by comparing each with all, this many at a time.
+const COMPARED: usize = 32;
+const WINDOW: usize = 8;
+/// Tails are squeezed when the range is over this many times the width of the bulk. A normal's is about 3.
+const LONG_TAILS: f64 = 4.0;
 
 /// The quantile function of the standard normal distribution.
 pub fn normal_quantile(probability: f64) -> f64 {
@@ -50,20 +57,31 @@ pub(super) struct Bins {
     is_discrete: bool,
     /// Scratch: the draws being sorted, each with its place in the column.
     sorted: Vec<(i64, u32)>,
+    /// Scratch: the places of the draws being compared, those draws at their bins' ranks, and each bin's next free rank.
+    compared: Vec<u32>,
+    binned: Vec<f64>,
+    next: Vec<u32>,
 }
 
 impl Bins {
     /// Room for columns of this many draws.
     pub fn new(draws: usize) -> Bins {
         let starts = vec![0; (draws / 3).clamp(FEWEST_BINS, BINS) + 1];
-        Bins { bins: Vec::new(), starts, is_discrete: false, sorted: Vec::new() }
+        let binned = vec![0.0; draws + WINDOW];
+        Bins {
+            bins: Vec::new(),
+            starts,
+            is_discrete: false,
+            sorted: Vec::new(),
+            compared: Vec::new(),
+            binned,
+            next: Vec::new(),
+        }
     }
 
     /// Counts `values`, which lie from `min` to `max` and include no NaN.
     #[inline(always)]
     pub fn count(&mut self, values: &[f64], min: f64, max: f64) {
-        // Adding 2^52 leaves the nearest integer in the low bits; unlike a cast, it vectorises.
-        const ROUNDER: f64 = (1u64 << 52) as f64;
         let scale = (self.starts.len() - 2) as f64 / (max - min);
         // Halves count too, since the distances from a median may be halves.
         let is_half = |value: f64| (2.0 * value).floor() == 2.0 * value;
@@ -71,11 +89,9 @@ impl Bins {
             && scale > 2.5
             && values.chunks(256).all(|chunk| chunk.iter().fold(true, |all, &value| all & is_half(value)));
         self.bins.resize(values.len(), 0);
-        if scale.is_normal() {
-            let bin = |value: f64| ((value - min) * scale + ROUNDER).to_bits() as u16;
-            self.bins.iter_mut().zip(values).for_each(|(to, &value)| *to = bin(value));
-        } else {
-            self.bins.fill(0);
+        match Bulk::of(values).filter(|bulk| !self.is_discrete && max - min > LONG_TAILS * bulk.width) {
+            Some(bulk) => self.place(values, min, max, |value| bulk.squeeze(value)),
+            None => self.place(values, min, max, |value| value),
         }
         let starts = &mut self.starts[..];
         starts.fill(0);
@@ -85,6 +101,20 @@ impl Bins {
             total += *start;
             *start = total;
         }
+    }
+
+    /// Finds each value's bin, of those that are equal in a `measure` which never falls.
+    #[inline(always)]
+    fn place(&mut self, values: &[f64], min: f64, max: f64, measure: impl Fn(f64) -> f64) {
+        // Adding 2^52 leaves the nearest integer in the low bits; unlike a cast, it vectorises.
+        const ROUNDER: f64 = (1u64 << 52) as f64;
+        let least = measure(min);
+        let scale = (self.starts.len() - 2) as f64 / (measure(max) - least);
+        if !scale.is_normal() {
+            return self.bins.fill(0);
+        }
+        let bin = |value: f64| ((measure(value) - least) * scale + ROUNDER).to_bits() as u16;
+        self.bins.iter_mut().zip(values).for_each(|(to, &value)| *to = bin(value));
     }
 
     /// The quantile of the counted `values`, interpolated as by NumPy and R.
@@ -122,15 +152,45 @@ impl Bins {
         self.shared_scores(table, if self.is_discrete { f32::INFINITY } else { width }, scores);
 
         self.sorted.clear();
+        self.compared.clear();
+        self.next.clone_from(&self.starts);
         for (chunk, scores) in scores.chunks(32).enumerate() {
-            let mut marked = scores.iter().enumerate().fold(0, |bits, (i, s)| bits | u32::from(s.is_nan()) << i);
+            let mut marked = mask(scores, |score| score.is_nan());
             while marked != 0 {
                 let place = 32 * chunk + marked.trailing_zeros() as usize;
-                self.sorted.push((sort_key(values[place]), place as u32));
+                let bin = usize::from(self.bins[place]);
+                if (self.starts[bin + 1] - self.starts[bin]) as usize <= COMPARED {
+                    self.compared.push(place as u32);
+                    self.binned[self.next[bin] as usize] = values[place];
+                    self.next[bin] += 1;
+                } else {
+                    self.sorted.push((sort_key(values[place]), place as u32));
+                }
                 marked &= marked - 1;
             }
         }
+        self.rank_compared(values, table, scores);
         self.rank_sorted(table, scores);
+    }
+
+    /// Scores the draws in `compared`, which are whole bins. Counting has none of a sort's unpredictable branches.
+    #[inline(always)]
+    fn rank_compared(&self, values: &[f64], table: &[f32], scores: &mut [f32]) {
+        for place in self.compared.iter().map(|&place| place as usize) {
+            let value = values[place];
+            let bin = usize::from(self.bins[place]);
+            let [start, end] = [bin, bin + 1].map(|bin| self.starts[bin] as usize);
+            // The first rank of its tie plus the last is twice the draws below it, and the others that equal it.
+            let mut halves = 2 * start;
+            for first in (start..end).step_by(WINDOW) {
+                let window = &self.binned[first..][..WINDOW];
+                let in_bin = (1 << (end - first).min(WINDOW)) - 1;
+                let less = mask(window, |&other| other < value) & in_bin;
+                let at_most = mask(window, |&other| other <= value) & in_bin;
+                halves += (less.count_ones() + at_most.count_ones()) as usize;
+            }
+            scores[place] = table[halves - 1];
+        }
     }
 
     /// Gives each draw its bin's score, or NaN if the bin's scores span more than `width`. It stays out of the
@@ -157,6 +217,37 @@ impl Bins {
             tie.iter().for_each(|&(_, place)| scores[place as usize] = table[first + next - 1]);
         }
     }
+}
+
+/// Roughly where the middle three quarters of some values lie.
+struct Bulk {
+    centre: f64,
+    width: f64,
+}
+
+impl Bulk {
+    /// From a few of them, unless those are nearly all equal or infinite.
+    fn of(values: &[f64]) -> Option<Self> {
+        // An odd stride visits many chains when their number is a power of two.
+        let stride = (values.len() / 16) | 1;
+        let mut few: [f64; 15] = std::array::from_fn(|at| values[at * stride % values.len()]);
+        few.sort_unstable_by_key(|&value| sort_key(value));
+        let [_, low, _, _, _, _, _, centre, .., high, _] = few;
+        (high - low).is_normal().then_some(Self { centre, width: high - low })
+    }
+
+    /// A value between -1 and 1 that is nearly linear in the bulk. Even with rounding, it never falls as `value` rises.
+    #[inline(always)]
+    fn squeeze(&self, value: f64) -> f64 {
+        let offset = (value - self.centre) * self.width.recip();
+        (1.0 - 1.0 / (1.0 + offset.abs())).copysign(offset)
+    }
+}
+
+/// A bit for each of up to 32 items, set where `holds`.
+#[inline(always)]
+fn mask<T>(items: &[T], holds: impl Fn(&T) -> bool) -> u32 {
+    items.iter().enumerate().fold(0, |bits, (at, item)| bits | u32::from(holds(item)) << at)
 }
 
 /// An integer that sorts as `value` does, with the two zeros equal.

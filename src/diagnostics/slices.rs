@@ -12,7 +12,7 @@ pub fn geometric_mean(values: &[f64]) -> f64 {
 }
 
 /// The sum of `term(a, b)` over two slices, in eight partial sums so that it vectorises.
-#[inline]
+#[inline(always)]
 pub fn sum_pairs(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
     let length = a.len().min(b.len());
     let ((a, a_rest), (b, b_rest)) = (a[..length].as_chunks::<8>(), b[..length].as_chunks::<8>());
