@@ -1,8 +1,17 @@
 //! The `gpu-hmc` command.
 
+#[cfg(target_os = "linux")]
+#[path = "main/allocator.rs"]
+mod allocator;
+
+#[cfg(target_os = "linux")]
+use allocator::Allocator;
+#[cfg(not(target_os = "linux"))]
+use mimalloc::MiMalloc as Allocator;
+
 /// Most runs take milliseconds, of which the system allocator's page faults would be a third.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: Allocator = Allocator;
 
 fn main() -> std::process::ExitCode {
     if let Some((name, value)) = gpu_hmc::cli::quieting_variable() {
