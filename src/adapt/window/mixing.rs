@@ -1,7 +1,7 @@
 //! How far the slowest quantities move in an iteration, and how much farther in a longer one.
 
 use super::Window;
-use crate::diagnostics::{mean, moments, sum_pairs};
+use crate::diagnostics::{mean, moments, normal_quantile, sum_pairs};
 
 /// The most chains that go into the estimate. More would cost the host more than they would sharpen it.
 const MOST_CHAINS: usize = 256;
@@ -10,6 +10,11 @@ const LEAST_JUMP: f64 = 1e-6;
 const LONGEST_TIME: f64 = 1e6;
 /// Which quantity seems slowest is partly noise, so each is weighed by this power of its slowness.
 const SHARPNESS: i32 = 6;
+/// How far chance may raise the greatest autocorrelation, as Fisher's z, before it is corrected. The rules that use it
+/// were tuned with up to this much. A window of 100,000 coordinates has room for two draws, and nearly three times it.
+const USUAL_CHANCE: f64 = 0.3;
+/// Among fewer quantities it never is: a short window is then soon followed by a longer one.
+const MANY_QUANTITIES: usize = 10_000;
 
 /// How well the slowest quantities move.
 #[derive(Clone, Copy, Debug)]
@@ -71,13 +76,24 @@ impl Mixing {
             jumps.iter().map(|jumps| weight(jumps) * part(jumps) / jumps.all.max(least)).sum::<f64>() / total
         };
         let gain = relative(|jumps| jumps.long) / relative(|jumps| jumps.short);
-        Self { jump: least, elasticity: gain.ln() / (mean_steps(&long) / mean_steps(&short)).ln() }
+        let jump = allowing_for_chance(least, jumps.len(), later_draws.len() * chains.len());
+        Self { jump, elasticity: gain.ln() / (mean_steps(&long) / mean_steps(&short)).ln() }
     }
 
     /// Recorded draws for each effective draw, were the chains autoregressive.
     pub fn time(&self) -> f64 {
         ((2.0 - self.jump) / self.jump).clamp(1.0, LONGEST_TIME)
     }
+}
+
+/// The `least` jump among so many `quantities`, each measured on so many `pairs` of draws, less what chance adds.
+fn allowing_for_chance(least: f64, quantities: usize, pairs: usize) -> f64 {
+    if quantities <= MANY_QUANTITIES {
+        return least;
+    }
+    let chance = -normal_quantile(1.0 / quantities as f64) / (pairs as f64).sqrt();
+    let excess = (chance - USUAL_CHANCE).max(0.0);
+    1.0 - ((1.0 - least).atanh() - excess).tanh().max(0.0)
 }
 
 #[cfg(test)]
@@ -89,6 +105,13 @@ mod tests {
     fn independent_draws_take_one_iteration_each() {
         // The jump's standard error is about 1 / √(32 × 200).
         assert!((Mixing::of(&healthy(200), &all_chains()).jump - 1.0).abs() < 0.06);
+    }
+
+    #[test]
+    fn only_a_short_window_of_very_many_quantities_is_corrected_for_chance() {
+        let jump = allowing_for_chance;
+        assert!(jump(0.2, 200_000, 32) > 0.4 && jump(0.01, 200_000, 32) < 0.03);
+        assert!(jump(0.2, 2000, 32) == 0.2 && (jump(0.2, 200_000, 1000) - 0.2).abs() < 1e-12);
     }
 
     #[test]
