@@ -7,6 +7,8 @@
 
 use std::collections::VecDeque;
 
+use fearless_simd::{Level, dispatch};
+
 use super::tolerances::{Lbfgs, Progress, Termination};
 use crate::diagnostics::sum_pairs;
 
@@ -89,6 +91,7 @@ impl Precise {
     }
 }
 
+#[inline(always)]
 pub fn dot(left: &[f64], right: &[f64]) -> f64 {
     if left.len() >= LONG {
         return sum_pairs(left, right, |x, y| x * y);
@@ -96,6 +99,7 @@ pub fn dot(left: &[f64], right: &[f64]) -> f64 {
     left.iter().zip(right).map(|(x, y)| x * y).sum()
 }
 
+#[inline(always)]
 fn add_scaled(to: &mut [f64], factor: f64, vector: &[f64]) {
     to.iter_mut().zip(vector).for_each(|(to, x)| *to += factor * x);
 }
@@ -241,6 +245,12 @@ impl Climb {
 
     /// A vector times the estimate of the inverse curvature, by the two-loop recursion.
     pub fn solve(&self, vector: &[f64]) -> Vec<f64> {
+        dispatch!(Level::new(), _simd => self.solve_inline(vector))
+    }
+
+    /// It is compiled into its caller once for each vector instruction set, and gives the same bits in all.
+    #[inline(always)]
+    fn solve_inline(&self, vector: &[f64]) -> Vec<f64> {
         let mut direction = vector.to_vec();
         let mut shares = vec![0.0; self.pairs.len()];
         for (pair, share) in self.pairs.iter().zip(&mut shares) {

@@ -19,7 +19,7 @@ pub struct Height {
 
 impl Height {
     pub fn new(log_density: f64, gradient: Vec<f64>) -> Self {
-        let is_finite = log_density.is_finite() && gradient.iter().all(|slope| slope.is_finite());
+        let is_finite = log_density.is_finite() && gradient.iter().fold(true, |all, slope| all & slope.is_finite());
         Self { log_density: if is_finite { log_density } else { f64::NEG_INFINITY }, gradient }
     }
 }
@@ -94,6 +94,8 @@ impl<'a> Surface<'a> {
 
 /// Points laid out `[coordinate][point]`.
 pub fn by_coordinate(points: &[Vec<f64>]) -> Vec<f64> {
-    let coordinates = 0..points.first().map_or(0, Vec::len);
-    coordinates.flat_map(|at| points.iter().map(move |point| point[at])).collect()
+    let coordinates = points.first().map_or(0, Vec::len);
+    let mut values = Vec::with_capacity(coordinates * points.len());
+    (0..coordinates).for_each(|at| values.extend(points.iter().map(|point| point[at])));
+    values
 }

@@ -57,6 +57,15 @@ struct Climbing {
 }
 
 #[derive(Args)]
+struct Survey {
+    /// How many starts [default: 16, or those that --init gives in full]
+    #[arg(long, value_name = "N")]
+    starts: Option<usize>,
+    #[command(flatten)]
+    climbing: Climbing,
+}
+
+#[derive(Args)]
 pub(super) struct Generate {
     /// The earlier run: a Zarr store, or Stan CSV files, which may be CmdStan's own. Several runs are pooled
     #[arg(long, required = true, value_name = "RESULT", num_args = 1.., alias = "fitted-params")]
@@ -70,11 +79,8 @@ pub(super) struct Optimize {
     /// Find the mode of the unconstrained parameters, and not of the constrained ones
     #[arg(long)]
     jacobian: bool,
-    /// How many starts [default: 16, or those that --init gives in full]
-    #[arg(long, value_name = "N")]
-    starts: Option<usize>,
     #[command(flatten)]
-    climbing: Climbing,
+    survey: Survey,
     #[command(flatten)]
     shared: Shared,
 }
@@ -90,11 +96,8 @@ pub(super) struct Laplace {
     /// Whether the density that is approximated has the Jacobian [default: true]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     jacobian: Option<bool>,
-    /// How many starts [default: 16, or those that --init gives in full]
-    #[arg(long, value_name = "N")]
-    starts: Option<usize>,
     #[command(flatten)]
-    climbing: Climbing,
+    survey: Survey,
     #[command(flatten)]
     shared: Shared,
 }
@@ -190,9 +193,9 @@ impl Generate {
 
 impl Optimize {
     pub fn run(&self) -> Result<Status> {
-        let Self { jacobian, starts, .. } = *self;
-        self.shared.run(methods::view(jacobian), &self.climbing.init, |model, common, watcher| {
-            let lbfgs = self.climbing.rules(Lbfgs::default());
+        let Self { jacobian, survey: Survey { starts, ref climbing }, .. } = *self;
+        self.shared.run(methods::view(jacobian), &climbing.init, |model, common, watcher| {
+            let lbfgs = climbing.rules(Lbfgs::default());
             Ok(methods::optimize(
                 model,
                 &methods::Optimize { common, lbfgs, jacobian, starts, save_iterations: false },
@@ -207,7 +210,8 @@ impl Laplace {
     pub fn run(&self) -> Result<Status> {
         let usual = methods::Laplace::default();
         let jacobian = self.jacobian.unwrap_or(usual.jacobian);
-        self.shared.run(methods::view(jacobian), &self.climbing.init, |model, common, watcher| {
+        let Survey { starts, ref climbing } = self.survey;
+        self.shared.run(methods::view(jacobian), &climbing.init, |model, common, watcher| {
             let read = |path: &PathBuf| {
                 self.shared.files.spare(
                     model,
@@ -218,13 +222,9 @@ impl Laplace {
                 methods::mode_of(&Init::from_data(model, &read_values(model, path)?)?)
             };
             let mode = self.mode.as_ref().map(read).transpose()?;
-            let lbfgs = self.climbing.rules(usual.lbfgs);
+            let lbfgs = climbing.rules(usual.lbfgs);
             let draws = self.draws.unwrap_or(usual.draws);
-            methods::laplace(
-                model,
-                &methods::Laplace { common, lbfgs, jacobian, draws, starts: self.starts, mode },
-                watcher,
-            )
+            methods::laplace(model, &methods::Laplace { common, lbfgs, jacobian, draws, starts, mode }, watcher)
         })
     }
 }
