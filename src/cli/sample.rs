@@ -71,6 +71,7 @@ fn overlay(options: &Sample, base: Settings) -> Result<Settings> {
         variables: Some(options.keep.variables()).filter(|names| !names.is_empty()).unwrap_or(base.variables),
         labels: options.keep.labels()?.unwrap_or(base.labels),
         memory: options.memory.map_or(base.memory, |megabytes| megabytes.saturating_mul(1 << 20)),
+        summaries_only: options.memory.is_none(),
         ..base
     })
 }

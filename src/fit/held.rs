@@ -20,8 +20,11 @@ const LEAST_ROOM: usize = 8;
 const DERIVED_DRAWS: usize = 16;
 /// Derived columns get this fraction of the memory even when the parameters have taken it all.
 const DERIVED_FRACTION: usize = 16;
-/// How many times the planned draws a column has room for.
+/// Where only their summaries are wanted, they get at most this fraction.
+const SUMMARIZED_FRACTION: usize = 2;
+/// How many times the planned draws a column has room for, as far as this many bytes go.
 const SPARE_ROOM: usize = 4;
+const SPARE_BYTES: usize = 64 << 20;
 /// The most values for which memory is touched ahead of need.
 const TOUCHED_VALUES: usize = 1 << 25;
 
@@ -38,6 +41,8 @@ pub struct Held {
     transformed: usize,
     columns: usize,
     memory: usize,
+    /// The most of it that derived columns may take.
+    derived_memory: usize,
 }
 
 /// The draws of one share.
@@ -70,7 +75,13 @@ impl Held {
             transformed,
             columns: columns.len(),
             memory,
+            derived_memory: memory,
         }
+    }
+
+    /// The same for a caller that wants only the summaries of derived columns, which need fewer draws than their other uses.
+    pub fn for_summaries(self) -> Self {
+        Self { derived_memory: self.memory / SUMMARIZED_FRACTION, ..self }
     }
 
     /// The leading columns of every chain, which always include the parameters.
@@ -88,7 +99,8 @@ impl Held {
         self.room_in_chain() * self.main.share.chains
     }
 
-    fn room_in_chain(&self) -> usize {
+    /// The same, of each chain.
+    pub fn room_in_chain(&self) -> usize {
         (self.memory / (draw_bytes(self.parameters) * self.main.share.chains)).max(LEAST_ROOM)
     }
 
@@ -101,7 +113,8 @@ impl Held {
         let now = &self.main.share;
         let every = spacing(draws, self.room_in_chain()).max(now.every);
         let bytes = |columns: usize| draw_bytes(columns).saturating_mul(now.chains * draws.div_ceil(every));
-        let leading = if bytes(self.columns) <= self.memory {
+        let memory = self.memory.min(bytes(self.parameters).saturating_add(self.derived_memory));
+        let leading = if bytes(self.columns) <= memory {
             self.columns
         } else if bytes(self.transformed) <= bytes(self.parameters).midpoint(self.memory) {
             self.transformed.max(self.parameters)
@@ -115,7 +128,7 @@ impl Held {
         let now = self.derived.as_ref().map_or(main, |derived| &derived.share);
         let columns = main.columns.end..self.columns;
         let taken = draw_bytes(main.columns.len()).saturating_mul(main.chains * draws.div_ceil(main.every));
-        let bytes = self.memory.saturating_sub(taken).max(self.memory / DERIVED_FRACTION);
+        let bytes = self.memory.saturating_sub(taken).clamp(self.memory / DERIVED_FRACTION, self.derived_memory);
         let fitting = bytes / draw_bytes(columns.len());
         let chains = (fitting / draws.clamp(1, DERIVED_DRAWS)).clamp(1, now.chains);
         Share { columns, chains, every: spacing(draws, fitting / chains).max(now.every).max(main.every) }
@@ -140,8 +153,8 @@ impl Held {
     /// Makes room for this many draws of each chain in all.
     pub fn plan(&mut self, draws: usize) {
         self.narrow(draws);
-        let memory = self.memory;
-        self.samples().for_each(|sample| sample.reserve(draws, memory));
+        let most = self.memory.min(SPARE_BYTES);
+        self.samples().for_each(|sample| sample.reserve(draws, most));
     }
 
     /// What is held, for whoever adds to it.
@@ -225,13 +238,16 @@ impl Sample {
     fn narrow(&mut self, share: &Share) {
         if share.chains < self.share.chains || share.every > self.share.every {
             self.draws.narrow(share.chains, share.every / self.share.every);
-            self.draws.vectors_mut().for_each(Vec::shrink_to_fit);
+            // Where only the spacing has grown, the next draws will fill the room again.
+            if share.chains < self.share.chains || share.columns != self.share.columns {
+                self.draws.vectors_mut().for_each(Vec::shrink_to_fit);
+            }
         }
         self.share = share.clone();
     }
 
+    /// Spare room is added while the whole is within `memory`, since a run often draws more than it first planned to.
     fn reserve(&mut self, draws: usize, memory: usize) {
-        // Room that is never touched costs nothing, and a run often draws more than it first planned to.
         let wanted = draws.div_ceil(self.share.every) * self.draws.chains;
         let room = (SPARE_ROOM * wanted).min(memory / draw_bytes(self.draws.columns.len())).max(wanted);
         let cramped = self.draws.vectors_mut().filter(|vector| vector.capacity() < wanted);

@@ -109,7 +109,7 @@ for (var at = member(); at < {count}u; at += TEAM) {{ set_state({inputs}u + 1u +
 
     /// Loads the function for about this many points, unless it is loaded already.
     pub fn load(&mut self, points: usize) -> Result<&mut dyn Executor, ExecError> {
-        let size = points.clamp(1, (BATCH_SLOTS / self.kernel.state_slots).clamp(64, 2048).next_multiple_of(32));
+        let size = points.clamp(1, (BATCH_SLOTS / self.kernel.state_slots).clamp(32, 2048).next_multiple_of(32));
         let executor = match self.executor.take() {
             Some(loaded) if loaded.chains() >= size / 4 => loaded,
             Some(loaded) if self.dispatch_seconds * ((points / loaded.chains()) as f64) < LOADING_SECONDS => loaded,

@@ -10,6 +10,7 @@ mod rejections;
 mod selection;
 mod source;
 mod split;
+pub(crate) mod usual;
 mod variables;
 
 use std::path::{Path, PathBuf};
@@ -297,9 +298,16 @@ impl Model {
         Ok(self.with_reference(|batch| batch.load(32).map(drop))?)
     }
 
-    /// Loads the kernel behind [`Model::outputs`], and with `reference` the f64 one behind [`Model::evaluate`], which
-    /// otherwise happens on first use. It is worth calling on a thread that would be idle.
-    pub(crate) fn preload(&self, reference: bool) -> Result<()> {
+    /// Does `work` while another thread loads the kernel behind [`Model::outputs`], and with `reference` the f64 one behind
+    /// [`Model::evaluate`]. That otherwise happens on first use, which is also when a failure is reported.
+    pub(crate) fn preloading<T>(&self, reference: bool, work: impl FnOnce() -> T) -> T {
+        rayon::in_place_scope(|scope| {
+            scope.spawn(|_| _ = self.preload(reference));
+            work()
+        })
+    }
+
+    fn preload(&self, reference: bool) -> Result<()> {
         if reference {
             self.load_reference()?;
         }

@@ -4,10 +4,9 @@
 
 use std::time::Instant;
 
-use super::Settings;
-use super::hurry;
 use super::state::State;
 use super::storage::Storage;
+use super::{Settings, hurry};
 use crate::draws::{Draws, Share, Statistic, Thinned, key};
 use crate::ensemble::{Block, Draw, Ending};
 use crate::error::Result;
@@ -25,9 +24,9 @@ pub(super) struct Collector<'a> {
 }
 
 impl<'a> Collector<'a> {
-    pub fn new(model: &Model, chains: usize, memory: usize, storage: Option<&'a mut Storage>) -> Self {
+    pub fn new(model: &Model, chains: usize, settings: &Settings, storage: Option<&'a mut Storage>) -> Self {
         Self {
-            held: Held::new(model.columns(), chains, memory),
+            held: nothing_held(model, chains, settings),
             rejections: Rejections::default(),
             storage,
             last_draws: 0,
@@ -37,11 +36,6 @@ impl<'a> Collector<'a> {
 
     pub fn stores(&self) -> bool {
         self.storage.is_some()
-    }
-
-    /// How many columns are computed for every draw.
-    pub fn computed_columns(&self, model: &Model) -> usize {
-        if self.stores() { model.columns().len() } else { self.held.draws().columns.len() }
     }
 
     /// The most draws of each chain that it should be given at once.
@@ -91,15 +85,15 @@ impl<'a> Collector<'a> {
     }
 
     /// Forgets the draws so far.
-    pub fn discard(&mut self, model: &Model, memory: usize) {
-        self.held = Held::new(model.columns(), self.held.draws().chains, memory);
+    pub fn discard(&mut self, model: &Model, settings: &Settings) {
+        self.held = nothing_held(model, self.held.draws().chains, settings);
         self.rejections = Rejections::default();
         self.storage.iter_mut().for_each(|storage| storage.discard());
     }
 
     /// Makes room for another number of chains, before any has drawn.
     pub fn recount(&mut self, model: &Model, chains: usize, settings: &Settings) {
-        *self = Self::new(model, chains, settings.memory, self.storage.take());
+        *self = Self::new(model, chains, settings, self.storage.take());
     }
 
     /// Hands the draws over to a fit, and stores its verdict.
@@ -109,6 +103,11 @@ impl<'a> Collector<'a> {
         self.storage.map(|storage| storage.writer.finish(&fit)).transpose()?;
         Ok(fit)
     }
+}
+
+fn nothing_held(model: &Model, chains: usize, settings: &Settings) -> Held {
+    let held = Held::new(model.columns(), chains, settings.memory);
+    if settings.summaries_only { held.for_summaries() } else { held }
 }
 
 /// Consecutive draws of all chains, as the kernel made them.

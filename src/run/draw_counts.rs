@@ -25,6 +25,9 @@ pub(super) const DRAWS_AN_EFFECTIVE: f64 = 3.0;
 const USUAL_DRAWS: usize = 32;
 const USUAL_DRAWS_AN_EFFECTIVE: f64 = 4.0;
 
+/// The least ESS of as many columns as fill the memory is about this share of a typical one's.
+const UNLUCKIEST_SHARE: f64 = 0.5;
+
 const MOST_THINNING: usize = 256;
 /// Thinning hides transitions from the user, so it must save this share of the time, and this many seconds.
 const NOTICEABLE_SHARE: f64 = 0.15;
@@ -45,10 +48,18 @@ const SERIAL_CHAINS: (usize, usize) = (16, 256);
 /// The draws, over all chains, that fill the lanes which compute their columns, and the most of each chain.
 const FILLING_DRAWS: usize = 128;
 const MOST_BLOCK_DRAWS: usize = 4096;
+/// A block is copied a few times on its way, so even to fill the lanes it has no more bytes than this.
+const MOST_BLOCK_BYTES: usize = 32 << 20;
 
 /// The ESS to stop at. `room` is the most draws that can be held, which bounds the ESS that can be shown.
 pub(super) fn wanted_ess(settings: &Settings, room: usize) -> f64 {
     settings.target_ess.min(room as f64 / DRAWS_AN_EFFECTIVE).max(LEAST_ESS)
+}
+
+/// At least so many `draws` of each chain. Beyond the `room` for them only every second, fourth or eighth is held, and
+/// then it is a number that leaves none of the room empty.
+pub(super) fn filling(draws: usize, room: usize) -> usize {
+    if draws <= room { draws } else { room * draws.div_ceil(room).next_power_of_two() }
 }
 
 /// What the counts depend on.
@@ -58,6 +69,8 @@ pub(super) struct DrawCounts<'a> {
     pub state: &'a State,
     pub device: DeviceKind,
     pub wanted_ess: f64,
+    /// The most draws of each chain that can be held.
+    pub room: usize,
 }
 
 impl DrawCounts<'_> {
@@ -104,9 +117,19 @@ impl DrawCounts<'_> {
             let draws = (self.wanted_ess * self.thinned_time(thin)).max((self.fewest() * self.chains()) as f64);
             draws * (thin as f64 * iteration + draw)
         };
-        let best = greatest((1..=MOST_THINNING).map(|thin| (thin, -cost(thin)))).map_or(1, |(thin, _)| thin);
-        let noticeable = (NOTICEABLE_SHARE * cost(1)).max(NOTICEABLE_SECONDS * CORE_RATE);
-        if cost(1) - cost(best) > noticeable { best } else { 1 }
+        let least = self.thinning_for_room();
+        let best = greatest((least..=MOST_THINNING).map(|thin| (thin, -cost(thin)))).map_or(least, |(thin, _)| thin);
+        let noticeable = (NOTICEABLE_SHARE * cost(least)).max(NOTICEABLE_SECONDS * CORE_RATE);
+        if cost(least) - cost(best) > noticeable { best } else { least }
+    }
+
+    /// The least thinning at which the draws that can be held should show the wanted ESS. Others would be computed and
+    /// summarised only to be dropped. Where none is enough, or the run is never likely to fill its memory, it is 1.
+    fn thinning_for_room(&self) -> usize {
+        let held = (self.room * self.chains()) as f64;
+        let is_enough = |&thin: &usize| UNLUCKIEST_SHARE * held >= self.wanted_ess * self.thinned_time(thin);
+        let is_cramped = self.wanted_ess < self.settings.target_ess;
+        (1..=MOST_THINNING).find(is_enough).filter(|_| is_cramped).unwrap_or(1)
     }
 
     /// The draws of each chain before the first look.
@@ -114,14 +137,16 @@ impl DrawCounts<'_> {
         let effective = (self.wanted_ess / self.chains() as f64).max(FEWEST_EFFECTIVE);
         let expected = (effective * self.thinned_time(self.state.thin)) as usize;
         let early = (EARLY_LOOK * self.state.warmup.iterations).max(STAN_DRAWS) / self.state.thin;
-        self.settings.draws.unwrap_or(expected.min(early).max(self.fewest()).next_multiple_of(2))
+        let goal = expected.min(early).max(self.fewest().min(self.room.max(FEWEST_DRAWS / 2)));
+        self.settings.draws.unwrap_or(filling(goal.next_multiple_of(2), self.room))
     }
 
-    /// The most draws of each chain in one block, for which this many `columns` are computed.
-    pub fn block(&self, columns: usize) -> usize {
+    /// The most draws of each chain in one block.
+    pub fn block(&self) -> usize {
         let bytes = if self.device == DeviceKind::Cpu { CPU_BLOCK_BYTES } else { BLOCK_BYTES };
-        let values = self.chains() * (columns + self.model.coordinates() + Statistic::ALL.len());
-        let fitting = (bytes / (size_of::<f64>() * values)).max(FILLING_DRAWS / self.chains());
+        let values = self.chains() * (self.model.columns().len() + self.model.coordinates() + Statistic::ALL.len());
+        let within = |bytes: usize| bytes / (size_of::<f64>() * values);
+        let fitting = within(bytes).max(FILLING_DRAWS / self.chains()).min(within(MOST_BLOCK_BYTES));
         let transitions = self.state.thin * self.chains().clamp(SERIAL_CHAINS.0, SERIAL_CHAINS.1);
         let operations = self.state.mean_steps() * transitions as f64 * step_cost(self.model);
         fitting.min((BLOCK_OPERATIONS / operations) as usize).clamp(1, MOST_BLOCK_DRAWS)

@@ -110,19 +110,26 @@ fn run(
 }
 
 fn drive(job: Job, stored: Option<Stored>) -> Result<Fit> {
-    if let Some(Stored { mut state, notes }) = stored {
-        (_, state.config.precision) = job.model.exact_enough(&job.device, state.config.precision);
+    let (state, stored_notes) = match stored {
+        Some(Stored { mut state, notes }) => {
+            (_, state.config.precision) = job.model.exact_enough(&job.device, state.config.precision);
+            (state, Some(notes))
+        }
+        None => {
+            let state = first_state(job.model, job.settings, &job.device)?;
+            job.storage.iter().try_for_each(|storage| storage.writer.check_room(state.config.chains))?;
+            (state, None)
+        }
+    };
+    let needs_f64 = state.config.precision == Precision::F32 || job.settings.search != SearchChoice::Off;
+    job.model.preloading(needs_f64, || {
         let mut driver = Driver::new(job, state)?;
-        driver.resume(notes)?;
-        return driver.finish();
-    }
-    let state = first_state(job.model, job.settings, &job.device)?;
-    if let Some(storage) = &job.storage {
-        storage.writer.check_room(state.config.chains)?;
-    }
-    let mut driver = Driver::new(job, state)?;
-    driver.begin()?;
-    driver.finish()
+        match stored_notes {
+            Some(notes) => driver.resume(notes)?,
+            None => driver.begin()?,
+        }
+        driver.finish()
+    })
 }
 
 fn first_state(model: &Model, settings: &Settings, device: &Device) -> Result<State> {

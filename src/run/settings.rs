@@ -212,6 +212,9 @@ pub struct Settings {
     pub labels: Labels,
     /// Bytes of draws that the fit may hold in memory. Beyond that it holds a thinned sample.
     pub memory: usize,
+    /// Whether only the summaries of derived columns are wanted of the fit. They then get at most half of the memory.
+    #[serde(skip)]
+    pub summaries_only: bool,
     /// Where to store every draw as it is made, or the stored run to resume.
     #[serde(skip)]
     pub output: Option<Target>,
@@ -246,6 +249,7 @@ impl Default for Settings {
             variables: Vec::new(),
             labels: Labels::default(),
             memory: 800 << 20,
+            summaries_only: false,
             output: None,
         }
     }

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::draw_counts::DRAWS_AN_EFFECTIVE;
+use super::draw_counts::{DRAWS_AN_EFFECTIVE, filling};
 use crate::adapt::{FEWEST_EFFECTIVE, Retune};
 use crate::verdict::{Kind, Verdict};
 
@@ -51,6 +51,9 @@ pub(super) struct Look<'a> {
     pub chains: usize,
     /// The draws of each chain.
     pub draws: usize,
+    /// How many of them can be held, and whether those are so far apart that wider gaps would change nothing.
+    pub room: usize,
+    pub is_sparse: bool,
     /// The iterations that made them, over those of warm-up.
     pub relative_length: f64,
     /// Whether the target acceptance has been raised already.
@@ -135,11 +138,20 @@ impl Look<'_> {
             Next::Discard
         } else if shortfall > 1.0 || self.rhat_shortfall > 1.0 {
             self.extend((MARGIN * shortfall).min(GROWTH * shortfall.sqrt()).max(MARGIN * self.rhat_shortfall))
-        } else if !verdict.rhat_is_low || verdict.findings.iter().any(|finding| finding.fatal) {
+        } else if (!verdict.rhat_is_low && self.can_lower_rhat())
+            || verdict.findings.iter().any(|finding| finding.fatal)
+        {
             self.extend(GROWTH)
         } else {
             Next::Stop
         }
+    }
+
+    /// Once the memory is full of nearly independent draws, chance keeps the R-hat of some among many columns high.
+    fn can_lower_rhat(&self) -> bool {
+        let are_independent =
+            self.is_sparse || DRAWS_AN_EFFECTIVE * self.verdict.least_ess >= self.verdict.draws as f64;
+        self.draws < self.room || !are_independent
     }
 
     /// The ESS that is wanted, over the least that was found.
@@ -152,7 +164,7 @@ impl Look<'_> {
 
     fn extend(&self, factor: f64) -> Next {
         let draws = (self.draws as f64 * factor.min(MOST_GROWTH)) as usize + 1;
-        if self.can_draw_more { Next::Extend(draws.next_multiple_of(2)) } else { Next::Stop }
+        if self.can_draw_more { Next::Extend(filling(draws.next_multiple_of(2), self.room)) } else { Next::Stop }
     }
 }
 
@@ -172,6 +184,8 @@ mod tests {
             rhat_shortfall: 0.0,
             chains: 32,
             draws: 100,
+            room: 100_000,
+            is_sparse: false,
             relative_length: 2.0,
             is_cautious: false,
             missed_acceptance: None,
@@ -196,6 +210,25 @@ mod tests {
             [[Next::Stop], [Next::Extend(144)], [Next::Extend(302)], [Next::Extend(402)]]
         );
         assert_eq!(course(Look { can_draw_more: false, ..look(&verdict(800.0, vec![])) }), [Next::Stop]);
+    }
+
+    #[test]
+    fn a_run_that_outgrows_its_memory_is_looked_at_when_that_is_full() {
+        let verdict = verdict(800.0, vec![]);
+        assert_eq!(
+            [120, 50].map(|room| course(Look { room, ..look(&verdict) })),
+            [[Next::Extend(240)], [Next::Extend(200)]]
+        );
+    }
+
+    #[test]
+    fn an_rhat_that_chance_explains_is_pursued_only_while_more_draws_can_lower_it() {
+        let next = |room, least_ess, is_sparse| {
+            let verdict = Verdict { rhat_is_low: false, ..verdict(least_ess, vec![]) };
+            course(Look { room, is_sparse, ..look(&verdict) })
+        };
+        assert_eq!([next(1000, 2000.0, false), next(100, 1010.0, false)], [[Next::Extend(152)], [Next::Extend(200)]]);
+        assert_eq!([next(100, 2000.0, false), next(100, 1010.0, true)], [[Next::Stop]; 2]);
     }
 
     #[test]

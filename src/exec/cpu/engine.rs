@@ -6,6 +6,7 @@ use super::interpreter::{Interpreter, LANES};
 use super::layout::Layout;
 use super::native::{self, Native};
 use super::op::Lane;
+use super::template::Parsed;
 use super::{arm, linear, lower, x86};
 use crate::exec::{ExecError, Kernel};
 
@@ -73,7 +74,7 @@ pub(super) enum Engine {
 
 impl Engine {
     pub(super) fn compile(
-        module: &naga::Module,
+        module: &Parsed,
         entry: &str,
         kernel: &Kernel,
         target: Target,

@@ -23,11 +23,11 @@ use super::observer::Reporter;
 use super::state::State;
 use super::stopping::Next;
 use super::storage::Storage;
-use super::{DeviceChoice, Observer, SearchChoice, Settings, audit, placement, unheeded};
-use crate::adapt::{self, Earlier, Retune, Task};
+use super::{DeviceChoice, Observer, Settings, audit, placement, unheeded};
+use crate::adapt::{self, Earlier, Retune, Task, Transition};
 use crate::ensemble::{Advance, Block, Chains};
 use crate::error::{Error, Result};
-use crate::exec::{Device, DeviceKind, Precision};
+use crate::exec::{Device, DeviceKind};
 use crate::fit::{Fit, Seconds};
 use crate::model::Model;
 
@@ -75,12 +75,7 @@ impl<'a> Driver<'a> {
         let model = views.restore(written, &state)?;
         let config = state.config;
         let task = settings.task(model, config.chains)?;
-        let needs_f64 = config.precision == Precision::F32 || settings.search != SearchChoice::Off;
-        // The kernels that are needed later load meanwhile, on a thread that would be idle.
-        let chains = rayon::in_place_scope(|scope| {
-            scope.spawn(|_| _ = model.preload(needs_f64));
-            load(model, settings, device, config)
-        })?;
+        let chains = load(model, settings, device, config)?;
         Ok(Self {
             model,
             written,
@@ -91,7 +86,7 @@ impl<'a> Driver<'a> {
             freedom,
             budget: Budget::new(settings, config.chains, started),
             reporter: Reporter::new(observer, config.chains),
-            collector: Collector::new(model, config.chains, settings.memory, storage),
+            collector: Collector::new(model, config.chains, settings, storage),
             state,
             seconds: Seconds::default(),
             resumed_draws: 0,
@@ -184,7 +179,7 @@ impl<'a> Driver<'a> {
         self.state.warmup.iterations += self.state.iterations();
         self.state.tally = Default::default();
         self.state.exploration.visits = Default::default();
-        self.collector.discard(self.model, self.settings.memory);
+        self.collector.discard(self.model, self.settings);
     }
 
     /// Counts a block's work, tells the observer, and fails if the block met an error in the program.
@@ -211,8 +206,19 @@ impl<'a> Driver<'a> {
 
     /// Makes frozen transitions that are no part of any result, and records those from number `skip` on.
     pub fn idle(&mut self, iterations: usize, skip: usize) -> Result<Block> {
-        let transition = self.state.tuning.transition;
+        self.advance_frozen(self.state.tuning.transition, iterations, skip, |_, _| false)
+    }
+
+    /// Likewise with any `transition`, until `must_stop` says so.
+    fn advance_frozen(
+        &mut self,
+        transition: Transition,
+        iterations: usize,
+        skip: usize,
+        must_stop: fn(&Reporter, &Budget) -> bool,
+    ) -> Result<Block> {
         let steps = transition.steps(self.chains.iteration(), iterations);
-        self.chains.advance(&Advance { skip, ..transition.advance(&steps) }, &|| false)
+        let advance = Advance { skip, ..transition.advance(&steps) };
+        self.chains.advance(&advance, &|| must_stop(&self.reporter, &self.budget))
     }
 }

@@ -44,6 +44,7 @@ impl Driver<'_> {
             state: &self.state,
             device: self.chains.device().kind(),
             wanted_ess: wanted_ess(self.settings, self.collector.held.room()),
+            room: self.collector.held.room_in_chain(),
         }
     }
 
@@ -95,7 +96,7 @@ impl Driver<'_> {
         let State { goal, tally, thin, .. } = self.state;
         let gradients_a_draw = self.state.mean_steps() * (thin * self.chains.count()) as f64;
         let affordable = (self.budget.gradients_left() / gradients_a_draw).ceil() as usize;
-        let most = self.draw_counts().block(self.collector.computed_columns(self.model));
+        let most = self.draw_counts().block();
         if self.is_stopped() { 0 } else { affordable.min(most).min(goal - tally.draws) }
     }
 
@@ -174,13 +175,16 @@ impl Driver<'_> {
         let can = |reason| self.budget.can_start_over() && adapt::can_retune(&self.task, &state.tuning, reason);
         // Between stationary chains, R² - 1 falls as one over their length.
         let excess = |rhat: f64| rhat * rhat - 1.0;
-        let missed = self.missed_rhat(&summaries).filter(|_| SPARSEST_HELD * held.draws().len() > state.tally.draws);
+        let is_sparse = SPARSEST_HELD * held.draws().len() <= state.tally.draws;
+        let missed = self.missed_rhat(&summaries).filter(|_| !is_sparse);
         let look = Look {
             rhat_shortfall: missed.map_or(0.0, |MissedRhat { value, target, .. }| excess(value) / excess(target)),
             verdict: &verdict,
             wanted_ess: wanted_ess(self.settings, held.room()),
             chains: self.chains.count(),
             draws: state.tally.draws,
+            room: held.room_in_chain(),
+            is_sparse,
             relative_length: state.iterations() as f64 / state.warmup.iterations as f64,
             is_cautious: state.tuning.experience.caution > 0,
             missed_acceptance: unheeded::missed_acceptance(&self.task, state),

@@ -10,6 +10,8 @@ use crate::ensemble::{Config, Metric, Snapshot};
 use crate::error::{Error, Result};
 use crate::exec::{Device, Precision};
 use crate::model::{Evaluation, Model, Roles, column};
+use crate::run::budget::Budget;
+use crate::run::observer::Reporter;
 use crate::run::placement::step_cost;
 use crate::run::reparameterization::{
     FITTED_POINTS, Geometry, Offer, Trial, announcement, has_neck, is_bottomless, is_uncertain,
@@ -108,11 +110,12 @@ impl<'a> Driver<'a> {
         let chains = self.chains.count();
         let row =
             |positions: &[f64]| Vec::from_iter((0..chains.min(most_chains)).map(|at| column(positions, chains, at)));
-        let snapshot = self.chains.snapshot()?;
-        let mut rows = vec![row(&snapshot.positions)];
+        let mut rows = vec![row(&self.chains.points()?.positions)];
         if more > 0 {
-            let steps = transition.steps(self.chains.iteration(), more);
-            let block = self.advance_in_warmup(&transition.advance(&steps))?;
+            let snapshot = self.chains.snapshot()?;
+            let must_stop =
+                |reporter: &Reporter, budget: &Budget| reporter.cancelled() || budget.is_late(Phase::Warmup);
+            let block = self.advance_frozen(transition, more, 0, must_stop)?;
             self.budget.gradients += block.gradients;
             rows.extend(block.draws().map(|draw| row(draw.positions())));
             self.chains.restore(&snapshot)?;
@@ -164,10 +167,7 @@ impl<'a> Driver<'a> {
         // The count of iterations goes on, so that no random numbers repeat.
         let iteration = self.chains.iteration();
         let (model, device) = (self.model, self.chains.device().clone());
-        self.chains = rayon::in_place_scope(|scope| {
-            scope.spawn(|_| _ = model.preload(false));
-            load(model, self.settings, device, config)
-        })?;
+        self.chains = model.preloading(false, || load(model, self.settings, device, config))?;
         self.chains.restore(&Snapshot { iteration, ..Default::default() })?;
         self.place(positions)
     }
