@@ -113,7 +113,11 @@ for (var at = member(); at < {count}u; at += TEAM) {{ set_state({inputs}u + 1u +
         let executor = match self.executor.take() {
             Some(loaded) if loaded.chains() >= size / 4 => loaded,
             Some(loaded) if self.dispatch_seconds * ((points / loaded.chains()) as f64) < LOADING_SECONDS => loaded,
-            _ => self.device.load(&self.kernel, size)?,
+            too_small => {
+                // Each holds a copy of the data.
+                drop(too_small);
+                self.device.load(&self.kernel, size)?
+            }
         };
         Ok(self.executor.insert(executor).as_mut())
     }

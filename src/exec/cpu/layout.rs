@@ -94,7 +94,9 @@ impl Layout {
 
     /// The shared space, as far as it is known before a dispatch.
     pub(super) fn shared<L: Lane>(&self, kernel: &Kernel) -> Vec<L> {
-        let mut shared = vec![L::default(); HEADER];
+        // Room for a dispatch's inputs costs nothing until it is written, and saves moving large data.
+        let mut shared = Vec::with_capacity(2 * self.fixed());
+        shared.resize(HEADER, L::default());
         shared.extend(kernel.data.iter().map(|&value| L::from_f64(value)));
         shared.resize(HEADER + self.data, L::default());
         shared.extend(kernel.table.iter().map(|&entry| L::from(entry)));
