@@ -9,9 +9,9 @@ use crate::graph::{Op, Unary};
 /// A loop is left whole unless it does this many operations for each slot that it reads.
 const OPERATIONS_A_SLOT: u64 = 32;
 /// A thread's slice takes at least this many operations, which are some ten microseconds, and this many for each slot
-/// that it exchanges, which may have to pass between two cores' caches.
+/// that it exchanges. Exchanging then takes under a twentieth of the time.
 const SHORTEST_SLICE: u64 = 100_000;
-const OPERATIONS_AN_EXCHANGE: u64 = 200;
+const OPERATIONS_AN_EXCHANGE: u64 = 600;
 /// More threads than this would wait for the one that joins their slices.
 const MOST_THREADS: usize = 64;
 

@@ -22,7 +22,10 @@ struct Board<L> {
     /// The state of each slice: the inputs, its outputs, and its number.
     states: Vec<Mutex<Aligned<L>>>,
     untaken: AtomicUsize,
-    unfinished: AtomicUsize,
+    /// Helpers take slices from the end, so that each tends to stay in one core's cache.
+    last_taken: AtomicUsize,
+    /// How many of theirs they have finished.
+    finished: AtomicUsize,
 }
 
 /// The code of a kernel's slices, with a board for each thread that may run a block and scratch memory for every thread.
@@ -52,7 +55,7 @@ impl<L: Lane> Crew<L> {
         };
         let board = |_| {
             let states = (0..slices.count).map(state).collect::<Result<_, ExecError>>()?;
-            Ok(Board { inputs: RwLock::default(), states, untaken: 0.into(), unfinished: 0.into() })
+            Ok(Board { inputs: RwLock::default(), states, untaken: 0.into(), last_taken: 0.into(), finished: 0.into() })
         };
         Ok(Self {
             boards: (0..threads).map(board).collect::<Result<_, ExecError>>()?,
@@ -72,13 +75,22 @@ impl<L: Lane> Crew<L> {
         }
         let board = &self.boards[worker];
         inputs[..].clone_into(&mut board.inputs.write().unwrap_or_else(PoisonError::into_inner));
-        board.unfinished.store(board.states.len(), Ordering::Relaxed);
-        board.untaken.store(board.states.len(), Ordering::Release);
-        while self.run_slice(board, worker, shared) {}
-        spin_while(|| board.unfinished.load(Ordering::Acquire) > 0);
-        for (slice, outputs) in board.states.iter().zip(outputs.chunks_exact_mut(self.outputs)) {
-            outputs.copy_from_slice(&lock(slice)[self.inputs..][..self.outputs]);
+        let count = board.states.len();
+        board.finished.store(0, Ordering::Relaxed);
+        board.last_taken.store(count, Ordering::Relaxed);
+        board.untaken.store(count, Ordering::Release);
+        let mut collect = |slice: usize| {
+            let state = lock(&board.states[slice]);
+            outputs[slice * self.outputs..][..self.outputs].copy_from_slice(&state[self.inputs..][..self.outputs]);
+        };
+        let mut own = 0;
+        while board.take() {
+            self.run_slice(board, own, worker, shared);
+            collect(own);
+            own += 1;
         }
+        spin_while(|| own + board.finished.load(Ordering::Acquire) < count);
+        (own..count).for_each(collect);
         true
     }
 
@@ -88,25 +100,28 @@ impl<L: Lane> Crew<L> {
             let open = || self.boards.iter().find(|board| board.untaken.load(Ordering::Relaxed) > 0);
             spin_while(|| open().is_none() && is_needed());
             match open() {
-                Some(board) => {
-                    _ = self.run_slice(board, worker, &shared.read().unwrap_or_else(PoisonError::into_inner))
+                Some(board) if board.take() => {
+                    let slice = board.last_taken.fetch_sub(1, Ordering::Relaxed) - 1;
+                    self.run_slice(board, slice, worker, &shared.read().unwrap_or_else(PoisonError::into_inner));
+                    board.finished.fetch_add(1, Ordering::Release);
                 }
-                None if is_needed() => {}
-                None => return,
+                None if !is_needed() => return,
+                _ => {}
             }
         }
     }
 
-    /// Runs a slice if one is left, and says whether one was.
-    fn run_slice(&self, board: &Board<L>, worker: usize, shared: &[L]) -> bool {
-        let take = |left: usize| left.checked_sub(1);
-        let Ok(left) = board.untaken.fetch_update(Ordering::Acquire, Ordering::Relaxed, take) else { return false };
-        let mut state = lock(&board.states[left - 1]);
+    fn run_slice(&self, board: &Board<L>, slice: usize, worker: usize, shared: &[L]) {
+        let mut state = lock(&board.states[slice]);
         state[..self.inputs].copy_from_slice(&board.inputs.read().unwrap_or_else(PoisonError::into_inner));
         self.engine.run(shared, &mut state, &mut lock(&self.scratch[worker]));
-        drop(state);
-        board.unfinished.fetch_sub(1, Ordering::Release);
-        true
+    }
+}
+
+impl<L> Board<L> {
+    /// Claims one of the slices, if any is left.
+    fn take(&self) -> bool {
+        self.untaken.fetch_update(Ordering::Acquire, Ordering::Relaxed, |left| left.checked_sub(1)).is_ok()
     }
 }
 
