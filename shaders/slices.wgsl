@@ -35,7 +35,7 @@ fn open_slice() {
 }
 
 fn is_slice_value_wanted() -> bool {
-    return any_chain(slice_input(0u) != real(0));
+    return any_in_block(slice_input(0u) != real(0));
 }
 
 fn close_slice() {

@@ -52,6 +52,10 @@ fn same_in_block(n: u32) -> u32 {
 // Which slice this is; see slices.wgsl.
 fn slice() -> u32 { return min(same_in_block(word(0u)), SLICES - 1u); }
 
+// `slice` and `any_chain` for a slice whose chains share barriers, which may depend only on these.
+fn agreed_slice() -> u32 { return slice(); }
+fn any_in_block(condition: bool) -> bool { return any_chain(condition); }
+
 // Whether the host has given up on this dispatch. A loop of unknown length should then end.
 fn halted() -> bool { return bool(); }
 

@@ -29,11 +29,9 @@ struct PreludeBatch {
 // The chain's place in its batch, and the invocation's in its team.
 var<private> prelude_column: u32;
 var<private> prelude_member: u32;
-var<private> prelude_slice: u32;
 
 fn chain() -> u32 { return prelude_batch.first_chain + prelude_column; }
 fn member() -> u32 { return select(prelude_member, 0u, TEAM == 1u); }
-fn slice() -> u32 { return prelude_slice; }
 
 fn data(i: u32) -> real { return prelude_data[i]; }
 fn table(i: u32) -> u32 { return prelude_table[i]; }
@@ -63,11 +61,6 @@ var<workgroup> prelude_team_work: array<real, PRELUDE_WORK_SLOTS>;
 // Neighbouring invocations are neighbouring chains, or else neighbouring slots of one chain.
 fn prelude_work_index(i: u32) -> u32 {
     return select(prelude_column * PRELUDE_WORK_SLOTS + i, i * PRELUDE_STRIDE + prelude_column, TEAM == 1u);
-}
-
-// The slices' memory follows that of the chains.
-fn prelude_slice_index(i: u32) -> u32 {
-    return (PRELUDE_FIRST_SLICE_SLOT + prelude_slice * PRELUDE_WORK_SLOTS + i) * PRELUDE_STRIDE + prelude_column;
 }
 
 fn add_work(i: u32, value: real) { set_work(i, work(i) + value); }
@@ -120,18 +113,5 @@ fn prelude_main(group: vec3<u32>, index: u32) {
     let is_whole = prelude_canary_lives();
     if member() == 0u && !(is_whole && is_waiting) {
         prelude_prove(is_whole);
-    }
-}
-
-// A workgroup is one slice of many chains, which share each load of data.
-fn prelude_slice_main(group: vec3<u32>, index: u32) {
-    prelude_slice = group.y;
-    prelude_column = group.x * PRELUDE_GROUP_SIZE + index;
-    if prelude_column >= prelude_batch.chains || prelude_has_ended() {
-        return;
-    }
-    prelude_run();
-    if !prelude_canary_lives() {
-        prelude_prove(false);
     }
 }

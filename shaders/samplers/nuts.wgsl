@@ -16,6 +16,30 @@ fn ready(now: Now, tick: u32) -> bool {
     return now.stage != 0u || ((tick + now.stale) & control(ALIGNMENT_MASK)) == 0u;
 }
 
+// A team keeps the tree in its workgroup's memory if that has room. In `state` each member's entry is a separate fetch.
+fn tree(i: u32) -> real {
+    if TREE_IN_WORK {
+        return work(i);
+    }
+    return state(i);
+}
+
+fn set_tree(i: u32, value: real) {
+    if TREE_IN_WORK {
+        set_work(i, value);
+    } else {
+        set_state(i, value);
+    }
+}
+
+// A trajectory does not move the ints.
+fn shelve_point(point: u32) {
+    for (var i = member(); i < extent; i += TEAM) {
+        set_tree(point + i, work(POSITION + i));
+        set_tree(point + DIMENSION + i, work(GRADIENT + i));
+    }
+}
+
 fn level_slot(level: u32) -> u32 {
     return LEVELS + 3u * DIMENSION * level;
 }
@@ -31,9 +55,9 @@ fn log_add(a: real, b: real) -> real {
 // The momentum is symmetric, so the first doubling needs no random direction.
 fn plant_tree() {
     begin_transition();
-    store_point(FAR_END);
+    shelve_point(FAR_END);
     for (var i = member(); i < extent; i += TEAM) {
-        set_state(LEVELS + i, work(MOMENTUM + i));
+        set_tree(LEVELS + i, work(MOMENTUM + i));
     }
     stage = 1u;
     depth = 0u;
@@ -59,7 +83,7 @@ fn join_pair() -> bool {
     var earlier = real(0.0);
     var later = real(0.0);
     for (var i = member(); i < extent; i += TEAM) {
-        let first = state(LEVELS + i);
+        let first = tree(LEVELS + i);
         let last = work(MOMENTUM + i);
         let sum = first + last;
         earlier = fma(first, sum, earlier);
@@ -81,9 +105,9 @@ fn join(level: u32) -> bool {
     var newer_start = real(0.0);
     var newer_end = real(0.0);
     for (var i = member(); i < extent; i += TEAM) {
-        let older_first = state(older + i);
-        let older_last = state(older + DIMENSION + i);
-        let older_sum = state(older + 2u * DIMENSION + i);
+        let older_first = tree(older + i);
+        let older_last = tree(older + DIMENSION + i);
+        let older_sum = tree(older + 2u * DIMENSION + i);
         let newer_first = work(FIRST_MOMENTUM + i);
         let newer_last = work(MOMENTUM + i);
         let newer_sum = work(MOMENTUM_SUM + i);
@@ -111,19 +135,19 @@ fn shelve(level: u32, reverse: bool) {
         let first = work(FIRST_MOMENTUM + i);
         let last = work(MOMENTUM + i);
         let growing = select(last, first, reverse);
-        set_state(slot + i, select(first, last, reverse));
-        set_state(slot + DIMENSION + i, growing);
-        set_state(slot + 2u * DIMENSION + i, work(MOMENTUM_SUM + i));
+        set_tree(slot + i, select(first, last, reverse));
+        set_tree(slot + DIMENSION + i, growing);
+        set_tree(slot + 2u * DIMENSION + i, work(MOMENTUM_SUM + i));
         set_work(MOMENTUM + i, growing);
     }
 }
 
 fn change_ends() {
     for (var i = member(); i < extent; i += TEAM) {
-        let position = state(FAR_END + i);
-        let gradient = state(FAR_END + COORDINATES + i);
-        set_state(FAR_END + i, work(POSITION + i));
-        set_state(FAR_END + COORDINATES + i, work(GRADIENT + i));
+        let position = tree(FAR_END + i);
+        let gradient = tree(FAR_END + DIMENSION + i);
+        set_tree(FAR_END + i, work(POSITION + i));
+        set_tree(FAR_END + DIMENSION + i, work(GRADIENT + i));
         set_work(POSITION + i, position);
         set_work(GRADIENT + i, gradient);
     }
@@ -134,8 +158,8 @@ fn change_ends() {
 fn adopt_subtree() {
     if random_uniform(tree_draw(1u)) < accept_probability(tree_weight - subtree_weight) {
         for (var i = member(); i < extent; i += TEAM) {
-            set_state(KEPT_POSITION + i, state(CANDIDATE + i));
-            set_state(KEPT_GRADIENT + i, state(CANDIDATE + COORDINATES + i));
+            set_state(KEPT_POSITION + i, tree(CANDIDATE + i));
+            set_state(KEPT_GRADIENT + i, tree(CANDIDATE + DIMENSION + i));
         }
         kept_log_density = candidate_log_density;
         kept_residue = candidate_residue;
@@ -185,7 +209,7 @@ fn absorb(now: Now, log_density: real) {
         acceptance_sum += accept_probability(error);
         subtree_weight = log_add(subtree_weight, -error);
         if random_uniform(tree_draw(0u)) < accept_probability(subtree_weight + error) {
-            store_point(CANDIDATE);
+            shelve_point(CANDIDATE);
             candidate_log_density = log_density;
             candidate_residue = log_density_residue;
             keep_passes();
@@ -195,7 +219,7 @@ fn absorb(now: Now, log_density: real) {
         let point = max(now.stage, 1u);
         if (point & 1u) == 0u {
             for (var i = member(); i < extent; i += TEAM) {
-                set_state(LEVELS + i, work(MOMENTUM + i));
+                set_tree(LEVELS + i, work(MOMENTUM + i));
             }
             ending = GROWING;
         } else {

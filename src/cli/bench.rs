@@ -21,7 +21,11 @@ pub(super) fn run(options: &Bench) -> Result<()> {
     options.hardware.start_threads()?;
     let started = Instant::now();
     let device = match options.hardware.device.unwrap_or_default() {
-        DeviceChoice::Auto if Device::gpu().is_ok_and(|gpu| gpu.kind() == DeviceKind::Gpu) => DeviceChoice::Gpu,
+        DeviceChoice::Auto
+            if Device::gpu().is_ok_and(|gpu| gpu.kind() == DeviceKind::Gpu && !gpu.compiles_slowly()) =>
+        {
+            DeviceChoice::Gpu
+        }
         DeviceChoice::Auto => DeviceChoice::Cpu,
         chosen => chosen,
     };

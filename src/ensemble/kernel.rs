@@ -61,7 +61,7 @@ impl SamplerKernel {
         check(&config, sizes, model.kernel.team)?;
         let capabilities = config.sampler.capabilities();
         let mut kernel = model.kernel;
-        let layout = Layout::new(&config, sizes, kernel.work_slots, model.can_fault, device.kind());
+        let layout = Layout::new(&config, sizes, &kernel, model.can_fault, device.kind());
         let register_slots =
             if device.kind() == DeviceKind::Software { EMULATED_REGISTER_SLOTS } else { REGISTER_SLOTS };
         kernel.work_in_registers &=

@@ -1,7 +1,7 @@
 //! Where everything lives in a sampler kernel's memory. The shaders get every offset from here, as WGSL constants.
 
 use super::{Config, Ending, Recording};
-use crate::exec::DeviceKind;
+use crate::exec::{DeviceKind, Kernel};
 use std::fmt::{Debug, Write};
 use std::ops::Range;
 
@@ -90,6 +90,9 @@ const CACHED_ROW_BUDGET: usize = 1 << 17;
 /// More rows than this between read-backs would save nothing.
 const MOST_ROWS: usize = 256;
 
+/// With more workgroup memory than this for each team, too few fit on a GPU at once.
+const MOST_TEAM_BYTES: usize = 12 << 10;
+
 /// The sizes of a model's position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Sizes {
@@ -129,7 +132,8 @@ pub(super) struct Needs {
     pub parked: Vec<(&'static str, usize)>,
     /// Work that lasts one tick.
     pub scratch: Vec<(&'static str, usize)>,
-    pub state: Vec<(&'static str, usize)>,
+    /// What must outlive a dispatch, and may be too large for work.
+    pub tree: Vec<(&'static str, usize)>,
 }
 
 /// The slots of one kernel.
@@ -154,16 +158,23 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub fn new(config: &Config, sizes: Sizes, model_work: usize, can_fault: bool, device: DeviceKind) -> Self {
+    pub fn new(config: &Config, sizes: Sizes, model: &Kernel, can_fault: bool, device: DeviceKind) -> Self {
         let needs = (config.sampler.definition().needs)(sizes, config.max_depth as usize);
         let vector = sizes.dimension;
         let reals = [REALS, needs.reals].concat();
         let words = [WORDS, needs.words].concat();
         let mut text = shared_constants(sizes) + &variables(&reals, &words);
+        let model_work = model.work_slots;
+        let tree_slots: usize = needs.tree.iter().map(|part| part.1).sum();
+        let is_small = (model_work + tree_slots) * model.precision.bytes() <= MOST_TEAM_BYTES;
+        let is_tree_in_work = model.team > 1 && model.slices.is_none() && is_small;
+        let _ = writeln!(text, "const TREE_IN_WORK = {is_tree_in_work};");
+        let (near_tree, far_tree) = needs.tree.split_at(if is_tree_in_work { needs.tree.len() } else { 0 });
 
         let mut work = Allocator { next: model_work, text: &mut text };
         work.take("MOMENTUM", vector.next_multiple_of(2));
         work.take_all(&needs.parked);
+        work.take_all(near_tree);
         let parked = work.next - model_work;
         work.take("SCALE", vector);
         work.take_all(&needs.scratch);
@@ -174,7 +185,7 @@ impl Layout {
         let own_scales = state.take("OWN_SCALE", vector);
         let moments = state.take("MEAN", 2 * vector).start..state.take("SQUARES", 2 * vector).end;
         state.take_all(&[("PARKED_POINT", sizes.point()), ("PARKED_WORK", parked)]);
-        state.take_all(&needs.state);
+        state.take_all(far_tree);
         let faults =
             can_fault.then(|| ["ORDINARY_FAULT", "WILD_FAULT"].map(|name| state.take(name, 1 + sizes.coordinates())));
         let widest = sizes.row_slots(Recording { positions: true, gradients: true, proposals: true, moments: false });

@@ -134,9 +134,9 @@ const NUTS: Definition = Definition {
         words: &["depth"],
         parked: vec![],
         scratch: vec![("FIRST_MOMENTUM", sizes.dimension), ("MOMENTUM_SUM", sizes.dimension)],
-        state: vec![
-            ("FAR_END", sizes.point()),
-            ("CANDIDATE", sizes.point()),
+        tree: vec![
+            ("FAR_END", 2 * sizes.dimension),
+            ("CANDIDATE", 2 * sizes.dimension),
             ("LEVELS", 3 * sizes.dimension * max_depth),
         ],
     },
@@ -186,7 +186,7 @@ const RMHMC: Definition = Definition {
             ("ARRIVAL_GRADIENT", dimension),
         ],
         scratch: vec![("ROTATED", dimension * dimension), ("COMPONENTS", dimension), ("SPARE", dimension)],
-        state: vec![],
+        tree: vec![],
     },
     // Each step is solved forwards and then backwards.
     ticks_per_step: 2 * SOLVE_TICKS,

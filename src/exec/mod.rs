@@ -22,7 +22,7 @@ pub use error::ExecError;
 pub use gpu::{Translation, check_translations, translations};
 pub use probe::Probe;
 use shape::Shape;
-pub use slices::{MOST_ROUNDS, MOST_SLICES, Slices};
+pub use slices::{MOST_ROUNDS, MOST_SLICES, STAGED_QUADS, Slices};
 
 /// The floating-point type that `real` stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]

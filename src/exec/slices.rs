@@ -7,6 +7,9 @@ pub const MOST_SLICES: usize = 4096;
 /// Likewise the most rounds of a dispatch.
 pub const MOST_ROUNDS: usize = 4096;
 
+/// The room that a slice on a GPU has for data, in fours. In f64 it is three quarters of the least workgroup memory.
+pub const STAGED_QUADS: usize = 384;
+
 const PRELUDE: &str = include_str!("../../shaders/prelude/slices.wgsl");
 
 /// The sizes of a kernel's slices. Its source then defines `fn run_slice()` too.

@@ -23,7 +23,9 @@ const SLICED_SHARE: f64 = 0.5;
 const EXCHANGE_COST: u64 = 16;
 const SCATTER_COST: f64 = 40.0;
 /// What the two dispatches of a round cost besides.
-const ROUND_COST: f64 = 5000.0;
+const ROUND_COST: f64 = 12_000.0;
+/// Slices of all chains together. An H100 gained 12% from twice as many, which their joining would lose.
+const SLICED_INVOCATIONS: usize = 1 << 18;
 /// The fewest slices that are worth having, and the fewest rows in each.
 const FEWEST_SLICES: usize = 8;
 const SHORTEST_SLICE: usize = 16;
@@ -78,7 +80,7 @@ impl Cost {
     /// The split with enough slices to fill a GPU, and its time, if the rows allow any.
     fn sliced(&self, dimension: usize, work_slots: usize, chains: usize) -> Option<(Split, f64)> {
         let Divisible { operations, rows, slots, scattered } = self.divisible;
-        let filling = (2.0 * BUSY_INVOCATIONS) as usize / chains.next_multiple_of(TEAMS[1]);
+        let filling = SLICED_INVOCATIONS / chains.next_multiple_of(TEAMS[1]);
         let affordable = (operations / EXCHANGE_COST) as usize / work_slots;
         let slices = filling.max(FEWEST_SLICES).min(affordable).min(rows / SHORTEST_SLICE).min(MOST_SLICES);
         if slices < FEWEST_SLICES {

@@ -126,7 +126,7 @@ impl Writer {
             let loops =
                 slicing.loops.iter().map(|(index, starts)| self.slice_of_loop(graph, folded, *index, starts, pass));
             let loops: String = loops.collect();
-            self.function(name, &format!("open_slice();\n{loops}close_slice();\n"));
+            self.function(name, &format!("open_slice();\nlet own_slice = agreed_slice();\n{loops}close_slice();\n"));
         }
         let slot = self.tables.index_at(&slicing.slots, "i");
         self.function("exchanged_slot(i: u32) -> u32", &format!("return {slot};\n"));
@@ -148,7 +148,7 @@ impl Writer {
             return String::new();
         };
         let [first, end] =
-            [&starts[..starts.len() - 1], &starts[1..]].map(|runs| self.tables.index_at(runs, "slice()"));
+            [&starts[..starts.len() - 1], &starts[1..]].map(|runs| self.tables.index_at(runs, "own_slice"));
         format!("for (var run = {first}; run < {end}; run++) {{\n{name}(run);\n}}\n")
     }
 }

@@ -20,6 +20,7 @@ mod hessian;
 mod linear;
 mod pass;
 mod print;
+mod quads;
 mod rows;
 mod scan;
 mod scatter;

@@ -2,10 +2,9 @@
 
 use std::fmt::Write;
 
-use rustc_hash::FxHashMap;
-
 use super::body::{Access, Body, Columns, Effect, Leaf, Pass, Place, Time};
 use super::print::{Printer, needed};
+use super::quads::Quads;
 use super::rows::Token;
 use super::scan::{Scan, ScanTexts};
 use super::scatter::Scatter;
@@ -90,13 +89,19 @@ impl PassWriter<'_> {
         let mut row_cost = 0;
         let has_quads = self.has_quads && (self.team == 1 || !is_serial) && !is_single;
         let shared = |&node: &usize| has_quads && needed[node] && from_data[node] && body.times[node] == Time::EachRow;
-        let in_quads =
-            self.quads(rows, body, (0..needed.len()).filter(shared).collect(), &mut parts[Time::EachRow as usize]);
+        let in_quads = Vec::from_iter((0..needed.len()).filter(shared));
+        let column = |node| data_column(rows, body, node);
+        let quads = if is_serial {
+            Quads::staged(&in_quads, column, self.tables)
+        } else {
+            Quads::direct(&in_quads, column, self.tables)
+        };
+        parts[Time::EachRow as usize] += &quads.loads;
         for node in (0..needed.len()).filter(|&node| needed[node]) {
             let out = &mut parts[body.times[node] as usize];
             row_cost += if is_single || body.times[node] == Time::EachRow { cost(body, node) } else { 0 };
             let expression = match body.leaf(node) {
-                _ if in_quads.contains_key(&node) => in_quads[&node].clone(),
+                _ if let Some(expression) = quads.expressions.get(&node) => expression.clone(),
                 _ if scan.as_ref().is_some_and(|scan| scan.read.0 == node) => "carry".into(),
                 _ if from_data[node] => format!("data({}u + row)", self.tables.reals(&data_column(rows, body, node))),
                 Some(Leaf::Read(place)) => self.read(rows, place),
@@ -133,7 +138,7 @@ impl PassWriter<'_> {
                     ScanTexts { row, addresses, values: &each_row[..values_end], whole: &each_row },
                 )
             }
-            None => self.tiles.around(self::each_row(rows, &each_row, is_serial, pass)),
+            None => quads.around(self.tiles.around(self::each_row(rows, &each_row, is_serial, pass))),
         };
         let statements = match is_serial {
             true => self.by_one_member(before + &each_row + &after),
@@ -141,18 +146,6 @@ impl PassWriter<'_> {
             false => format!("{before}{each_row}{before_last}team_sync();\n{}{collect}", self.by_one_member(after)),
         };
         Text { statements, row_cost, is_scan }
-    }
-
-    /// Stores columns of data four abreast, since a team's members then fetch four values with each load. Appends the
-    /// loads to `out`, and returns the expression for each node that they cover.
-    fn quads(&mut self, rows: &Loop, body: &Body, nodes: Vec<usize>, out: &mut String) -> FxHashMap<usize, String> {
-        let mut expressions = FxHashMap::default();
-        for quad in nodes.as_chunks::<4>().0 {
-            let columns = quad.map(|node| data_column(rows, body, node));
-            let _ = writeln!(out, "let quad{} = data_quad({}u + row);", quad[0], self.tables.quads(&columns));
-            expressions.extend(quad.iter().zip(0..4).map(|(&node, lane)| (node, format!("quad{}[{lane}]", quad[0]))));
-        }
-        expressions
     }
 
     /// Appends the effects to the parts, and returns the statements that collect a team's replicas.

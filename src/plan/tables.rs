@@ -50,10 +50,13 @@ impl Tables {
         *start
     }
 
-    /// Where these columns start, interleaved, as `data_quad` counts.
-    pub fn quads(&mut self, columns: &[Vec<f64>; 4]) -> usize {
-        let interleaved: Vec<_> =
-            (0..columns[0].len()).flat_map(|row| columns.each_ref().map(|column| column[row])).collect();
+    /// Where these columns start, row by row and padded to whole quads, as `data_quad` counts.
+    pub fn quads(&mut self, columns: &[Vec<f64>]) -> usize {
+        let width = columns.len().next_multiple_of(4);
+        let mut interleaved = vec![0.0; width * columns[0].len()];
+        for (row, entries) in interleaved.chunks_exact_mut(width).enumerate() {
+            entries.iter_mut().zip(columns).for_each(|(entry, column)| *entry = column[row]);
+        }
         self.data.resize(self.data.len().next_multiple_of(4), 0.0);
         intern(&mut self.data, &mut self.quad_starts, &interleaved) / 4
     }

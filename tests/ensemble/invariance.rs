@@ -7,7 +7,7 @@ use gpu_hmc::internals::exec::Device;
 const CHAINS: usize = 100_000;
 
 /// Without this every transition looks as if it had conserved energy, so none is rejected or down-weighted.
-const ENERGY_ERROR: &str = "(kinetic - start_kinetic) - (log_density - start_log_density)";
+const ENERGY_ERROR: &str = "(kinetic - start_kinetic) - gain";
 
 /// Runs the transitions, and returns the worst of Kolmogorov's statistics for the three uniforms behind the positions
 /// and for the sum of the last two modulo 1, which strays if they are no longer independent.

@@ -1,10 +1,11 @@
 //! Fits a kernel to an adapter's limits, and writes its whole shader.
 
-use crate::exec::{ExecError, Kernel, Precision, source};
+use crate::exec::{ExecError, Kernel, Precision, STAGED_QUADS, Slices, source};
 
 const PRELUDE: &str = include_str!("../../../shaders/prelude/gpu.wgsl");
 const PRELUDE_SOLO: &str = include_str!("../../../shaders/prelude/gpu_solo.wgsl");
 const PRELUDE_TEAM: &str = include_str!("../../../shaders/prelude/gpu_team.wgsl");
+const PRELUDE_SLICE: &str = include_str!("../../../shaders/prelude/gpu_slice.wgsl");
 const PRELUDE_F32: &str = include_str!("../../../shaders/prelude/gpu_f32.wgsl");
 const PRELUDE_F64: &str = include_str!("../../../shaders/prelude/gpu_f64.wgsl");
 
@@ -19,6 +20,8 @@ const MOST_REGISTERS: usize = 512;
 
 /// The most chains in the workgroup of a slice.
 const SLICE_GROUP: usize = 128;
+/// A slice keeps up to this many slots to itself. In storage, each would cost it several waits of half a microsecond.
+const MOST_SLICE_REGISTERS: usize = 256;
 
 /// What an adapter offers.
 #[derive(Clone, Debug)]
@@ -108,7 +111,9 @@ impl Shader {
         let group_chains = if team > 1 { 1 } else { narrowest };
         let home = Home::of(kernel, limits);
         let own_slots = if home == Home::Storage { kernel.work_slots.max(1) } else { 0 };
-        let stored = real * (own_slots + kernel.slices.map_or(0, |slices| slices.count * slices.work_slots));
+        let is_stored = |slices: &Slices| slices.work_slots > MOST_SLICE_REGISTERS;
+        let sliced_slots = kernel.slices.filter(is_stored).map_or(0, |slices| slices.count * slices.work_slots);
+        let stored = real * (own_slots + sliced_slots);
         let chain_bytes = stored.max(kernel.all_state_slots().saturating_mul(real)).max(4 * (kernel.state_words + 1));
         let fitting = capabilities.largest_buffer() / chain_bytes;
         if fitting == 0 {
@@ -116,14 +121,19 @@ impl Shader {
         }
         let in_grid = limits.max_compute_workgroups_per_dimension as usize * group_chains;
         let in_time = (capabilities.most_operations / kernel.operations.max(1)).max(group_chains);
-        let stride = chains.div_ceil(chains.div_ceil(fitting.min(in_grid).min(in_time)));
+        let most = fitting.min(in_grid).min(in_time);
+        // A batch has room for whole workgroups of slices.
+        let widest = SLICE_GROUP.min(1 << most.ilog2());
+        let slice_group = kernel.slices.map_or(1, |_| chains.next_power_of_two().max(narrowest).min(widest));
+        let stride = chains.div_ceil(chains.div_ceil(most - most % slice_group)).next_multiple_of(slice_group);
 
         let exchange = kernel.own_exchange();
-        let module = Module { kernel, exchange: &exchange, home, group_chains, stride };
+        let module = Module { kernel, exchange: &exchange, home, is_slice: false, group_chains, stride };
         let mut stages = vec![Stage { source: module.write(capabilities), group_chains, slices: 1 }];
         if let Some(slices) = &kernel.slices {
-            let group_chains = stride.next_multiple_of(narrowest).min(SLICE_GROUP);
-            let module = Module { kernel: &kernel.slice(slices), home: Home::Slice(own_slots), group_chains, ..module };
+            let home = if is_stored(slices) { Home::Slice(own_slots) } else { Home::Registers };
+            let group_chains = slice_group;
+            let module = Module { kernel: &kernel.slice(slices), home, is_slice: true, group_chains, ..module };
             stages.push(Stage { source: module.write(capabilities), group_chains, slices: slices.count });
         }
         Ok(Self { stages, stride, work_bytes: stored * stride })
@@ -135,6 +145,7 @@ struct Module<'a> {
     kernel: &'a Kernel,
     exchange: &'a str,
     home: Home,
+    is_slice: bool,
     group_chains: usize,
     stride: usize,
 }
@@ -156,15 +167,15 @@ impl Module<'_> {
                 "{PRELUDE_TEAM}fn team_sum(x: real) -> real {{ return {sum}(x); }}\nfn prelude_open_team() {{ {opening} }}"
             ),
         };
-        let (main, entry, first_slice_slot) = match home {
-            Home::Slice(first) => ("prelude_slice_main", "run_slice", first),
-            _ => ("prelude_main", kernel.entry(), 0),
-        };
+        let (main, entry) =
+            if self.is_slice { ("prelude_slice_main", "run_slice") } else { ("prelude_main", kernel.entry()) };
+        let first_slice_slot = if let Home::Slice(first) = home { first } else { 0 };
         let choices = format!(
             "const PRELUDE_GROUP_SIZE = {group_size}u;
 const PRELUDE_STRIDE = {stride}u;
 const PRELUDE_WORK_SLOTS = {slots}u;
 const PRELUDE_FIRST_SLICE_SLOT = {first_slice_slot}u;
+const PRELUDE_STAGED_QUADS = {STAGED_QUADS}u;
 const PRELUDE_CANARY_PASSES = {CANARY_PASSES}u;
 const PRELUDE_CONTROL_WORDS = {UNIFORM_BYTES}u / 4u;
 const PRELUDE_TUNING_HEAD = {UNIFORM_BYTES}u / {real}u;
@@ -187,6 +198,6 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
             work = home.place(),
         );
         let bits = if kernel.precision == Precision::F32 { PRELUDE_F32 } else { PRELUDE_F64 };
-        source::assemble(kernel, &[PRELUDE, bits, &teamwork, self.exchange, &choices], "main")
+        source::assemble(kernel, &[PRELUDE, PRELUDE_SLICE, bits, &teamwork, self.exchange, &choices], "main")
     }
 }
