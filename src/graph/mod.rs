@@ -46,7 +46,7 @@ pub use primitive::{Binary, Unary};
 pub use range::{is_below, is_surely_finite};
 pub use real::{Real, select};
 pub use reduce::{Routine, dot, gather, matrix_vector, routine, sum};
-pub use unroll::{Cone, Unrolled};
+pub use unroll::{Cone, Strip};
 
 /// A node or a constant of one graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -107,6 +107,8 @@ pub enum Op {
     Product(u32),
     /// The sum of an array over its rows.
     Total,
+    /// The sum of a few rows' terms, which the planner has a graph for. Operands: a column that numbers them, a pack.
+    Strip(u32),
 }
 
 impl Op {

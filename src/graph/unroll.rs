@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::array::{Column, Multiply, column, product};
 use super::builder::{self, push};
 use super::reduce::weighted_sum;
-use super::{Graph, Op, Operand, Real, gather, perform, with_exactness};
+use super::{Check, Graph, Op, Operand, Real, as_part, gather, input, perform, with_exactness};
 
 /// One array's definition, apart from its graph, which may be the one that is being recorded.
 struct Step {
@@ -36,26 +36,15 @@ impl Step {
 
 /// The entries of arrays in some rows. A loop or a product has those of each of its results in turn.
 #[derive(Default)]
-pub struct Unrolled(FxHashMap<usize, Vec<Real>>);
+struct Unrolled(FxHashMap<usize, Vec<Real>>);
 
 impl Unrolled {
     /// The entries of a number, if it is an array that has been performed.
-    pub fn entries(&self, real: Real) -> Option<&[Real]> {
+    fn entries(&self, real: Real) -> Option<&[Real]> {
         self.0.get(&real.node()?).map(Vec::as_slice)
     }
 
-    /// Performs an array of `graph` on `rows` rows. `data` gives a column's entries, and `outside` what is no array.
-    pub fn perform(
-        &mut self,
-        graph: &Graph,
-        node: usize,
-        rows: usize,
-        data: impl FnOnce(&Column) -> Vec<Real>,
-        outside: impl FnMut(Real) -> Real,
-    ) {
-        self.add(node, &Step::of(graph, node), rows, data, outside);
-    }
-
+    /// Performs an array on `rows` rows. `data` gives a column's entries, and `outside` what is no array.
     fn add(
         &mut self,
         node: usize,
@@ -95,6 +84,14 @@ impl Unrolled {
         builder::set_context(enclosing);
         self.0.insert(node, entries);
     }
+
+    /// Makes a check again, for each row if it is an array.
+    fn require(&self, Check { holds, code }: Check, mut outside: impl FnMut(Real) -> Real) {
+        for row in 0..self.entries(holds).map_or(1, <[_]>::len) {
+            let [holds, code] = [holds, code].map(|it| self.entries(it).map_or_else(|| outside(it), |all| all[row]));
+            builder::with(|builder| builder.add_check(holds, code));
+        }
+    }
 }
 
 /// The arrays that some numbers of the present recording are made from.
@@ -106,18 +103,8 @@ pub struct Cone<'a> {
 impl<'a> Cone<'a> {
     /// Finds them.
     pub fn of(numbers: &'a [Real]) -> Self {
-        builder::with(|builder| {
-            let (mut pending, mut seen, mut steps) = (numbers.to_vec(), FxHashSet::default(), Vec::new());
-            while let Some(real) = pending.pop() {
-                if let Some(node) = real.node().filter(|&node| builder.rows(real) > 0 && seen.insert(node)) {
-                    let step = Step::of(&builder.graph, node);
-                    pending.extend(&step.operands);
-                    steps.push((node, step));
-                }
-            }
-            steps.sort_unstable_by_key(|step| step.0);
-            Self { numbers, steps }
-        })
+        let steps = builder::with(|builder| steps_to(&builder.graph, numbers.to_vec(), |it| builder.rows(it) > 0));
+        Self { numbers, steps }
     }
 
     /// About how many operations each row takes.
@@ -163,7 +150,7 @@ impl Graph {
                 builder::set_context(self.nodes[node].site);
                 values[node] = match (rows_of(node), self.nodes[node].op) {
                     (Some(rows), _) => {
-                        unrolled.perform(self, node, rows, |column| spread(column, rows), outside);
+                        unrolled.add(node, &Step::of(self, node), rows, |column| spread(column, rows), outside);
                         continue;
                     }
                     (_, Op::Total) if let Some(terms) = unrolled.entries(operands[0]) => {
@@ -173,19 +160,79 @@ impl Graph {
                     (_, op) => push(op, &Vec::from_iter(operands.into_iter().map(outside))),
                 };
             }
-            for check in (0..self.checks.len()).map(|at| self.check(at)) {
-                let rows = unrolled.entries(check.holds).map_or(1, <[_]>::len);
-                let outside = |real: Real| real.node().map_or(real, |node| values[node]);
-                for row in 0..rows {
-                    let [holds, code] =
-                        [check.holds, check.code].map(|it| unrolled.entries(it).map_or(outside(it), |all| all[row]));
-                    builder::with(|builder| builder.add_check(holds, code));
-                }
+            for at in 0..self.checks.len() {
+                unrolled.require(self.check(at), |real| real.node().map_or(real, |node| values[node]));
             }
             Ok::<_, Infallible>(self.outputs.iter().map(|&output| self.value(output, &values)).collect())
         });
         graph
     }
+
+    /// Records `rows` rows of the weighted totals of arrays of one length, and moves all checks of that length there.
+    pub fn take_strip(&mut self, length: usize, totals: &[(f64, usize)], rows: usize) -> Strip {
+        let lengths = self.lengths();
+        let has_length = |real: Real| real.node().is_some_and(|node| lengths[node] as usize == length);
+        let (checks, others): (Vec<_>, _) =
+            (0..self.checks.len()).map(|at| self.check(at)).partition(|it| has_length(it.holds));
+        self.checks = others.iter().map(|check| self.operand(check.holds)).collect();
+        self.codes = others.iter().map(|check| check.code).collect();
+
+        let terms = Vec::from_iter(totals.iter().map(|&(weight, total)| (weight, self.real(self.operands(total)[0]))));
+        let roots = terms.iter().map(|term| term.1).chain(checks.iter().map(|check| check.holds));
+        let steps = steps_to(self, roots.collect(), has_length);
+        let read = steps.iter().flat_map(|(_, step)| &step.operands).filter(|&&real| !has_length(real));
+        let mut shared = Vec::from_iter(read.filter_map(|real| real.node()));
+        shared.sort_unstable();
+        shared.dedup();
+
+        // The last strip is filled up with the last row, at no weight.
+        let padded = |column: Column| Column::new(length, move |row| column.at(row.min(length - 1)));
+        let mut columns = Vec::from_iter(steps.iter().filter_map(|(_, step)| step.column.clone()).map(padded));
+        columns.push(Column::new(length, move |row| f64::from(row < length)));
+        let Ok(graph) = Self::record(|| {
+            let given = Vec::from_iter((0..shared.len()).map(input));
+            let data = Vec::from_iter((shared.len()..).take(columns.len() * rows).map(input));
+            let mut data = data.chunks(rows).map(<[_]>::to_vec);
+            let outside = |real: Real| real.node().map_or(real, |node| given[shared.partition_point(|&it| it < node)]);
+            let mut unrolled = Unrolled::default();
+            for (node, step) in &steps {
+                unrolled.add(*node, step, rows, |_| data.next().expect("each column has inputs"), outside);
+            }
+            // Nothing reads the code of a rejection.
+            checks.iter().for_each(|check| unrolled.require(Check { code: Real::ONE, ..*check }, outside));
+            let (weights, mut weighted) = (data.next().expect("the weights come last"), Vec::new());
+            for (part, &(weight, term)) in terms.iter().enumerate() {
+                let entries = unrolled.entries(term).expect("a total is of an array").iter().zip(&weights);
+                weighted.extend(entries.map(|(&entry, &counts)| (weight, as_part(part, || entry * counts))));
+            }
+            Ok::<_, Infallible>(vec![weighted_sum(weighted.into_iter())])
+        });
+        Strip { graph, shared: shared.into_iter().map(Real::of_node).collect(), columns }
+    }
+}
+
+/// A few rows of some arrays, as a graph that serves for any of them.
+pub struct Strip {
+    /// Its inputs are the shared nodes, and then the rows of each column in turn. Its output is the sum of their terms.
+    pub graph: Graph,
+    /// The nodes that the arrays read.
+    pub shared: Vec<Real>,
+    /// They go on past their last row. The last of them is the rows' weights.
+    pub columns: Vec<Column>,
+}
+
+/// The definitions of the arrays that some numbers are made from, in order.
+fn steps_to(graph: &Graph, mut pending: Vec<Real>, is_array: impl Fn(Real) -> bool) -> Vec<(usize, Step)> {
+    let (mut seen, mut steps) = (FxHashSet::default(), Vec::new());
+    while let Some(real) = pending.pop() {
+        if let Some(node) = real.node().filter(|&node| is_array(real) && seen.insert(node)) {
+            let step = Step::of(graph, node);
+            pending.extend(&step.operands);
+            steps.push((node, step));
+        }
+    }
+    steps.sort_unstable_by_key(|step| step.0);
+    steps
 }
 
 /// So many of a column's entries, one from each equal stretch of it. Their places vary, since data often have a period.

@@ -159,15 +159,7 @@ pub fn unwieldy(graph: &Graph, spans: bool) -> BTreeMap<usize, usize> {
         return BTreeMap::new();
     }
     let (lengths, live) = (graph.lengths(), graph.live());
-    let size = |node: usize, spans: bool| match (graph.nodes[node].op, graph.operands(node)) {
-        (Op::Sum, pairs) => {
-            let is_fused =
-                |pair: &[Operand]| is_column(graph, pair[0]) && pair[1].node().is_some_and(|it| lengths[it] == 0);
-            1 + pairs.chunks(2).filter(|pair| !(spans && is_fused(pair))).count()
-        }
-        (Op::Product(_), operands) => operands.len() + LARGEST_ROW,
-        _ => 1,
-    };
+    let size = |node: usize, spans: bool| size(graph, &lengths, node, spans);
     let totals = (0..live.len()).filter(|&node| live[node] && graph.nodes[node].op == Op::Total);
     let summed = totals.flat_map(|total| graph.sources(total)).map(|array| (array, true));
     let checked = graph.checks.iter().filter_map(|check| Some((check.node()?, false)));
@@ -183,4 +175,21 @@ pub fn unwieldy(graph: &Graph, spans: bool) -> BTreeMap<usize, usize> {
         (tally.is_large || tally.computed > MOST_REPEATS * distinct).then_some((length, length * distinct))
     };
     tallies.into_iter().filter_map(unwieldy).collect()
+}
+
+/// About how many operations a row of some totals has.
+pub fn row_operations(graph: &Graph, totals: impl Iterator<Item = usize>) -> usize {
+    let lengths = graph.lengths();
+    let cone = cone(graph, &lengths, totals.flat_map(|total| graph.sources(total)));
+    cone.into_iter().map(|node| size(graph, &lengths, node, false)).sum()
+}
+
+fn size(graph: &Graph, lengths: &[u32], node: usize, spans: bool) -> usize {
+    let is_fused = |pair: &[Operand]| is_column(graph, pair[0]) && pair[1].node().is_some_and(|it| lengths[it] == 0);
+    match (graph.nodes[node].op, graph.operands(node)) {
+        (Op::Sum, pairs) => 1 + pairs.chunks(2).filter(|pair| !(spans && is_fused(pair))).count(),
+        // A row cannot do a product.
+        (Op::Product(_), operands) => operands.len().max(LARGEST_ROW + 1),
+        _ => 1,
+    }
 }

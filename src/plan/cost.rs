@@ -47,6 +47,11 @@ impl Cost {
         self.runs.extend(level_widths.iter().map(|&rows| (row_cost, rows as u64)));
     }
 
+    /// The cost of doing it all so many times in turn.
+    pub(super) fn times(self, count: usize) -> Self {
+        Self { runs: self.runs.into_iter().map(|(row_cost, rows)| (row_cost * count as u64, rows)).collect(), ..self }
+    }
+
     /// With so many more operations, which a team cannot share, and with no slices.
     pub(crate) fn with_serial(&self, operations: usize) -> Self {
         Self { runs: self.runs.iter().copied().chain([(operations as u64, 1)]).collect(), ..Self::default() }

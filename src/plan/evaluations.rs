@@ -23,14 +23,14 @@ const START: &str = "start_evaluation();\n";
 const FINISH: &str = "return finish_log_density();\n";
 
 /// The statements of each pass over a schedule.
-struct Passes {
-    checked: String,
-    forward: String,
-    both: String,
-    value: String,
-    gradient: String,
-    backward: String,
-    cost: Cost,
+pub(super) struct Passes {
+    pub checked: String,
+    pub forward: String,
+    pub both: String,
+    pub value: String,
+    pub gradient: String,
+    pub backward: String,
+    pub cost: Cost,
 }
 
 impl Writer {
@@ -44,8 +44,11 @@ impl Writer {
         let folded = self.fold(graph, &Frame::leading(inputs), slices);
         let Folded { slots, schedule, slicing, .. } = &folded;
         let terms = schedule.loops.iter().filter(|rows| rows.template.sink == Sink::Target);
-        self.is_compensated =
-            may_compensate && terms.map(|rows| rows.template.rows()).sum::<usize>() >= FEWEST_COMPENSATED;
+        self.is_compensated = may_compensate
+            && terms
+                .map(|rows| rows.template.rows() * rows.template.strips(&self.strips).map_or(1, |it| it.rows()))
+                .sum::<usize>()
+                >= FEWEST_COMPENSATED;
         self.end = 2 * slots.end();
         self.constant("GRADIENT", slots.end());
 
@@ -88,7 +91,13 @@ impl Writer {
         Pass { value, checks, compensates: self.is_compensated, adjoints: reverse.then_some(folded.slots.end()) }
     }
 
-    fn passes(&mut self, graph: &Graph, folded: &Folded, stages: &[Vec<Run>], target: &[Vec<Run>]) -> Passes {
+    pub(super) fn passes(
+        &mut self,
+        graph: &Graph,
+        folded: &Folded,
+        stages: &[Vec<Run>],
+        target: &[Vec<Run>],
+    ) -> Passes {
         let mut write = |stages: &[Vec<Run>], value, checks, reverse| {
             self.stages(graph, folded, stages, self.pass_for(folded, value, checks, reverse), 2 * folded.slots.end())
         };
@@ -137,7 +146,7 @@ impl Writer {
             inputs: OTHER_INPUTS + slicing.slots.len(),
             outputs: OTHER_OUTPUTS + slicing.slots.len(),
             // A slice needs none of a team's replicas.
-            work_slots: if self.team == 1 { self.end } else { 2 * slots.end() },
+            work_slots: if self.team == 1 || !self.strips.is_empty() { self.end } else { 2 * slots.end() },
         });
     }
 

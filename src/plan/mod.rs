@@ -30,6 +30,7 @@ mod sites;
 mod slices;
 mod slots;
 mod squares;
+mod strips;
 mod sums;
 mod tables;
 mod tiles;
@@ -45,6 +46,7 @@ use crate::exec::Slices;
 use crate::graph::{Graph, Op, Real, Severity};
 use arrays::Summands;
 use linear::Linear;
+use strips::Strips;
 use writer::Writer;
 
 const SUPPORT: &str = include_str!("../../shaders/model.wgsl");
@@ -139,7 +141,11 @@ impl Density {
         let traced = graph.has_arrays().then(|| graph.clone());
         let density = Self::rewritten(graph, dimension, discrete);
         let Some(traced) = traced.filter(|_| density.graph.has_arrays()) else { return density };
-        let unwieldy = arrays::unwieldy(&density.graph, true);
+        let mut unwieldy = arrays::unwieldy(&density.graph, true);
+        // A Gibbs sweep has no strips.
+        unwieldy.retain(|&length, size| {
+            !density.discrete.is_empty() || strips::terms(&density.graph, length, *size).is_none()
+        });
         if unwieldy.is_empty() {
             return Self { traced: Some(traced), ..density };
         }
@@ -193,10 +199,15 @@ impl Density {
         let Split { team, slices } = split.into();
         let mut writer = Writer::new(team);
         let mut graph = Cow::Borrowed(&self.graph);
-        // A team has no spans.
-        let unwieldy = if team > 1 { arrays::unwieldy(&graph, false) } else { Default::default() };
-        if !unwieldy.is_empty() {
-            graph = Cow::Owned(with_terms(graph.unrolled(|length| unwieldy.contains_key(&length).then_some(length))));
+        // A team has no spans, so its rows are larger.
+        for (length, operations) in arrays::unwieldy(&graph, team == 1) {
+            match strips::terms(&graph, length, operations) {
+                Some(terms) => {
+                    let strips = Strips::take(graph.to_mut(), length, &terms, writer.strips.len());
+                    writer.strips.push(strips.into());
+                }
+                None => graph = Cow::Owned(with_terms(graph.unrolled(|rows| (rows == length).then_some(rows)))),
+            }
         }
         if graph.gravest != Severity::Rejection {
             graph.to_mut().report_faults();

@@ -76,6 +76,14 @@ impl Template {
         self.cells[at..].iter().step_by(self.width).copied()
     }
 
+    /// Which of a plan's strips its rows are, if they are any.
+    pub fn strips<'a, S>(&self, all: &'a [S]) -> Option<&'a S> {
+        self.tokens.iter().find_map(|token| match *token {
+            Token::Apply(Op::Strip(number), _) => Some(&all[number as usize]),
+            _ => None,
+        })
+    }
+
     /// Each token with the index of its first cell.
     pub fn steps(&self) -> impl Iterator<Item = (Token, usize)> {
         self.tokens.iter().scan(1, |next, &token| Some((token, std::mem::replace(next, *next + token.cells()))))

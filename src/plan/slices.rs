@@ -2,8 +2,11 @@
 //!
 //! Only terms of the target and checks are cut, since no row reads what they make. `shaders/slices.wgsl` has the exchange.
 
+use std::rc::Rc;
+
 use super::rows::{Sink, Template, Token};
 use super::schedule::{Loop, Run, Schedule};
+use super::strips::{PACK_CELL, Strips};
 use crate::graph::{Op, Unary};
 
 /// A loop is left whole unless it does this many operations for each slot that it reads.
@@ -48,13 +51,19 @@ pub struct Slicing {
 
 impl Slicing {
     /// Cuts loops into `count` slices, or as many as suit threads. With one slice, nothing is cut.
-    pub fn new(schedule: &mut Schedule, slots: usize, count: Option<usize>) -> Self {
+    pub fn new(schedule: &mut Schedule, slots: usize, count: Option<usize>, strips: &[Rc<Strips>]) -> Self {
         let mut is_read = vec![false; slots];
         let mut divisible = Divisible::default();
         let mut long = Vec::new();
         for (index, rows) in schedule.loops.iter().enumerate().filter(|(_, rows)| can_be_cut(rows)) {
-            let operations = row_cost(&rows.template) * rows.template.rows() as u64;
-            let read = slots_read(&rows.template);
+            let (row_cost, read) = match rows.template.strips(strips) {
+                Some(strips) if strips.has_loops() => continue,
+                Some(strips) => {
+                    (strips.operations, (rows.template.cells[PACK_CELL] as usize..).take(strips.shared).collect())
+                }
+                None => (row_cost(&rows.template), slots_read(&rows.template)),
+            };
+            let operations = row_cost * rows.template.rows() as u64;
             if operations >= OPERATIONS_A_SLOT * read.len() as u64 {
                 read.into_iter().for_each(|slot| is_read[slot] = true);
                 divisible.operations += operations;

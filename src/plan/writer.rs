@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::ops::Range;
+use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
@@ -12,6 +13,7 @@ use super::rows::{Rows, Sink, Token};
 use super::schedule::{NARROWEST_SHARED_LEVEL, Run, Schedule};
 use super::slices::Slicing;
 use super::slots::{Frame, Slots};
+use super::strips::Strips;
 use super::tables::Tables;
 use super::tiles::Tiles;
 use super::{Code, Cost, SUPPORT};
@@ -37,6 +39,7 @@ pub struct Writer {
     pub(super) slices: Option<Slices>,
     pub(super) is_compensated: bool,
     pub(super) cost: Cost,
+    pub(super) strips: Vec<Rc<Strips>>,
 }
 
 /// A graph as loops.
@@ -90,7 +93,7 @@ impl Writer {
             let rows = Rows::read(&cuts, &slots);
             if !cut_irregular_sites(&mut cuts, &rows) {
                 let mut schedule = Schedule::new(&cuts, &slots, rows, self.team);
-                let slicing = Slicing::new(&mut schedule, slots.end(), slices);
+                let slicing = Slicing::new(&mut schedule, slots.end(), slices, &self.strips);
                 let columns = schedule.loops.iter().map(Columns::new).collect();
                 return Folded { slots, schedule, slicing, columns };
             }
@@ -133,8 +136,13 @@ impl Writer {
         if template.sink == Sink::Check && !pass.checks || !pass.value && template.flows.1 == Flow::None {
             return None;
         }
-        let (tables, has_quads, adds_once) = (&mut self.tables, self.team > 1, self.straight_line);
         let team = if folded.slicing.has(index) { 1 } else { self.team };
+        if let Some(strips) = template.strips(&self.strips).cloned() {
+            let (statements, own_cost) = self.strip_pass(&strips, rows, pass, [team, first_replica]);
+            *cost = Cost::of([std::mem::take(cost), own_cost]);
+            return Some(self.function_of_run(statements));
+        }
+        let (tables, has_quads, adds_once) = (&mut self.tables, self.team > 1, self.straight_line);
         let mut writer = PassWriter {
             graph,
             tables,
@@ -164,12 +172,18 @@ impl Writer {
             true => cost.add(text.row_cost * template.rows() as u64, &[1]),
             false => cost.add(text.row_cost, widths),
         }
-        if !self.functions.contains_key(&text.statements) {
-            let name = format!("rows_{}", self.functions.len());
-            self.function(&format!("{name}(run: u32)"), &text.statements);
-            self.functions.insert(text.statements.clone(), name);
+        Some(self.function_of_run(text.statements))
+    }
+
+    /// The name of the function of a run that has these statements.
+    fn function_of_run(&mut self, statements: String) -> String {
+        if let Some(name) = self.functions.get(&statements) {
+            return name.clone();
         }
-        self.functions.get(&text.statements).cloned()
+        let name = format!("rows_{}", self.functions.len());
+        self.function(&format!("{name}(run: u32)"), &statements);
+        self.functions.insert(statements, name.clone());
+        name
     }
 
     /// Each function is called from one place, since every back end inlines it.
