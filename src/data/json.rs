@@ -31,7 +31,7 @@ fn object(scanner: &mut Scanner, depth: usize) -> Result<BTreeMap<String, Value>
             return Err(scanner.error(&format!("`{}` is given twice", excerpt(&key))));
         }
         scanner.expect(b':')?;
-        let mut numbers = Vec::new();
+        let mut numbers = Vec::with_capacity(likely_count(scanner));
         let value = match item(scanner, &mut numbers, depth + 1).map_err(|error| error.within(&key, depth))? {
             Item::Numbers(shape) => Value::array(shape, numbers),
             Item::Other(value) => value,
@@ -40,6 +40,17 @@ fn object(scanner: &mut Scanner, depth: usize) -> Result<BTreeMap<String, Value>
         more = scanner.more(b'}')?;
     }
     Ok(members)
+}
+
+/// How many numbers an array that starts here has, if it has nothing else. A vector that grew would be copied.
+fn likely_count(scanner: &mut Scanner) -> usize {
+    if scanner.peek() != Some(b'[') {
+        return 0;
+    }
+    let rest = &scanner.text[scanner.at..];
+    let numbers = &rest.as_bytes()[..rest.find('"').unwrap_or(rest.len())];
+    // Each number takes two bytes, with its comma.
+    (1 + numbers.iter().filter(|&&byte| byte == b',').count()).min(numbers.len() / 2)
 }
 
 enum Item {
@@ -89,6 +100,11 @@ fn array(scanner: &mut Scanner, numbers: &mut Vec<f64>, depth: usize) -> Result<
     let mut shape = Vec::new();
     let mut list = Vec::new();
     let mut more = !scanner.eat(b']');
+    while more && let Some(number) = scanner.peek().and_then(|_| scanner.number()) {
+        numbers.push(number);
+        count += 1;
+        more = scanner.more(b']')?;
+    }
     while more {
         let before = numbers.len();
         match item(scanner, numbers, depth + 1)? {

@@ -19,6 +19,8 @@ use super::{Graph, Op, Real, Unary};
 
 /// A column is stored once an entry would take more steps than this to compute.
 const MOST_STEPS: u32 = 4;
+/// Each set of rows that take the same branches is a loop in the shader, and finding them takes a trace for each.
+const MOST_SETS: usize = 32;
 /// Rows may look up one node for this many of them. With more nodes, the graph would not be much smaller.
 const ROWS_A_CHOICE: usize = 4;
 /// Arrays have sites of their own, since they never get slots.
@@ -154,12 +156,8 @@ impl Graph {
 }
 
 /// Records the rows that `counter` numbers. `record` is given a part of the counter and its length, once for each set
-/// of rows that agree on every condition. If it declines, or there are more than `most_sets`, nothing is left of it.
-pub fn over_rows<T>(
-    counter: Column,
-    most_sets: usize,
-    mut record: impl FnMut(Real, usize) -> Option<T>,
-) -> Option<Vec<T>> {
+/// of rows that agree on every condition. If it declines, or the sets are too many, nothing is left of it.
+pub fn over_rows<T>(counter: Column, mut record: impl FnMut(Real, usize) -> Option<T>) -> Option<Vec<T>> {
     let start = builder::with(|builder| {
         builder.arrays.most_choices = counter.rows / ROWS_A_CHOICE;
         builder.mark()
@@ -170,7 +168,7 @@ pub fn over_rows<T>(
         let outcome = record(column(counter.clone()), counter.rows);
         match (builder::with(|builder| builder.arrays.obstacle.take()), outcome) {
             (None, Some(outcome)) => recorded.push(outcome),
-            (Some(Obstacle::Fork(sides)), _) if recorded.len() + pending.len() + 2 <= most_sets => {
+            (Some(Obstacle::Fork(sides)), _) if recorded.len() + pending.len() + 2 <= MOST_SETS => {
                 builder::with(|builder| builder.rewind(before));
                 let side = |side| counter.entries().zip(&sides).filter(|row| *row.1 == side).map(|row| row.0).collect();
                 pending.extend([false, true].map(side).map(Column::stored));
@@ -207,7 +205,7 @@ pub fn is_unavailable(real: Real) -> bool {
 }
 
 /// Parts the rows whose `key` is not the first row's from the others, and returns that row's entry.
-fn agreed<K: PartialEq>(column: &Column, key: impl Fn(f64) -> K) -> Real {
+pub fn agreed<K: PartialEq>(column: &Column, key: impl Fn(f64) -> K) -> Real {
     let first = column.at(0);
     let agrees = |entry: f64| key(entry) == key(first);
     if !is_obstructed() && !column.entries().all(agrees) {
@@ -229,7 +227,7 @@ pub fn column(column: Column) -> Real {
             return agreed(&column, |entry| (!entry.is_finite()).then_some(entry.to_bits()));
         }
         hasher.write_u64(entry.to_bits());
-        atoms = atoms.and(Atoms::of(entry));
+        atoms = atoms.with(entry);
         bounds = [bounds[0].min(entry), bounds[1].max(entry)];
     }
     let twin = builder::with(|builder| builder.arrays.columns.get(&hasher.finish()).copied());

@@ -53,6 +53,11 @@ impl Atoms {
         Self { spread: Spread::Discrete, whole: value == value.floor(), needs }
     }
 
+    /// Of data that also have this value.
+    pub fn with(self, value: f64) -> Self {
+        if self.whole || self.needs == Arithmetic::Any { self.and(Self::of(value)) } else { self }
+    }
+
     /// Of a choice between the two.
     fn or(self, other: Self) -> Self {
         let spread = if self.spread == other.spread { self.spread } else { Spread::Mixed };
@@ -60,7 +65,7 @@ impl Atoms {
     }
 
     /// Of a function of the two, but for its own rounding.
-    pub fn and(self, other: Self) -> Self {
+    fn and(self, other: Self) -> Self {
         Self {
             spread: self.spread.min(other.spread),
             whole: self.whole && other.whole,

@@ -28,8 +28,8 @@ mod unroll;
 use std::sync::Arc;
 
 pub use array::{
-    Column, array_of, as_node, column, column_of, decline_rows, is_array, is_datum, is_obstructed, is_unavailable,
-    over_rows, pinned, product, total, unavailable,
+    Column, agreed, array_of, as_node, column, column_of, decline_rows, is_array, is_datum, is_obstructed,
+    is_unavailable, over_rows, pinned, product, total, unavailable,
 };
 pub use atoms::{Arithmetic, bounds, declare_int, declare_unknown, is_discrete, rely_on_int};
 pub use builder::{

@@ -56,33 +56,31 @@ impl Model {
     /// What a map would do with each coordinate of this model, which is as the program has it.
     pub(crate) fn roles(&self) -> &Roles {
         self.roles.get_or_init(|| {
-            let roles_of = |density: &Density| Roles::of(density, &self.instance.coordinates()[..self.dimension()]);
-            // Most models with very many rows have nothing to map, which a few of the rows show.
             let glimpse = self.density.unrolled(FEWEST_SHOWN_ROWS + SHOWN_ROWS_A_COORDINATE * self.dimension());
-            match roles_of(glimpse.as_ref().unwrap_or(&self.density)) {
-                roles if glimpse.is_none() || !roles.has_latents() => roles,
-                _ => self.with_readable(roles_of),
-            }
+            self.roles_in(glimpse.as_ref().unwrap_or(&self.density))
         })
+    }
+
+    fn roles_in(&self, density: &Density) -> Roles {
+        Roles::of(density, &self.instance.coordinates()[..self.dimension()])
     }
 
     fn fitted_rows(&self) -> usize {
         FITTED_ROWS.max(FITTED_ROWS_A_COORDINATE * self.dimension())
     }
 
-    /// Lends the density in the form that a map is fitted to, which has no arrays.
-    pub(super) fn with_readable<T>(&self, read: impl FnOnce(&Density) -> T) -> T {
-        let unrolled = self.density.unrolled(self.fitted_rows());
-        read(unrolled.as_ref().unwrap_or(&self.density))
+    /// A map reads a node for each row, so it is fitted to an estimate of any arrays. That cannot make it wrong.
+    fn fit_map(&self, points: &[Vec<f64>]) -> Result<Option<Map>> {
+        match self.density.unrolled(self.fitted_rows()) {
+            Some(unrolled) => Map::fit(&unrolled, &self.roles_in(&unrolled), points, self.cost()),
+            None => Map::fit(&self.density, self.roles(), points, self.cost()),
+        }
     }
 
     /// The same model through a map that is fitted to these points, unless that would be too dear.
     #[doc(hidden)]
     pub fn with_map(&self, points: &[Vec<f64>]) -> Result<Option<Self>> {
-        let roles = self.roles();
-        let Some(map) = self.with_readable(|density| Map::fit(density, roles, points, self.cost()))? else {
-            return Ok(None);
-        };
+        let Some(map) = self.fit_map(points)? else { return Ok(None) };
         let density = map.compose(&self.density);
         // A Gibbs sweep that was only just small enough may no longer be.
         let Ok(code) = density.code(super::split::for_threads(), false) else { return Ok(None) };

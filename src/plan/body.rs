@@ -181,6 +181,7 @@ impl Tracer<'_> {
                     (_, Change::Never) => vec![self.template.cells[cell].into()],
                     (twin, _) => vec![self.leaf(Leaf::Cell(twin))],
                 },
+                Token::Halves(halves) => vec![(f64::from(halves) / 2.0).into()],
                 Token::Again(at) => Vec::clone(&values[at as usize]),
                 Token::Check => {
                     checks.extend(stack.pop().expect("a condition"));

@@ -12,6 +12,8 @@ use crate::graph::{Binary, Column, Flow, Op, Operand, Unary};
 pub enum Token {
     /// Pushes the next cell.
     Constant,
+    /// Pushes this many halves. Only arrays have these, to spare each of their rows the cells of their sums' weights.
+    Halves(i8),
     /// Pushes the slot that the next cell names.
     Slot,
     /// Pushes the product of this many cells with consecutive slots, whose first is named by the cell before them.
@@ -33,7 +35,7 @@ impl Token {
             Self::Constant | Self::Slot => 1,
             Self::Span(length) => 1 + length as usize,
             Self::Gather(_) => 2,
-            Self::Apply(..) | Self::Again(_) | Self::Check => 0,
+            Self::Halves(_) | Self::Apply(..) | Self::Again(_) | Self::Check => 0,
         }
     }
 }
@@ -225,6 +227,11 @@ impl Reader<'_> {
     fn operand(&mut self, operand: Operand) {
         let graph = self.cuts.graph;
         match operand.node() {
+            None if !self.arrays.is_empty()
+                && let Some(weight @ (-1.0 | -0.5 | 0.5 | 1.0)) = graph.known(operand) =>
+            {
+                self.tokens.push(Token::Halves((2.0 * weight) as i8));
+            }
             node if node.is_none_or(|node| graph.column(node).is_some()) => {
                 self.tokens.push(Token::Constant);
                 self.datum(operand);

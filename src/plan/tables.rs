@@ -40,9 +40,9 @@ impl Tables {
             hasher.write(bytemuck::cast_slice(row));
             length += row.len();
         }
-        let bits = |real: &f64| real.to_bits();
         let start = self.data_starts.entry(hasher.finish()).or_insert(self.data.len());
-        if !self.data[*start..].iter().take(length).map(bits).eq(rows.clone().flatten().map(bits)) {
+        let stored: &[u8] = bytemuck::cast_slice(&self.data[*start..]);
+        if rows.clone().try_fold(stored, |rest, row| rest.strip_prefix(bytemuck::cast_slice::<_, u8>(row))).is_none() {
             *start = self.data.len();
             self.data.reserve(length + length / ROOM_TO_GROW);
             rows.for_each(|row| self.data.extend_from_slice(row));

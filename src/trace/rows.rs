@@ -1,4 +1,4 @@
-//! Long containers whose rows are alike, held as a single row of [arrays](crate::graph::Column).
+//! Long containers whose rows are alike, held as a few rows of [arrays](crate::graph::Column).
 //!
 //! The library never sees one. It is given a container of one row, or else the whole, which is then unrolled.
 
@@ -26,17 +26,40 @@ pub enum Held {
 
 /// A vector, a row vector, a matrix or an array, whose first index counts its rows.
 pub struct Rows {
+    count: usize,
+    pub sets: Vec<Set>,
+    /// For each row, its set and its place there. Empty if there is one set.
+    places: Arc<[[u32; 2]]>,
+    whole: OnceCell<Value>,
+    /// The selections made so far.
+    selections: RefCell<Vec<Set>>,
+}
+
+/// Some rows that are alike.
+#[derive(Clone)]
+pub struct Set {
+    /// Their numbers, from one.
+    pub index: Real,
     pub count: usize,
     /// A container of the same type, with one row.
     pub row: Value,
-    whole: OnceCell<Value>,
-    /// The selections made so far, each with its index and its length.
-    selections: RefCell<Vec<(Real, usize, Value)>>,
+}
+
+/// An index as a column. A set of one row has a known index.
+fn numbers(index: Real) -> Option<Column> {
+    graph::column_of(index).or_else(|| Some(Column::stored(vec![index.known()?])))
 }
 
 impl Held {
-    pub fn of_rows(count: usize, row: Value) -> Self {
-        Self::Rows(Rc::new(Rows { count, row, whole: OnceCell::new(), selections: RefCell::default() }))
+    /// The container that has each of these sets' rows once.
+    pub fn of_sets(sets: Vec<Set>) -> Self {
+        let count = sets.iter().map(|set| set.count).sum();
+        let mut places = vec![[0; 2]; if sets.len() > 1 { count } else { 0 }];
+        for (at, rows) in (0..).zip(sets.iter().filter_map(|set| numbers(set.index))).filter(|_| sets.len() > 1) {
+            (0..).zip(rows.entries()).for_each(|(place, row)| places[row as usize - 1] = [at, place]);
+        }
+        let (whole, selections) = Default::default();
+        Self::Rows(Rc::new(Rows { count, sets, places: places.into(), whole, selections }))
     }
 
     /// The value with a scalar for each element.
@@ -61,7 +84,7 @@ impl Held {
 
     pub fn shape(&self) -> Vec<usize> {
         match self {
-            Self::Rows(rows) => [&[rows.count], &rows.row.shape()[1..]].concat(),
+            Self::Rows(rows) => [&[rows.count], &rows.sets[0].row.shape()[1..]].concat(),
             _ => self.whole().shape(),
         }
     }
@@ -113,49 +136,64 @@ impl Held {
 }
 
 impl Rows {
+    /// The set that a row is in, and its place there. Rows count from one.
+    fn locator(&self) -> impl Fn(f64) -> [u32; 2] + Clone + use<> {
+        let places = self.places.clone();
+        move |row| places.get(row as usize - 1).copied().unwrap_or([0, row as u32 - 1])
+    }
+
     fn select(&self, index: Real) -> Option<Value> {
-        // A set of one row has a known index, as has every set once it is obstructed.
-        let chosen = graph::column_of(index).or_else(|| Some(Column::stored(vec![index.known()?])))?;
-        if chosen.entries().eq((1..=self.count).map(|row| row as f64)) {
-            return Some(self.row.clone());
-        }
         let mut selections = self.selections.borrow_mut();
-        if let Some((.., selected)) = selections.iter().find(|selection| selection.0 == index) {
-            return Some(selected.clone());
+        if let Some(set) = self.sets.iter().chain(&*selections).find(|set| set.index == index) {
+            return Some(set.row.clone());
         }
-        let repeated: usize = selections.iter().map(|selection| selection.1).sum();
-        let [least, most] = graph::bounds(index);
-        if chosen.rows > self.count || repeated > MOST_REPEATS * self.count || least < 1.0 || most > self.count as f64 {
+        let (mut rows, [least, most]) = (numbers(index)?, graph::bounds(index));
+        let repeated: usize = selections.iter().map(|selection| selection.count).sum();
+        if rows.rows > self.count || repeated > MOST_REPEATS * self.count || least < 1.0 || most > self.count as f64 {
             return None;
         }
-        let length = chosen.rows;
-        let from_zero = Column::new(length, move |row| chosen.at(row) - 1.0);
-        let selected = self.row.refill(&mut Cone::of(&self.row.reals()).select(&from_zero).into_iter());
-        selections.extend((!graph::is_obstructed()).then(|| (index, length, selected.clone())));
-        Some(selected)
+        let part_of_place = |rows: &Column, part: usize| {
+            let (rows, locate) = (rows.clone(), self.locator());
+            Column::new(rows.rows, move |at| locate(rows.at(at))[part].into())
+        };
+        let set = &self.sets[graph::agreed(&part_of_place(&rows, 0), f64::to_bits).known()? as usize];
+        if graph::is_obstructed() {
+            rows = Column::stored(vec![rows.at(0)]);
+        }
+        let row = set.row.refill(&mut Cone::of(&set.row.reals()).select(&part_of_place(&rows, 1)).into_iter());
+        selections.extend((!graph::is_obstructed()).then(|| Set { index, count: rows.rows, row: row.clone() }));
+        Some(row)
     }
 
     #[cold]
     fn unroll(&self) -> Value {
-        let scalars = self.row.reals();
-        let cone = Cone::of(&scalars);
-        let operations = cone.operations().saturating_mul(self.count);
-        let entries = match allow_operations(operations) {
-            Ok(()) => cone.unroll(self.count),
-            Err(_) => {
-                graph::overflow();
-                vec![f64::NAN.into(); scalars.len() * self.count]
-            }
+        let (unrolled, locate) = (Vec::from_iter(self.sets.iter().map(Set::unroll)), self.locator());
+        let entry = |row: usize, scalar: usize| {
+            let [set, place] = locate(row as f64 + 1.0).map(|it| it as usize);
+            unrolled[set][scalar * self.sets[set].count + place]
         };
-        match &self.row {
-            Value::Vector(_) => Value::vector(entries),
-            Value::RowVector(_) => Value::row_vector(entries),
-            Value::Matrix(row) => Matrix::new(self.count, row.columns(), entries).into(),
+        match &self.sets[0].row {
+            Value::Vector(_) => Value::vector((0..self.count).map(|row| entry(row, 0))),
+            Value::RowVector(_) => Value::row_vector((0..self.count).map(|row| entry(row, 0))),
+            Value::Matrix(row) => Matrix::from_fn(self.count, row.columns(), entry).into(),
             array => {
-                let row = |at| array.elements()[0].refill(&mut entries.iter().skip(at).step_by(self.count).copied());
+                let row = |row| array.elements()[0].refill(&mut (0..).map(|scalar| entry(row, scalar)));
                 Value::array((0..self.count).map(row))
             }
         }
+    }
+}
+
+impl Set {
+    /// Each scalar of each row, with the row running fastest.
+    fn unroll(&self) -> Vec<Real> {
+        let scalars = self.row.reals();
+        let cone = Cone::of(&scalars);
+        if allow_operations(cone.operations().saturating_mul(self.count)).is_err() {
+            graph::overflow();
+            return vec![f64::NAN.into(); scalars.len() * self.count];
+        }
+        cone.unroll(self.count)
     }
 }
 
@@ -189,10 +227,10 @@ pub fn read(container: &Value, selectors: &[Selector]) -> Result<Value> {
     if graph::is_obstructed() {
         return Ok(first);
     }
-    if let (Value::Matrix(matrix), [(0, _)]) = (container, &columns[..])
-        && let Some(view) = view(matrix, selectors)
+    if let [(0, rows)] = &columns[..]
+        && let Some(view) = view(container, rows, selectors)
     {
-        return Ok(view);
+        return Ok(first.refill(&mut view.into_iter()));
     }
     let mut entries = vec![Vec::new(); first.reals().len()];
     for row in 0..columns.iter().map(|(_, column)| column.rows).min().unwrap_or(0) {
@@ -214,19 +252,42 @@ pub fn read(container: &Value, selectors: &[Selector]) -> Result<Value> {
     }
 }
 
-/// Rows of a matrix of data, read in place.
-fn view(matrix: &Arc<Matrix>, selectors: &[Selector]) -> Option<Value> {
+/// The scalars that the selectors choose from `rows` of a table of data, as columns that read it in place.
+fn view(table: &Value, rows: &Column, selectors: &[Selector]) -> Option<Vec<Real>> {
     let [Selector::One(index), rest @ ..] = selectors else { return None };
+    let (height, width) = match table {
+        Value::Matrix(matrix) => (matrix.rows(), matrix.columns()),
+        Value::Array(all) if table.shape().len() == 2 && all.iter().all(|row| row.size() == all[0].size()) => {
+            (all.len(), all[0].size())
+        }
+        _ => return None,
+    };
+    let numbers = Value::row_vector((0..width).map(|column| (column as f64).into()));
+    let chosen = index::read(&numbers, rest).ok().filter(|_| rest.len() <= 1)?;
+    let chosen = Vec::from_iter(chosen.reals().iter().filter_map(|column| Some(column.known()? as usize)));
+    let is_known = |&column: &usize| match table {
+        Value::Matrix(matrix) => matrix.is_known_column(column),
+        _ => (0..height).all(|row| entry(table, row, column).is_some()),
+    };
     let [least, most] = graph::bounds(*index);
-    let numbers = Value::row_vector((0..matrix.columns()).map(|column| (column as f64).into()));
-    let chosen = index::read(&numbers, rest).ok()?;
-    let number = |column: Real| column.known().unwrap_or_default() as usize;
-    let is_known = chosen.reals().iter().all(|&column| matrix.is_known_column(number(column)));
-    let rows = graph::column_of(*index).filter(|_| is_known && least >= 1.0 && most <= matrix.rows() as f64)?;
-    Some(chosen.map(|column| {
-        let (matrix, rows, column) = (matrix.clone(), rows.clone(), number(column));
-        graph::column(Column::new(rows.rows, move |row| {
-            matrix[(rows.at(row) as usize - 1, column)].known().unwrap_or(f64::NAN)
-        }))
-    }))
+    let in_place = |&column: &usize| {
+        let (table, count, rows) = (table.clone(), rows.rows, rows.clone());
+        let entry = move |row| entry(&table, rows.at(row) as usize - 1, column).unwrap_or(f64::NAN);
+        graph::column(Column::new(count, entry))
+    };
+    (least >= 1.0 && most <= height as f64 && chosen.iter().all(is_known))
+        .then(|| chosen.iter().map(in_place).collect())
+}
+
+/// A known entry of a matrix, or of an array of vectors or of arrays.
+#[inline]
+fn entry(table: &Value, row: usize, column: usize) -> Option<f64> {
+    match table {
+        Value::Matrix(matrix) => matrix[(row, column)].known(),
+        _ => match &table.elements()[row] {
+            Value::Vector(entries) | Value::RowVector(entries) => entries[column].known(),
+            Value::Array(entries) if let Value::Int(entry) | Value::Real(entry) = entries[column] => entry.known(),
+            _ => None,
+        },
+    }
 }

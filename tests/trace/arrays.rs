@@ -68,7 +68,7 @@ fn assert_agrees(model: &Model, device: &Device, label: &str) {
     assert!((slope - difference).abs() < 1e-7 * slack * wanted.abs(), "{slope} is not {difference}: {label}");
 }
 
-const AS_ARRAYS: [&str; 22] = [
+const AS_ARRAYS: [&str; 25] = [
     "coin ~ bernoulli_logit(a + X * b);",
     "target += poisson_log_glm_lpmf(count | X, u[g], b);",
     "y ~ normal(u[g] + X * b, s);",
@@ -91,6 +91,10 @@ const AS_ARRAYS: [&str; 22] = [
     "for (n in 1:N) if (X[n] * b > y[n]) target += -square(X[n] * b - y[n]); else target += a;",
     "vector[2] parts; for (n in 1:N) { for (k in 1:2) parts[k] = normal_lpdf(y[n] | c[k], s); target += log_sum_exp(parts); }
      target += parts[1];",
+    "array[N] vector[2] z; array[N, 2] int k; for (n in 1:N) { z[n] = X[n, 2:3]'; k[n] = {g[n], level[n]}; }
+     z[1, 1] = 0; k[1, 1] = 3; for (n in 1:N) y[n] ~ logistic(dot_product(z[n], c) + sum(u[k[n]]) * z[n, 2], s);",
+    "vector[N] mu; for (n in 1:N) mu[n] = x[n] > 0 ? a * x[n] : b[1]; y ~ normal(exp(mu) + mu, s); target += sin(mu);",
+    "vector[N] mu = X * b; for (n in 1:N) mu[n] += sum(u[1:level[n]]); for (n in 2:N) count[n] ~ hurdle(mu[n - 1], p);",
     "target += reduce_sum(part_lupmf, count, 1, X, b);",
     "transformed parameters { vector<lower=0>[N] mu = 9 + X * b; } model { w ~ gamma(s, s ./ mu); }",
 ];
@@ -112,7 +116,7 @@ fn rows_that_depend_on_one_another_are_recorded_one_by_one() {
         "real e = a; for (n in 1:N) { if (coin[n]) e = p * x[n]; y[n] ~ normal(e, s); }",
         "real e = 0; for (n in 1:N) { e += a * x[n] / N; y[n] ~ normal(e, s); }",
         "vector[11] sums = u; for (n in 1:N) sums[g[n]] += a * x[n] / N; sums ~ normal(0, s);",
-        "vector[N] mu; for (n in 1:N) mu[n] = x[n] > 0 ? a * x[n] : b[1]; y ~ normal(mu, s);",
+        "matrix[N, 2] m; for (n in 1:N) m[n] = coin[n] ? [a, x[n]] : [p * x[n], s]; y ~ normal(m[, 1] - m[5, 2], s);",
         "vector[N] mu = X * b; mu[7] = a; y ~ normal(mu - mu[N], s);",
         "for (n in 1:N) { y[n] ~ normal(a, s); if (n == 2100) break; }",
         "for (n in 1:N) { y[n] ~ normal(a, s); target += 1e-9 * target(); }",

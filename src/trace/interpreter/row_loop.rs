@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::vectorised::{FEWEST_ROWS, MOST_SETS};
+use super::vectorised::FEWEST_ROWS;
 use super::{Interpreter, Variable};
 use crate::graph::{self, Column, Cone, Real};
 use crate::stan::Type;
 use crate::stan::ast::{Access, BinaryOperator, Expr, ExprKind, Index, Slot, Statement, StatementKind};
 use crate::trace::Value;
-use crate::trace::rows::Held;
+use crate::trace::rows::{Held, Set};
 use crate::trace::walk::{Part, Walk};
 
 /// What the passes do with an outer variable that they assign to.
@@ -37,7 +37,7 @@ struct Mentions {
 struct Outcome {
     target: Real,
     /// For each variable its row, its increase, or its value if the last pass is in this set.
-    values: Vec<Option<Value>>,
+    values: Vec<Option<Set>>,
 }
 
 /// The outer variables that a body assigns to, unless it can end the loop. `is_exact` tells of a statement's `id`.
@@ -86,20 +86,19 @@ impl Interpreter<'_> {
         }
         let roles = roles(counter, body, |id| self.frame.is_exact || self.is_exact[id as usize])?;
         let before = Vec::from_iter(roles.iter().map(|&(slot, _)| self.variables[self.frame.base + slot].clone()));
-        let mut own = roles.iter().zip(&before).filter(|(role, _)| role.1 == Role::OwnRow).peekable();
-        let most_sets = if own.peek().is_some() { 1 } else { MOST_SETS };
+        let mut own = roles.iter().zip(&before).filter(|(role, _)| role.1 == Role::OwnRow);
         if own.any(|(_, variable)| ends[0] != 1.0 || variable.value.count() != Some(count)) {
             return None;
         }
         let earlier_terms = std::mem::take(&mut self.terms);
-        let sets = self.over_rows(id, (ends[0], count), most_sets, |this, index, rows| {
+        let sets = self.over_rows(id, (ends[0], count), |this, index, rows| {
             this.terms.clear();
             this.enter(id);
             this.open_pass(&roles, &before, index)?;
             this.define(counter, Value::Int(index));
             this.in_loop(|this| this.pass(Real::ONE, body).map(|_| super::Flow::Normal)).ok()?;
             this.enter(id);
-            graph::with_exactness(false, || this.close_pass(&roles, rows, graph::bounds(index)[1] == ends[1]))
+            graph::with_exactness(false, || this.close_pass(&roles, index, rows, graph::bounds(index)[1] == ends[1]))
         });
         self.terms = earlier_terms;
         for (&(slot, _), variable) in roles.iter().zip(before) {
@@ -109,13 +108,15 @@ impl Interpreter<'_> {
         self.terms.extend(sets.iter().map(|set| set.target));
         for (at, &(slot, role)) in roles.iter().enumerate() {
             let held = &mut self.variables[self.frame.base + slot].value;
-            for value in sets.iter().filter_map(|set| set.values[at].clone()) {
-                *held = match (role, held.clone(), value) {
-                    (Role::OwnRow, _, row) => Held::of_rows(count, row),
-                    (Role::Sum, Held::Whole(Value::Real(sum)), Value::Real(more)) => Held::Whole((sum + more).into()),
-                    (.., last) => Held::Whole(last),
-                };
-            }
+            let mut sets = sets.iter().filter_map(|set| set.values[at].clone());
+            *held = match role {
+                Role::OwnRow => Held::of_sets(sets.collect()),
+                Role::Sum => {
+                    let increases = sets.map(|set| set.row.reals()[0]);
+                    Held::Whole(graph::with_exactness(false, || graph::sum(increases) + held.whole().reals()[0]).into())
+                }
+                Role::Scratch => Held::Whole(sets.next().expect("one set has the last pass").row),
+            };
         }
         Some(())
     }
@@ -135,7 +136,7 @@ impl Interpreter<'_> {
         Some(())
     }
 
-    fn close_pass(&mut self, roles: &[(Slot, Role)], rows: usize, has_last: bool) -> Option<Outcome> {
+    fn close_pass(&mut self, roles: &[(Slot, Role)], index: Real, rows: usize, has_last: bool) -> Option<Outcome> {
         let mut values = Vec::new();
         for &(slot, role) in roles {
             let value = self.variable(slot);
@@ -143,7 +144,7 @@ impl Interpreter<'_> {
             if scalars.iter().copied().any(graph::is_unavailable) {
                 return None;
             }
-            values.push(match role {
+            let kept = match role {
                 Role::OwnRow => Some(value.clone()),
                 Role::Sum => Some(graph::as_part(slot, || graph::total(scalars[0], rows)).into()),
                 Role::Scratch if has_last => {
@@ -151,7 +152,8 @@ impl Interpreter<'_> {
                     Some(value.refill(&mut Cone::of(&scalars).select(&last).into_iter()))
                 }
                 Role::Scratch => None,
-            });
+            };
+            values.push(kept.map(|row| Set { index, count: rows, row }));
         }
         Some(Outcome { target: graph::total(graph::sum(self.terms.drain(..)), rows), values })
     }

@@ -69,7 +69,7 @@ impl Interpreter<'_> {
                 let sum = |value: &Value| graph::sum(value.reals().iter().copied());
                 let term = match value {
                     Held::Whole(Value::Int(term) | Value::Real(term)) => term,
-                    Held::Rows(rows) => graph::total(sum(&rows.row), rows.count),
+                    Held::Rows(rows) => graph::sum(rows.sets.iter().map(|set| graph::total(sum(&set.row), set.count))),
                     held => sum(held.whole()),
                 };
                 self.add_to_target(term)?;

@@ -8,13 +8,11 @@ use crate::graph::{self, Column, Real};
 use crate::stan::ast::{BinaryOperator, Call, Callee, Expr, ExprKind, Slot, UnaryOperator};
 use crate::stan::{Span, Type};
 use crate::trace::library::{Rowwise, operators};
-use crate::trace::rows::Held;
+use crate::trace::rows::{Held, Set};
 use crate::trace::{Result, Value, index};
 
 /// Fewer rows than this are compiled one by one in about a millisecond.
 pub const FEWEST_ROWS: usize = 2000;
-/// Each set of rows that take the same branches is a loop in the shader, and finding them takes a trace for each.
-pub const MOST_SETS: usize = 32;
 
 impl Interpreter<'_> {
     /// Whether the expression or statement with this `id` may be recorded as arrays.
@@ -28,12 +26,11 @@ impl Interpreter<'_> {
         &mut self,
         id: u32,
         (first, count): (f64, usize),
-        most_sets: usize,
         mut record: impl FnMut(&mut Self, Real, usize) -> Option<T>,
     ) -> Option<Vec<T>> {
         self.own_rows = Some(Vec::new());
         let counter = Column::new(count, move |row| first + row as f64);
-        let recorded = graph::over_rows(counter, most_sets, |index, rows| record(self, index, rows));
+        let recorded = graph::over_rows(counter, |index, rows| record(self, index, rows));
         self.own_rows = None;
         self.declined.extend(recorded.is_none().then_some(id));
         recorded
@@ -130,29 +127,29 @@ impl Interpreter<'_> {
         if counts.any(|other| other != count) || operands.iter().all(Held::is_known) {
             return None;
         }
-        let most_sets = if rowwise.is_summed { MOST_SETS } else { 1 };
-        let mut sets = self.over_rows(id, (1.0, count), most_sets, |this, index, rows| {
+        let sets = self.over_rows(id, (1.0, count), |this, index, rows| {
             this.enter(id);
             let row = |(at, operand): (usize, &Held)| match count_of(at) {
                 Some(_) => operand.select(index).ok(),
                 None => Some(operand.whole().clone()),
             };
             let operands = operands.iter().enumerate().map(row).collect::<Option<Vec<_>>>()?;
-            match work(this, &operands).ok()? {
+            let row = match work(this, &operands).ok()? {
                 // `rows_dot_product` takes a row vector for a single row.
-                Value::Vector(_) if matches!(operands[0], Value::RowVector(_)) => None,
-                value if !rowwise.is_summed => Some(value),
+                Value::Vector(_) if matches!(operands[0], Value::RowVector(_)) => return None,
+                row if !rowwise.is_summed => row,
                 // A sum of discrete numbers may be compared, and then its order matters.
                 Value::Real(term) if !graph::is_discrete(term) || graph::is_datum(term) => {
-                    Some(graph::total(term, rows).into())
+                    graph::total(term, rows).into()
                 }
-                _ => None,
-            }
+                _ => return None,
+            };
+            Some(Set { index, count: rows, row })
         })?;
         if !rowwise.is_summed {
-            return sets.pop().map(|row| Held::of_rows(count, row));
+            return Some(Held::of_sets(sets));
         }
-        let totals = sets.iter().filter_map(|total| total.real().ok());
+        let totals = sets.iter().filter_map(|set| set.row.real().ok());
         Some(Held::Whole(graph::with_exactness(false, || graph::sum(totals)).into()))
     }
 
