@@ -83,7 +83,7 @@ pub struct Kernel {
     pub state_slots: usize,
     /// Persistent `u32`s per chain (`word`); zero after loading.
     pub state_words: usize,
-    /// Invocations per chain: a power of two up to 256, and 1 on the CPU.
+    /// Invocations per chain: a power of two that fits a workgroup, and 1 on the CPU.
     pub team: usize,
     /// Promises that every `work` index is constant once loops with constant bounds are unrolled.
     pub work_in_registers: bool,

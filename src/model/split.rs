@@ -10,7 +10,7 @@ use crate::exec::{Device, DeviceKind, MOST_SLICES};
 use crate::plan::{Code, Split};
 use crate::threads::lock;
 
-const LARGEST_TEAM: usize = 256;
+const LARGEST_TEAM: usize = 1024;
 const ALONE: Split = Split { team: 1, slices: Some(1) };
 
 /// The count that an environment variable asks for, which tests and benchmarks set.

@@ -95,3 +95,33 @@ impl Driver<'_> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ensemble::{Advance, Metric, Sampler};
+    use crate::exec::Precision;
+    use crate::model::Options;
+
+    #[test]
+    #[ignore = "needs a wgpu adapter"]
+    fn chains_that_move_between_devices_follow_the_same_trajectories() {
+        let model = Model::load("eight_schools", None, &[], Options::default()).unwrap();
+        let config = Config::new(Sampler::Hmc, Precision::F32, 4, 1);
+        let [stayed, moved] = [Device::cpu(), Device::gpu().unwrap()].map(|device| {
+            let source = Box::new(|config: &Config, _: &Device| model.target(config, 1));
+            let mut chains = Chains::load(source, Device::cpu(), config, OnFault::UseCpu).unwrap();
+            chains.set_positions(&[0.5; 40]).unwrap();
+            chains.set_metric(&Metric::Diagonal(vec![0.7; 10])).unwrap();
+            chains.set_step_sizes(&[0.05; 4]).unwrap();
+            for next in [device, Device::cpu()] {
+                chains.advance(&Advance::new(&[3, 2]), &|| false).unwrap();
+                chains.compiler(&next).unwrap()();
+                chains.move_to(next.clone()).unwrap();
+                assert_eq!((chains.device().kind(), chains.take_fault()), (next.kind(), None));
+            }
+            chains.points().unwrap().positions
+        });
+        assert!(stayed.iter().zip(moved).all(|(stayed, moved)| *stayed != 0.5 && (stayed - moved).abs() < 1e-4));
+    }
+}
