@@ -1,6 +1,7 @@
 //! The metric, given by a factor `A` of its inverse: `A Aᵀ` estimates the posterior covariance.
 
 use super::{EnsembleError, ensure, ensure_length};
+use crate::diagnostics::sum_pairs;
 use faer::{MatRef, Side};
 use serde::{Deserialize, Serialize};
 
@@ -68,9 +69,10 @@ impl Metric {
                 gradient.iter_mut().zip(scales.chunks(chains)).for_each(|(slope, scales)| *slope *= scales[chain]);
             }
             Self::Dense(factor) => {
-                for column in 0..dimension {
-                    gradient[column] =
-                        (column..dimension).map(|row| factor[row * dimension + column] * gradient[row]).sum();
+                for row in 0..dimension {
+                    let slope = std::mem::take(&mut gradient[row]);
+                    let entries = &factor[row * dimension..][..=row];
+                    gradient.iter_mut().zip(entries).for_each(|(sum, entry)| *sum += entry * slope);
                 }
             }
         }
@@ -87,8 +89,7 @@ impl Metric {
                 whitened.iter().zip(scales).map(|(speed, scale)| speed * scale).collect()
             }
             Self::Dense(factor) => {
-                let entry =
-                    |row: usize| factor[row * dimension..][..=row].iter().zip(&whitened).map(|(a, v)| a * v).sum();
+                let entry = |row: usize| sum_pairs(&factor[row * dimension..][..=row], &whitened, |a, v| a * v);
                 (0..dimension).map(entry).collect()
             }
             Self::Unit | Self::PerChain(_) => whitened,

@@ -1,8 +1,7 @@
 //! The command's allocator: mimalloc, with a small dense heap in front of it for blocks of middling size.
 //!
 //! A third of a short run would go on page faults. mimalloc gives each size of block on each thread its own pages, so it
-//! touches several times the memory that is ever in use, over a range too wide for huge pages: in a virtual machine, the
-//! first touch of one can take 5 ms. Blocks that share one heap fit in two or three.
+//! touches several times the memory that is ever in use. Blocks that share one heap fit in a few megabytes.
 
 #![expect(unsafe_code, reason = "an allocator deals in raw memory")]
 
@@ -21,6 +20,8 @@ const DENSE_SIZES: RangeInclusive<usize> = 512..=4 << 20;
 /// A run that needs more is long enough for its page faults not to matter as much.
 const DENSE_BYTES: usize = 32 << 20;
 const HUGE_PAGE: usize = 2 << 20;
+/// The heap starts with this many. Each saves about 1 ms, but costs 5 ms where a virtual machine's host must supply it.
+const HUGE_PAGES: usize = 2;
 
 struct Dense {
     heap: Mutex<Talc<Manual, DefaultBinning>>,
@@ -30,14 +31,13 @@ struct Dense {
 
 /// Absent if the system refuses the memory. Making it allocates nothing.
 static DENSE: LazyLock<Option<Dense>> = LazyLock::new(|| {
-    let memory = MmapRaw::from(MmapMut::map_anon(DENSE_BYTES + 2 * HUGE_PAGE).ok()?);
+    let memory = MmapRaw::from(MmapMut::map_anon(DENSE_BYTES + HUGE_PAGE).ok()?);
     let start = memory.as_ptr().align_offset(HUGE_PAGE);
-    memory.advise_range(Advice::HugePage, start, DENSE_BYTES).ok();
+    memory.advise_range(Advice::HugePage, start, HUGE_PAGES * HUGE_PAGE).ok();
     let mut heap = Talc::new(Manual);
     let base = memory.as_mut_ptr().wrapping_add(start);
-    // SAFETY: the range lies in the mapping, which is never unmapped, and which only this heap uses. It ends just past
-    // the huge pages, because the heap writes a mark at its end.
-    let end = unsafe { heap.claim(base, DENSE_BYTES + DENSE_SIZES.start()) }?;
+    // SAFETY: the range lies in the mapping, which is never unmapped, and which only this heap uses.
+    let end = unsafe { heap.claim(base, DENSE_BYTES) }?;
     Some(Dense { heap: heap.into(), addresses: base.addr()..end.addr().get(), _memory: memory })
 });
 

@@ -11,7 +11,7 @@ const LONGEST_TIME: f64 = 1e6;
 /// Which quantity seems slowest is partly noise, so each is weighed by this power of its slowness.
 const SHARPNESS: i32 = 6;
 /// How far chance may raise the greatest autocorrelation, as Fisher's z, before it is corrected. The rules that use it
-/// were tuned with up to this much. A window of 100,000 coordinates has room for two draws, and nearly three times it.
+/// were tuned with up to this much. A window of 100,000 coordinates has room for 65 pairs of draws, and twice as much.
 const USUAL_CHANCE: f64 = 0.3;
 /// Among fewer quantities it never is: a short window is then soon followed by a longer one.
 const MANY_QUANTITIES: usize = 10_000;

@@ -15,6 +15,10 @@ use crate::run::Phase;
 const WATCHED: usize = 512;
 /// The most bytes of draws that a window records.
 const WINDOW_BYTES: usize = 128 << 20;
+/// Where that leaves no room for this many draws of each, fewer chains are watched, down to this many. Two draws show one
+/// trajectory, and if that is a short one the chains seem not to mix.
+const TELLING_DRAWS: usize = 6;
+const FEWEST_WATCHED: usize = 8;
 /// Discarded iterations are made this many at a time, between which the budget is watched.
 const DISCARDED_AT_ONCE: usize = 1000;
 
@@ -92,7 +96,9 @@ impl Driver<'_> {
         }
         self.use_sampler(plan.transition.sampler)?;
         let steps = plan.transition.steps(self.chains.iteration(), plan.iterations);
-        let draws = plan.draws.min(self.fitting_draws()).min(plan.iterations.div_ceil(plan.spacing));
+        let wanted = plan.draws.min(plan.iterations.div_ceil(plan.spacing));
+        let watched = self.watched_chains(wanted.min(TELLING_DRAWS));
+        let draws = wanted.min(self.fitting_draws(watched));
         let span = (draws - 1) * plan.spacing + 1;
         let advance = Advance {
             max_depth: plan.depth_limit.min(plan.transition.max_depth),
@@ -101,7 +107,7 @@ impl Driver<'_> {
             record: plan.recording,
             skip: plan.iterations - span,
             thin: plan.spacing,
-            watched: WATCHED,
+            watched,
             ..plan.transition.advance(&steps)
         };
         let block = self.advance_in_warmup(&advance)?;
@@ -128,10 +134,15 @@ impl Driver<'_> {
         Ok(Some(window))
     }
 
-    /// The most draws, with their gradients, that a window has room for.
-    fn fitting_draws(&self) -> usize {
+    /// The most chains of which a window has room for so many draws.
+    fn watched_chains(&self, draws: usize) -> usize {
+        (FEWEST_WATCHED..=WATCHED).rfind(|&watched| self.fitting_draws(watched) >= draws).unwrap_or(FEWEST_WATCHED)
+    }
+
+    /// The most draws of the `watched` chains, with their gradients, that a window has room for.
+    fn fitting_draws(&self, watched: usize) -> usize {
         let chains = self.chains.count();
-        let values = 2 * chains.min(WATCHED) * self.task.dimension + chains * Statistic::ALL.len();
+        let values = 2 * chains.min(watched) * self.task.dimension + chains * Statistic::ALL.len();
         (WINDOW_BYTES / (size_of::<f64>() * values)).max(2)
     }
 
