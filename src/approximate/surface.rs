@@ -1,7 +1,7 @@
 //! The log density as the search sees it: in f64 on the CPU, a few points at a time, with its cost counted.
 
 use crate::error::{Error, Result};
-use crate::model::{Model, column};
+use crate::model::Model;
 
 /// The points of one dispatch, which is the size that the model's f64 kernel is loaded for.
 pub const LANES: usize = 32;
@@ -80,9 +80,8 @@ impl<'a> Surface<'a> {
             }
             self.spent += LANES;
             let found = self.model.evaluate_within(&by_coordinate(batch), batch.len(), self.most_passes)?;
-            for (at, &log_density) in found.log_density.iter().enumerate() {
-                heights.push(Height::new(log_density, column(&found.gradient, batch.len(), at)));
-            }
+            let found = found.log_density.iter().zip(by_point(&found.gradient, batch.len()));
+            heights.extend(found.map(|(&log_density, gradient)| Height::new(log_density, gradient)));
         }
         Ok(heights)
     }
@@ -90,6 +89,19 @@ impl<'a> Surface<'a> {
     pub fn levels(&mut self, points: &[Vec<f64>]) -> Result<Vec<f64>> {
         Ok(self.heights(points)?.into_iter().map(|height| height.log_density).collect())
     }
+}
+
+/// Each of `count` points that are laid out `[coordinate][point]`.
+fn by_point(values: &[f64], count: usize) -> Vec<Vec<f64>> {
+    /// So many coordinates at a time stay in the cache while every point takes its own.
+    const TILE: usize = 128;
+    let mut points = Vec::from_iter((0..count).map(|_| Vec::with_capacity(values.len() / count)));
+    for tile in values.chunks(TILE * count) {
+        for (at, point) in points.iter_mut().enumerate() {
+            point.extend(tile.chunks_exact(count).map(|coordinate| coordinate[at]));
+        }
+    }
+    points
 }
 
 /// Points laid out `[coordinate][point]`.
