@@ -17,11 +17,12 @@ const LOADING_SECONDS: f64 = 0.002;
 /// As in `shaders/model.wgsl`.
 pub const ANY_PASSES: f64 = 1e30;
 
-const LIBRARY: [&str; 6] = [
+const LIBRARY: [&str; 7] = [
     include_str!("../../shaders/math/special.wgsl"),
     include_str!("../../shaders/math/linalg.wgsl"),
     include_str!("../../shaders/math/tiles.wgsl"),
     include_str!("../../shaders/math/cholesky.wgsl"),
+    include_str!("../../shaders/math/householder.wgsl"),
     include_str!("../../shaders/math/matrix_exp.wgsl"),
     include_str!("../../shaders/math/svd.wgsl"),
 ];
@@ -86,6 +87,7 @@ impl Batch {
         kernel.source += &format!(
             "fn run_slice() {{ {slice} }}
 fn run() {{
+if TEAM == 1u && !any_chain(real(chain()) < tuning(1u)) {{ return; }}
 for (var at = member(); at < {inputs}u; at += TEAM) {{ set_work({source} + at, state(at)); }}
 draw_key_low = word(0u);
 draw_key_high = word(1u);
@@ -140,7 +142,7 @@ for (var at = member(); at < {count}u; at += TEAM) {{ set_state({inputs}u + 1u +
     /// Like [`Batch::map`], but returns only the first result, and appends the next ones to `columns`.
     pub fn append(&mut self, points: &[f64], keys: &[u64], columns: &mut [Vec<f64>]) -> Result<Vec<f64>, ExecError> {
         let results = self.inputs..self.inputs + 1 + columns.len();
-        let tuning = [self.most_passes];
+        let most_passes = self.most_passes;
         let executor = self.load(keys.len())?;
         let started = Instant::now();
         let size = executor.chains();
@@ -161,7 +163,8 @@ for (var at = member(); at < {count}u; at += TEAM) {{ set_state({inputs}u + 1u +
             }
             executor.write_state(0, &state)?;
             executor.write_words(0, &words)?;
-            executor.dispatch(&tuning, &[])?;
+            // Blocks that hold only spare points do nothing.
+            executor.dispatch(&[most_passes, batch_keys.len() as f64], &[])?;
             let values = executor.read_first(results.clone(), batch_keys.len())?;
             let columns = once(&mut firsts).chain(&mut *columns);
             columns.zip(values.chunks(batch_keys.len())).for_each(|(column, values)| column.extend_from_slice(values));
@@ -203,7 +206,11 @@ impl Lanes {
         }
         let results = self.inputs..self.inputs + self.results;
         self.executor.write_state(0, &state)?;
-        self.executor.submit(&[most_passes], &[], &Fetch { state: vec![results.clone()], words: Vec::new() })?;
+        self.executor.submit(
+            &[most_passes, self.executor.chains() as f64],
+            &[],
+            &Fetch { state: vec![results.clone()], words: Vec::new() },
+        )?;
         if !self.executor.wait_unless(stop)? {
             return Ok(None);
         }

@@ -6,7 +6,7 @@ use gpu_hmc::model::Model;
 use crate::compile;
 
 /// Each uses a covariance `K` of order `N`, a vector `v`, and a matrix `B` of six columns.
-const STATEMENTS: [&str; 9] = [
+const STATEMENTS: [&str; 12] = [
     "y ~ multi_normal(v, K);",
     "y ~ multi_normal_cholesky(v, cholesky_decompose(K));",
     "y ~ multi_student_t(3 + exp(p[1]), v, K);",
@@ -16,6 +16,9 @@ const STATEMENTS: [&str; 9] = [
     "target += sum(sin(mdivide_left_spd(K, B))) + y' * mdivide_left_spd(K, v);",
     "target += sum(sin(mdivide_left_tri_low(add_diag(K, N), B))) + sum(mdivide_right_tri_low(v', add_diag(K, N)));",
     "if (p[1] > 50) y ~ multi_normal(v, add_diag(K, -3)); else y ~ multi_normal(v, K);",
+    "K[2, N] += 1; target += sum(sin(K \\ B)) + log_determinant(K) + sum(inverse(K)[3]);",
+    "K[1] = -K[1]; target += determinant(K / exp(p[3] + 0.3)) / exp(0.3 * N) + (p[1] > 50 ? sum((0 * K) \\ v) : 0);",
+    "target += sum(square(eigenvectors_sym(K)' * v) ./ eigenvalues_sym(K));",
 ];
 
 fn with_covariance(size: usize, statement: &str) -> Model {
@@ -71,7 +74,7 @@ fn routines_are_right_with_padding_and_across_blocks() {
 #[ignore = "needs a wgpu adapter"]
 fn routines_are_right_on_an_adapter() {
     let device = Device::gpu().unwrap();
-    for statement in [STATEMENTS[1], STATEMENTS[4], STATEMENTS[6], STATEMENTS[8]] {
+    for statement in [STATEMENTS[1], STATEMENTS[4], STATEMENTS[6], STATEMENTS[8], STATEMENTS[9], STATEMENTS[11]] {
         check(&with_covariance(37, statement), &device, Precision::F32, statement);
     }
 }

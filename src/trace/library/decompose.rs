@@ -7,8 +7,8 @@ use faer::linalg::solvers::Solve;
 
 use super::linalg::{self, LARGEST_TRACED, from_faer, minus, to_faer};
 use super::reductions::{dot_self, product};
-use super::{Library, check};
-use crate::graph::{self, Real, Unary, select};
+use super::{Library, check, factors};
+use crate::graph::{self, Real, Routine, Unary, select};
 use crate::trace::limits::{allow_container, allow_operations};
 use crate::trace::{Failure, Matrix, Result, Value};
 
@@ -30,8 +30,14 @@ pub(super) fn register(library: &mut Library) {
             library.pure(part, move |[x]| Ok(decompose(&*x.matrix()?)?.swap_remove(at)));
         }
     }
-    library.pure("determinant", |[x]| Ok(product(&signed_pivots(&*x.matrix()?)?)));
-    library.pure("log_determinant", |[x]| Ok(graph::sum(signed_pivots(&*x.matrix()?)?.iter().map(|x| x.abs().ln()))));
+    library.pure("determinant", |[x]| match large_determinant(&*x.matrix()?) {
+        Some([log_magnitude, sign]) => Ok(log_magnitude.exp() * sign),
+        None => Ok(product(&signed_pivots(&*x.matrix()?)?)),
+    });
+    library.pure("log_determinant", |[x]| match large_determinant(&*x.matrix()?) {
+        Some([log_magnitude, _]) => Ok(log_magnitude),
+        None => Ok(graph::sum(signed_pivots(&*x.matrix()?)?.iter().map(|x| x.abs().ln()))),
+    });
     library.pure("inverse", |[x]| {
         let matrix = x.matrix()?;
         solve(&matrix, &Matrix::identity(matrix.rows()))
@@ -92,6 +98,39 @@ fn qr(matrix: &Matrix, count: usize) -> Result<Vec<Value>> {
     Ok(vec![q.into(), Matrix::from_fn(count, matrix.columns(), |i, j| upper[(i, j)].scale(sign(i))).into()])
 }
 
+/// Whether the routines of `shaders/math/householder.wgsl` should factor this matrix. One that is mostly known zeros,
+/// such as a band, takes fewer operations when it is traced.
+fn suits_routine(matrix: &Matrix) -> bool {
+    let size = matrix.rows();
+    let is_dense = |j: usize| matrix.column(j)[j..].iter().skip(LARGEST_TRACED / 2).any(|x| !x.is(0.0));
+    size > LARGEST_TRACED
+        && size == matrix.columns()
+        && !matrix.is_known()
+        && !graph::in_loop()
+        && (0..size).any(is_dense)
+}
+
+/// Calls one of them, which gives so many results before its factors.
+#[track_caller]
+fn householder(name: &'static str, sizes: &[usize], results: usize, inputs: &[&[Real]]) -> Vec<Real> {
+    let size = sizes[0];
+    let routine = Routine {
+        name,
+        sizes: sizes.iter().map(|&size| size as u32).collect(),
+        results: (results + size * (size + 2)) as u32,
+        cost: (size * (size * size + 2 * results)) as u64,
+        is_shared: true,
+    };
+    factors::call_once(routine, inputs)[..results].to_vec()
+}
+
+/// The log of the determinant's magnitude, and its sign, if a routine should find them.
+fn large_determinant(matrix: &Matrix) -> Option<[Real; 2]> {
+    let results =
+        suits_routine(matrix).then(|| householder("log_determinant", &[matrix.rows()], 2, &[matrix.values()]))?;
+    Some([results[0], results[1].detach()])
+}
+
 /// Numbers whose product is the determinant.
 fn signed_pivots(matrix: &Matrix) -> Result<Vec<Real>> {
     check::square("the matrix", matrix)?;
@@ -132,6 +171,11 @@ pub fn solve(matrix: &Matrix, right: &Matrix) -> Result<Matrix> {
     }
     if matrix.is_known() && matrix.rows() > LARGEST_TRACED {
         return Ok(from_faer(to_faer(matrix).partial_piv_lu().solve(to_faer(right)).as_ref()));
+    }
+    if suits_routine(matrix) && right.columns() > 0 {
+        let sizes = [right.rows(), right.columns()];
+        let solution = householder("solve_square", &sizes, right.values().len(), &[matrix.values(), right.values()]);
+        return Ok(Matrix::new(right.rows(), right.columns(), solution));
     }
     let (reflections, upper) = triangularise(matrix)?;
     let mut reflected = right.clone();
@@ -199,9 +243,9 @@ fn no_convergence<E>(_: E) -> Failure {
     Failure::limit(NO_CONVERGENCE)
 }
 
-/// Calls one of the routines that use Jacobi's method. Its scratch space follows the results, and starts with a flag.
+/// Calls one of the routines that iterate. Its scratch space follows the results, and starts with a flag.
 #[track_caller]
-fn jacobi(name: &'static str, sizes: &[usize], results: usize, inputs: &[Real]) -> Result<Vec<Real>> {
+fn iterative(name: &'static str, sizes: &[usize], results: usize, inputs: &[Real]) -> Result<Vec<Real>> {
     if graph::in_loop() {
         return Err(Failure::untraceable("it is used in a solver, or in a loop whose length depends on a parameter"));
     }
@@ -228,7 +272,7 @@ fn eigen(matrix: &Matrix) -> Result<(Matrix, Vec<Real>)> {
         let vectors = Matrix::from_fn(size, size, |i, j| select(vectors[(0, j)].lt(0.0), -1.0, 1.0) * vectors[(i, j)]);
         return Ok((vectors, eigen.S().column_vector().iter().map(|&x| x.into()).collect()));
     }
-    let mut values = jacobi("eigen_symmetric", &[size], size + size * size, &linalg::pack_lower(matrix))?;
+    let mut values = iterative("eigen_symmetric", &[size], size + size * size, &linalg::pack_lower(matrix))?;
     Ok((Matrix::new(size, size, values.split_off(size)), values))
 }
 
@@ -249,7 +293,7 @@ fn svd(matrix: &Matrix) -> Result<(Matrix, Vec<Real>, Matrix)> {
         };
         return Ok((signed(svd.U()), svd.S().column_vector().iter().map(|&x| x.into()).collect(), signed(svd.V())));
     }
-    let mut values = jacobi("svd", &[rows, size], size + (rows + size) * size, matrix.values())?;
+    let mut values = iterative("svd", &[rows, size], size + (rows + size) * size, matrix.values())?;
     let right = Matrix::new(size, size, values.split_off(size + rows * size));
     Ok((Matrix::new(rows, size, values.split_off(size)), values, right))
 }

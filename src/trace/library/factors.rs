@@ -1,4 +1,4 @@
-//! Remembers Cholesky factors, since programs often use one covariance matrix for each observation in turn.
+//! Remembers decompositions, since programs often use one covariance matrix for each observation in turn.
 
 use std::cell::RefCell;
 use std::hash::Hasher;
@@ -7,7 +7,7 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHasher};
 
 use super::tiles::Tiled;
-use crate::graph::{self, Real};
+use crate::graph::{self, Real, Routine};
 use crate::trace::Matrix;
 
 /// All is forgotten when the matrices have this many elements. Otherwise a long loop over data could fill the memory.
@@ -60,6 +60,8 @@ struct Memory {
     by_matrix: MatrixIndex,
     by_factor: MatrixIndex,
     elements: usize,
+    /// The results of other routines, by their inputs.
+    calls: FxHashMap<(Routine, Vec<u64>), Vec<Real>>,
 }
 
 thread_local! {
@@ -82,6 +84,18 @@ pub(super) fn remember(factored: Factored) -> Rc<Factored> {
         });
     }
     factored
+}
+
+/// Calls a routine, unless it has been called on these inputs, as when eigenvalues are asked for after eigenvectors.
+#[track_caller]
+pub(super) fn call_once(routine: Routine, inputs: &[&[Real]]) -> Vec<Real> {
+    let key = (routine.clone(), inputs.iter().copied().flatten().map(|input| input.bits()).collect());
+    if let Some(results) = MEMORY.with_borrow(|memory| memory.calls.get(&key).cloned()) {
+        return results;
+    }
+    let results = graph::routine(routine, inputs);
+    MEMORY.with_borrow_mut(|memory| memory.calls.insert(key, results.clone()));
+    results
 }
 
 /// What is remembered of this matrix.

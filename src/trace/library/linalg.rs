@@ -24,7 +24,7 @@ pub(super) fn call_routine(
     inputs: &[Real],
 ) -> Vec<Real> {
     let sizes = sizes.iter().map(|&size| size as u32).collect();
-    graph::routine(Routine { name, sizes, results: results as u32, cost: cost as u64, is_shared: false }, &[inputs])
+    factors::call_once(Routine { name, sizes, results: results as u32, cost: cost as u64, is_shared: false }, &[inputs])
 }
 
 /// The known matrix, for faer.
