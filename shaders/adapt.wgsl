@@ -31,13 +31,15 @@ fn adapt_step_size(outcome: Outcome) {
 }
 
 // A wild proposal can cost an ODE solver a million steps, while the rest of its block waits. So a chain that is still
-// adapting gives up on a point that costs far more than its own. It can still reach any place by degrees.
+// adapting gives up on a point that costs far more than its own. It can still reach any place by degrees. So does any
+// trajectory that has gathered a speed which only a divergence gives, and which would be rejected anyway.
 // Otherwise the host sets the limit, which it does only while it looks for starts.
 fn limit_passes() {
     if LOOP_BODIES > 0u {
+        let is_wild = !USES_CURVATURE && !has_ordinary_speed();
         most_passes = tuning(PASS_ALLOWANCE);
-        if stale == 0u && control(STEP_RULE) != RULE_FIXED {
-            most_passes = fma(real(8.0), kept_passes, real(256.0));
+        if stale == 0u && (control(STEP_RULE) != RULE_FIXED || is_wild) {
+            most_passes = fma(real(3.0), kept_passes, real(256.0));
         }
     }
 }

@@ -6,7 +6,7 @@ use crate::model::Model;
 /// The points of one dispatch, which is the size that the model's f64 kernel is loaded for.
 pub const LANES: usize = 32;
 /// A point may cost a solver this many times the passes that the chains' own points do, and at least this many.
-const PASS_FACTOR: f64 = 8.0;
+const PASS_FACTOR: f64 = 3.0;
 const FEWEST_PASSES: f64 = 64.0;
 const MOST_PASSES: f64 = 1e9;
 

@@ -72,6 +72,7 @@ impl SamplerKernel {
 
         let switches = [
             ("USES_GRADIENT", capabilities.uses_gradient),
+            ("USES_CURVATURE", capabilities.uses_curvature),
             ("IN_STEP", config.is_in_step()),
             ("DIAGONAL_ONLY", config.sampler.needs_diagonal_metric(config.bounds)),
             ("HAS_INNER_COPY", model.has_inner_copy && kernel.slices.is_none()),

@@ -2,8 +2,8 @@
 //!
 //! It chooses its steps as Stan's `rk45` does, so the two agree even where the tolerances are too loose for the
 //! problem: the error control covers the sensitivities, steps run on past the output times, and the outputs are
-//! interpolated. Each output has a loop, which ends on the step that covers it. The next loop takes that step again,
-//! which costs less than carrying its stages.
+//! interpolated. Each output has a loop, which ends on the step that covers it. If that covers the next output too,
+//! the next loop takes it again, which costs less than carrying its stages.
 
 use super::control::{self, DONE, FAILED};
 use super::sensitivity::Coupling;
@@ -54,28 +54,39 @@ impl<'a> Step<'a> {
         length: Real,
     ) -> Result<Self> {
         let (mut to, mut slopes) = (Vec::new(), vec![slope(time, from)?]);
-        for (share, weights) in STAGES {
-            to = combine(from, length, weights, &slopes);
+        for (stage, (share, weights)) in (1..).zip(STAGES) {
+            // The step's end is rounded only once, since those errors add up.
+            to = match stage == STAGES.len() {
+                true => combine(from, length, weights, &slopes),
+                false => add_weighted(from, weights.iter().map(|&weight| length.scale(weight)), &slopes),
+            };
             slopes.push(slope(time + length.scale(share), &to)?);
         }
         Ok(Self { from, to, length, slopes })
     }
 
-    fn weighted(&self, weights: &[f64]) -> Vec<Real> {
-        combine(&vec![Real::ZERO; self.from.len()], self.length, weights, &self.slopes)
+    fn error(&self) -> Vec<Real> {
+        add_weighted(&vec![Real::ZERO; self.from.len()], ERROR.map(|weight| self.length.scale(weight)), &self.slopes)
     }
 
-    /// The state at this share of the way.
+    /// The state at this share of the way: the cubic through the step's ends and their slopes, plus the quartic term.
     fn interpolate(&self, share: Real) -> Vec<Real> {
-        let (quartic, rest) = (self.weighted(&QUARTIC), 1.0 - share);
-        let element = |at: usize| {
-            let change = self.to[at] - self.from[at];
-            let early = self.length * self.slopes[0][at] - change;
-            let late = change - self.length * self.slopes[STAGES.len()][at] - early;
-            self.from[at] + share * (change + rest * (early + share * (late + rest * quartic[at])))
-        };
-        (0..self.from.len()).map(element).collect()
+        let rest = 1.0 - share;
+        let of_change = share.square() * (3.0 - share * 2.0);
+        let of_quartic = (share * rest).square();
+        let change = STAGES[STAGES.len() - 1].1.iter().chain(&[0.0]);
+        let mut weights = Vec::from_iter(change.zip(QUARTIC).map(|(&b, q)| of_change.scale(b) + of_quartic.scale(q)));
+        weights[0] += share * rest.square();
+        weights[STAGES.len()] += -share.square() * rest;
+        add_weighted(self.from, weights.into_iter().map(|weight| weight.scale(self.length)), &self.slopes)
     }
+}
+
+/// `base` plus the weighted stages, in one multiply-add for each term.
+fn add_weighted(base: &[Real], weights: impl IntoIterator<Item = Real>, stages: &[Vec<Real>]) -> Vec<Real> {
+    let terms = Vec::from_iter(weights.into_iter().zip(stages).filter(|(weight, _)| !weight.is(0.0)));
+    let element = |at: usize| terms.iter().fold(base[at], |total, (weight, stage)| total + stage[at].scale(*weight));
+    (0..base.len()).map(element).collect()
 }
 
 /// The state at each of the times.
@@ -87,10 +98,11 @@ pub(super) fn integrate(system: &mut System, problem: &Problem) -> Result<Vec<Ve
     // output, the coupled state, the output.
     let mut carried = [&[control::first_status(), Real::ZERO, FIRST_STEP.into(), Real::ZERO][..], &first].concat();
     let mut states = Vec::with_capacity(times.len());
-    for &time in times {
+    for (at, &time) in times.iter().enumerate() {
         carried[0] = control::restart(carried[0]);
         carried.resize(4 + 2 * size, Real::ZERO);
         let wanted = time - start;
+        let next_wanted = times[(at + 1).min(times.len() - 1)] - start;
         carried = graph::try_iterate(tolerances.passes(), &carried, |carried| {
             let [status, elapsed, proposed, taken] = [0, 1, 2, 3].map(|at| carried[at].detach());
             let state = &carried[4..4 + size];
@@ -100,11 +112,11 @@ pub(super) fn integrate(system: &mut System, problem: &Problem) -> Result<Vec<Ve
             let step = Step::new(|time, state| coupling.slope(system, time, state), start + elapsed, state, length)?;
 
             let magnitudes = state.iter().zip(&step.slopes[0]).map(|(value, slope)| value.abs() + length * slope.abs());
-            let errors = coupling.elements().zip(magnitudes).zip(step.weighted(&ERROR));
+            let errors = coupling.elements().zip(magnitudes).zip(step.error());
             let error = tolerances.measure(errors.map(|((element, magnitude), error)| (element, magnitude, error)));
             let (accepted, failed) = control::judge(status, error, length, shortest);
-            let covers = reached.ge(wanted);
-            let (advances, done) = (accepted.and(!covers), accepted.and(covers));
+            let advances = accepted.and(reached.lt(next_wanted));
+            let done = accepted.and(reached.ge(wanted));
             let resizes = (!accepted).or(advances.and(error.lt(0.5)));
             let proposed = select(resizes, length * control::factor(error, select(accepted, 5.0, 3.0)), proposed);
 
@@ -116,8 +128,8 @@ pub(super) fn integrate(system: &mut System, problem: &Problem) -> Result<Vec<Ve
             Ok((control.chain(control::choose(advances, &step.to, state)).chain(output).collect(), again))
         })?;
         tolerances.require_done(carried[0], tolerances.is_spent(carried[3]), time)?;
-        // The step that is taken again has been counted.
-        carried[3] = -Real::ONE;
+        // A step that is taken again has been counted.
+        carried[3] = select(carried[1].ge(wanted), 0.0, -1.0);
         states.push(coupling.finish(system, time, &carried.split_off(4 + size))?);
     }
     Ok(states)
