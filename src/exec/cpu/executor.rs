@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::engine::Engine;
 use super::layout::Layout;
 use super::op::Lane;
+use super::scratch::Scratch;
 use super::slices::Crew;
 use super::threads::{Aligned, Workers};
 use crate::exec::{ExecError, Executor, Fetch, Kernel, Shape};
@@ -32,7 +33,7 @@ impl<L: Lane> CpuExecutor<L> {
         let threads = if tasks > 1 { tasks.min(rayon::current_num_threads()) } else { 1 };
         let crew = slice.zip(kernel.slices).map(|(code, slices)| Crew::new(code, &slices, kernel.state_slots, threads));
         let blocks = Aligned::several(blocks, layout.persistent() * layout.lanes)?;
-        let scratch = Aligned::several(threads, engine.slots() * layout.lanes)?;
+        let scratch = Scratch::several(threads, engine.slots() * layout.lanes)?;
         let workers = Workers::new(engine, crew.transpose()?, layout.shared(kernel), blocks, scratch);
         let executor = Self { layout, shape: Shape::new(kernel, chains), workers: Arc::new(workers) };
         executor.write(layout.persistent() - 1, &(0..chains as u32).collect::<Vec<_>>(), L::from);

@@ -18,6 +18,7 @@ mod linear;
 mod lower;
 mod native;
 mod op;
+mod scratch;
 mod slices;
 mod ssa;
 mod template;

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use super::engine::Engine;
 use super::op::Lane;
+use super::scratch::Scratch;
 use super::slices::Crew;
 use crate::exec::ExecError;
 use crate::threads::lock;
@@ -61,7 +62,7 @@ pub(super) struct Workers<L> {
     shared: RwLock<Vec<L>>,
     blocks: Vec<Mutex<Aligned<L>>>,
     /// The work slots and frame of the caller, then of each helper.
-    scratch: Vec<Mutex<Aligned<L>>>,
+    scratch: Vec<Mutex<Scratch<L>>>,
     /// The blocks of this dispatch that nobody has begun.
     waiting: Mutex<Range<usize>>,
     running: AtomicUsize,
@@ -73,7 +74,7 @@ impl<L: Lane> Workers<L> {
         crew: Option<Crew<L>>,
         shared: Vec<L>,
         blocks: Vec<Mutex<Aligned<L>>>,
-        scratch: Vec<Mutex<Aligned<L>>>,
+        scratch: Vec<Mutex<Scratch<L>>>,
     ) -> Self {
         Self { engine, crew, shared: shared.into(), blocks, scratch, waiting: Mutex::new(0..0), running: 0.into() }
     }
@@ -170,10 +171,12 @@ impl<L: Lane> Workers<L> {
         self.running.fetch_add(1, Ordering::Relaxed);
         drop(waiting);
         let shared = self.shared.read().unwrap_or_else(PoisonError::into_inner);
-        self.engine.run(&shared, &mut state, &mut scratch);
-        while self.crew.as_ref().is_some_and(|crew| crew.serve(worker, &shared, &mut state)) {
-            self.engine.run(&shared, &mut state, &mut scratch);
-        }
+        scratch.lend(|scratch| {
+            self.engine.run(&shared, &mut state, scratch);
+            while self.crew.as_ref().is_some_and(|crew| crew.serve(worker, &shared, &mut state)) {
+                self.engine.run(&shared, &mut state, scratch);
+            }
+        });
         self.running.fetch_sub(1, Ordering::Relaxed);
         true
     }
