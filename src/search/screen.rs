@@ -77,14 +77,26 @@ pub fn is_near(chart: &Chart, point: &[f64]) -> bool {
 
 /// The candidates, the chains' own place among them and the heaviest first. There are none unless there are several.
 pub fn candidates(surface: &mut Surface, home: &Home, peaks: &[Peak], generator: &mut Pcg64) -> Result<Vec<Candidate>> {
-    let own = &home.points[..home.points.len().min(HOME_POINTS)];
-    let own_level = mean(surface.levels(own)?);
+    let own_level = mean(surface.levels(&home.points[..home.points.len().min(HOME_POINTS)])?);
     // A chain that climbs far and without end is in a funnel, whose neck and mouth are left to trajectories and the
     // verdict: charts there only make them diverge. The chains' place then has no top, and is its own candidate.
     let is_pole = |peak: &Peak| peak.has_chains && !peak.is_top && peak.log_density > own_level + greatest_rise(home);
     let is_funnel = peaks.iter().any(is_pole);
+    weigh(surface, home, peaks, own_level, is_funnel, generator)
+}
+
+/// The candidates, given the mean log density of the chains' own points.
+fn weigh(
+    surface: &mut Surface,
+    home: &Home,
+    all: &[Peak],
+    own_level: f64,
+    is_funnel: bool,
+    generator: &mut Pcg64,
+) -> Result<Vec<Candidate>> {
+    let own = &home.points[..home.points.len().min(HOME_POINTS)];
     let counts = |peak: &&Peak| if is_funnel { peak.is_level } else { peak.is_top || !peak.has_chains };
-    let mut peaks: Vec<Peak> = peaks.iter().filter(counts).cloned().collect();
+    let mut peaks: Vec<Peak> = all.iter().filter(counts).cloned().collect();
     peaks.iter_mut().for_each(|peak| peak.has_chains &= !is_funnel);
     peaks.sort_by(|a, b| b.has_chains.cmp(&a.has_chains).then(b.log_density.total_cmp(&a.log_density)));
     peaks.truncate(MOST_MEASURED);
@@ -116,11 +128,17 @@ pub fn candidates(surface: &mut Surface, home: &Home, peaks: &[Peak], generator:
             None => candidates.push(Candidate { peak, chart }),
         }
     }
+    let doubt = NEGLIGIBLE + DOUBT_A_ROOT * (home.dimension() as f64).sqrt();
+    // Tops with none of the chains' mass end a funnel's neck or a hierarchy's ridge, and do not stand for their place.
+    let mut own_tops = candidates.iter().filter(|candidate| candidate.peak.has_chains);
+    if at_home > 0 && own_tops.all(|top| top.chart.log_mass < own_mass - doubt) {
+        return weigh(surface, home, all, own_level, true, generator);
+    }
     if at_home == 0 {
         candidates.push(Candidate::of_home(home, own_mass));
     }
     let greatest = candidates.iter().map(|candidate| candidate.chart.log_mass).fold(own_mass, f64::max);
-    let least = greatest - NEGLIGIBLE - DOUBT_A_ROOT * (home.dimension() as f64).sqrt();
+    let least = greatest - doubt;
     candidates.retain(|candidate| candidate.chart.log_mass > least || candidate.peak.has_chains);
     candidates.sort_by(|a, b| b.chart.log_mass.total_cmp(&a.chart.log_mass));
     Ok(if candidates.len() > 1 { candidates } else { Vec::new() })

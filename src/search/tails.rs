@@ -151,7 +151,16 @@ fn outwards(surface: &mut Surface, bulk: &Bulk, levels: &[f64]) -> Result<Vec<Ta
         coordinates.for_each(|(x, centre)| *x = centre + stretch * (*x - centre));
         point
     };
-    let found = surface.levels(&Vec::from_iter(stretches.iter().map(stretched)))?;
+    let mut found = surface.levels(&Vec::from_iter(stretches.iter().map(stretched)))?;
+    // The point helped to place the centre, so in many dimensions the density falls from it less steeply than from a
+    // fresh draw, by enough to feign a shell at the first stretch.
+    if first < STRETCH_SPACING {
+        let point = &bulk.points[from];
+        let gradient = surface.heights(std::slice::from_ref(point))?.remove(0).gradient;
+        let fall: f64 =
+            gradient.iter().zip(point).zip(bulk.centre).map(|((slope, x), centre)| slope * (centre - x)).sum();
+        found[0] -= (dimension - fall).max(0.0) * (first - 1.0);
+    }
     // A stretched copy of the bulk would have this much mass.
     let part = |(&stretch, level): (&f64, f64)| Tail {
         axis: None,
