@@ -24,6 +24,8 @@ pub enum Command {
         chains: Vec<usize>,
         widening: f64,
     },
+    /// Look for the mode. It may show [`Seen::AtMode`], and otherwise leaves the chains where they are.
+    Climb,
     /// This is a good moment to test the working precision. It may show [`Seen::PrecisionRaised`].
     CheckPrecision,
     /// Rounding may be the cause of this, though no test can show it. It may show [`Seen::PrecisionRaised`].
@@ -45,6 +47,8 @@ pub enum Seen {
     Window(Box<Window>),
     /// Each chain's probability of acceptance.
     Acceptances(Vec<f64>),
+    /// The chains are spread around a mode that is nearly normal, and the metric is its covariance.
+    AtMode,
     /// The chains have gone on in a higher precision.
     PrecisionRaised,
     /// They have gone on in other variables, with a diagonal metric, in which a step takes this many operations.

@@ -29,7 +29,7 @@ pub(crate) use command::{Command, Plan, Prospect, Seen, Symptom};
 pub(crate) use step_size::misses_given_target;
 pub(crate) use task::{FEWEST_EFFECTIVE, FEWEST_POOLED, MetricForm, MetricRule, Task};
 pub(crate) use tuning::{Experience, Transition, Tuning};
-pub(crate) use window::Window;
+pub(crate) use window::{Window, straggling_depth};
 
 /// A way to warm up.
 pub(crate) trait Strategy {

@@ -125,7 +125,7 @@ impl Stan {
                 self.tuning.experience.caution = 0;
                 None
             }
-            Seen::Nothing | Seen::PrecisionRaised => None,
+            Seen::Nothing | Seen::PrecisionRaised | Seen::AtMode => None,
         }
     }
 }

@@ -91,7 +91,7 @@ pub fn correct(task: &Task, tuning: &mut Tuning, window: &Window, chains: &[usiz
     let transition = &mut tuning.transition;
     let before = transition.step_size;
     let longest = if window.share(Ending::Outside) > WALLED { transition.length } else { STEP_SIZES.1 };
-    transition.step_size = (before * factor).min(longest).max(STEP_SIZES.0);
+    transition.step_size = (before * factor).min(longest).min(transition.longest_step()).max(STEP_SIZES.0);
     transition.step_size / before
 }
 

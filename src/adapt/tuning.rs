@@ -110,6 +110,12 @@ impl Transition {
         Self { fixed_steps: Some(1), max_depth: 1, two_stage: false, ..self }
     }
 
+    /// With longer steps, even one pair would overshoot the length. The chains would then swing from side to side, and
+    /// their distance from the centre would hardly change.
+    pub(super) fn longest_step(&self) -> f64 {
+        if self.two_stage { self.length / (self.jitter.0 + self.jitter.1) } else { f64::INFINITY }
+    }
+
     pub(super) fn most_steps(&self) -> f64 {
         f64::from(1u32 << self.max_depth)
     }

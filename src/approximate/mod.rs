@@ -22,6 +22,6 @@ pub use lbfgs::{Climb, Status};
 pub use mixture::{Mixture, Weighing};
 pub use normal::Normal;
 pub use summits::{Ending, Summit, iterates, loose_coordinate, survey};
-pub use surface::{LANES, Surface, Terrain, by_coordinate};
+pub use surface::{Height, LANES, Surface, Terrain, by_coordinate};
 pub use tolerances::{Lbfgs, Termination};
 pub use widths::widths_at;

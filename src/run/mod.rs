@@ -31,6 +31,7 @@ mod starts;
 mod state;
 mod stopping;
 mod storage;
+mod summit;
 mod unheeded;
 
 use std::time::Instant;

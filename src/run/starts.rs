@@ -18,8 +18,8 @@ const HALVINGS: usize = 6;
 const TRIES_A_HALVING: usize = 10;
 /// The passes that the model's loops may make at a first try. A random start can make an ODE so stiff that one gradient
 /// takes minutes, and another try is cheaper. This doubles with each try until one chain in this many has a start.
-const FIRST_PASSES: f64 = 4096.0;
-const STARTED_ONE_IN: usize = 4;
+pub(super) const FIRST_PASSES: f64 = 4096.0;
+pub(super) const STARTED_ONE_IN: usize = 4;
 /// Keeps the starts independent of the chains' keys, which come from the same seed.
 const STREAM: u64 = 0x696e_6974;
 

@@ -78,8 +78,12 @@ impl Gather {
 
     /// The same, for chains whose step sizes mean nothing under the present metric.
     pub fn afresh(fraction: f64, warmup: &mut Warmup) -> Self {
-        warmup.tuning.transition.step_size = FIRST_STEP_SIZE;
-        warmup.issue(Command::SetStepSize(FIRST_STEP_SIZE));
+        Self::with_step_size(FIRST_STEP_SIZE, fraction, warmup)
+    }
+
+    pub fn with_step_size(step_size: f64, fraction: f64, warmup: &mut Warmup) -> Self {
+        warmup.tuning.transition.step_size = step_size;
+        warmup.issue(Command::SetStepSize(step_size));
         Self::around(fraction, warmup)
     }
 

@@ -1,6 +1,7 @@
 //! The ensemble's warm-up. Many chains see the posterior's shape at once, so it takes tens of iterations.
 //!
-//! 1. [`scout`]: each chain climbs alone, with its own step size and scales.
+//! 1. [`scout`]: each chain climbs alone, with its own step size and scales. Where gradients are dear, an optimiser
+//!    may [`climb`] in its place.
 //! 2. [`gather`]: the metric is pooled, and chains that lag restart from others, until the ensemble looks stationary.
 //!    If it is trapped, most chains scout again from wider starts.
 //! 3. [`tune`]: the chains share one step size. Growing windows refine it, the metric and the trajectory length. If some
@@ -10,6 +11,7 @@
 //!
 //! A later warm-up starts at tuning.
 
+mod climb;
 mod forget;
 mod gather;
 mod scout;
@@ -48,6 +50,8 @@ const STEP_JITTER: (f64, f64) = (0.6, 1.1);
 /// From this dimension up, the two-stage integrator takes fewer gradients than leapfrog. It lost at 10 and won at 25:
 /// `docs/samplers.md` has the measurements.
 const TWO_STAGE_DIMENSION: usize = 15;
+/// It also wins where leapfrog's steps are this long, since one pair then makes a quarter turn that is seldom rejected.
+const NORMAL_STEP_SIZE: f64 = 0.85;
 
 pub struct Pooled {
     warmup: Warmup,
@@ -75,10 +79,11 @@ impl Flow {
 impl Pooled {
     pub fn new(task: Task, earlier: Option<Earlier>) -> Self {
         let Some(Earlier { reason, mut tuning, .. }) = earlier else {
-            return Self {
-                warmup: Warmup::new(Tuning::new(&task), task),
-                stage: Box::new(scout::Scout::around(gather::UPPER_QUARTILE)),
+            let stage: Box<dyn Stage> = match climb::is_worthwhile(&task) {
+                true => Box::new(climb::Climb::default()),
+                false => Box::new(scout::Scout::around(gather::UPPER_QUARTILE)),
             };
+            return Self { warmup: Warmup::new(Tuning::new(&task), task), stage };
         };
         tuning.superchains.clear();
         let mut warmup = Warmup::new(tuning, task);
@@ -197,12 +202,14 @@ impl Warmup {
         let sampler = transition.sampler.capabilities();
         let is_jittered = task.step_size.is_none() && sampler.trajectory == Trajectory::Scheduled;
         let may_pair_steps = is_jittered && task.steps.is_none() && sampler.has_two_stage;
+        let is_nearly_normal = transition.two_stage || transition.step_size > NORMAL_STEP_SIZE;
         *transition = Transition {
             step_size: task.step_size.unwrap_or(transition.step_size),
             jitter: if is_jittered { STEP_JITTER } else { NO_JITTER },
-            two_stage: may_pair_steps && task.dimension >= TWO_STAGE_DIMENSION,
+            two_stage: may_pair_steps && (task.dimension >= TWO_STAGE_DIMENSION || is_nearly_normal),
             ..*transition
         };
+        transition.step_size = transition.step_size.min(transition.longest_step());
         let step_sizes = factors.iter().map(|factor| factor * transition.step_size).collect();
         self.issue(Command::SetStepSizes(step_sizes));
         self.ask(Command::Run(self.plan(iterations, (LATE_DRAWS / self.task.chains).max(FEWEST_LATE_DRAWS))))

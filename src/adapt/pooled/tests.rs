@@ -173,3 +173,26 @@ fn a_later_warm_up_starts_at_tuning_with_smaller_steps_or_a_longer_window() {
     assert_eq!(first_plan(Retune::Smaller), (8, tuning.transition.step_size * 0.7));
     assert_eq!(first_plan(Retune::Longer), (16, tuning.transition.step_size));
 }
+
+#[test]
+fn a_dear_model_climbs_first_and_scouts_only_if_that_fails() {
+    let after = |seen: Seen| {
+        let mut pooled = Pooled::new(Task { step_cost: 1e6, ..task() }, None);
+        assert_eq!(pooled.next(Seen::Nothing), [Command::Climb]);
+        matches!(pooled.next(seen).last(), Some(Command::Run(Plan { scouts: true, .. })))
+    };
+    assert!(after(Seen::Nothing) && !after(Seen::AtMode));
+    let given = Task { step_cost: 1e6, has_random_starts: false, ..task() };
+    assert!(!Pooled::new(given, None).next(Seen::Nothing).contains(&Command::Climb));
+}
+
+#[test]
+fn one_pair_of_steps_never_overshoots_the_length() {
+    let transition =
+        tuning_course(|plan| window(plan.iterations, |_, _, made| made.acceptance = 0.999)).tuning.transition;
+    let mean_factor = (transition.jitter.0 + transition.jitter.1) / 2.0;
+    assert!(
+        transition.two_stage && 2.0 * mean_factor * transition.step_size < 1.001 * transition.length,
+        "{transition:?}"
+    );
+}

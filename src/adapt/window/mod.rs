@@ -6,7 +6,7 @@ mod stragglers;
 
 pub use mixing::Mixing;
 pub use places::{climbers, outposts};
-pub use stragglers::Standing;
+pub use stragglers::{Standing, straggling_depth};
 
 use crate::diagnostics::{geometric_mean, mean, quantile};
 use crate::ensemble::{Block, Draw, Ending};

@@ -30,8 +30,7 @@ impl Standing {
         let levels = window.levels();
         let order = window.ranking();
         let leader = ((1.0 - fraction) * order.len() as f64) as usize;
-        let half = window.dimension() as f64 / 2.0;
-        let floor = levels[order[leader]] - (MARGIN + half + DEVIATIONS * half.sqrt());
+        let floor = levels[order[leader]] - straggling_depth(window.dimension());
         if levels.iter().all(|&level| level >= floor) {
             return Self { lagging: Vec::new(), sound: (0..window.chains()).collect() };
         }
@@ -53,6 +52,12 @@ impl Standing {
         sound.sort_unstable();
         Self { lagging, sound }
     }
+}
+
+/// How far under the leader's log density a chain lags.
+pub fn straggling_depth(dimension: usize) -> f64 {
+    let half = dimension as f64 / 2.0;
+    MARGIN + half + DEVIATIONS * half.sqrt()
 }
 
 /// A normal's width is the reciprocal of its gradient's root mean square.

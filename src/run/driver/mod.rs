@@ -3,6 +3,7 @@
 //! Strategies and rules decide; the driver carries out what they decide. It alone touches the chains, tests the
 //! precision, watches the budget, speaks to the observer and discards draws.
 
+mod climb;
 mod devices;
 mod evidence;
 mod explore;

@@ -78,6 +78,7 @@ impl Driver<'_> {
             Command::CheckPrecision => return self.check_precision().map(Continue),
             Command::SuspectPrecision(symptom) => return self.suspect_precision(symptom).map(Continue),
             Command::ChangeVariables(prospect) => return self.consider_map(&prospect).map(Continue),
+            Command::Climb => return self.climb().map(Continue),
             Command::Freeze => return Ok(Break(End::Frozen)),
             Command::SetMetric(metric) => self.chains.set_metric(&metric)?,
             Command::SetStepSize(step_size) => self.chains.set_step_sizes(&vec![step_size; self.chains.count()])?,
