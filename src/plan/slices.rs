@@ -17,6 +17,9 @@ const SHORTEST_SLICE: u64 = 100_000;
 const OPERATIONS_AN_EXCHANGE: u64 = 600;
 /// More threads than this would wait for the one that joins their slices.
 const MOST_THREADS: usize = 64;
+/// Every chain keeps the adjoints that its slices hand back. This many take half a megabyte in f64.
+const MOST_EXCHANGED: usize = 1 << 16;
+const FEWEST_THREADS: usize = 8;
 
 /// The part of a gradient that slices can share.
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,7 +37,8 @@ impl Divisible {
     /// How many slices suit threads. It depends on the model alone, so that the draws do too.
     fn for_threads(self) -> usize {
         let shortest = SHORTEST_SLICE.max(OPERATIONS_AN_EXCHANGE * self.slots as u64);
-        1 << ((self.operations / shortest) as usize).clamp(1, MOST_THREADS).ilog2()
+        let most = (MOST_EXCHANGED / self.slots.max(1)).clamp(FEWEST_THREADS, MOST_THREADS);
+        1 << ((self.operations / shortest) as usize).clamp(1, most).ilog2()
     }
 }
 

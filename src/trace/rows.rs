@@ -72,6 +72,11 @@ impl Held {
         }
     }
 
+    #[inline]
+    pub fn into_whole(self) -> Value {
+        if let Self::Whole(value) = self { value } else { self.whole().clone() }
+    }
+
     /// The same, to write to.
     #[inline]
     pub fn whole_mut(&mut self) -> &mut Value {

@@ -12,6 +12,12 @@ const ROWS: usize = 2400;
 const HEAD: &str = "
     functions {
       real hurdle_lpmf(int y, real eta, real p) { return y == 0 ? log(p) : log1m(p) + poisson_log_lpmf(y | eta); }
+      vector predict(matrix X, vector b) { return inv_logit(X * b); }
+      real coins_lpmf(array[] int y, vector p) {
+        real total = 0;
+        for (n in 1:rows(p)) total += y[n] ? log(p[n]) : log1m(p[n]);
+        return total / num_elements(p);
+      }
       real part_lpmf(array[] int y, int start, int end, matrix X, vector b) {
         vector[end - start + 1] mu = X[start:end] * b;
         real total = 0;
@@ -68,7 +74,7 @@ fn assert_agrees(model: &Model, device: &Device, label: &str) {
     assert!((slope - difference).abs() < 1e-7 * slack * wanted.abs(), "{slope} is not {difference}: {label}");
 }
 
-const AS_ARRAYS: [&str; 25] = [
+const AS_ARRAYS: [&str; 26] = [
     "coin ~ bernoulli_logit(a + X * b);",
     "target += poisson_log_glm_lpmf(count | X, u[g], b);",
     "y ~ normal(u[g] + X * b, s);",
@@ -95,6 +101,7 @@ const AS_ARRAYS: [&str; 25] = [
      z[1, 1] = 0; k[1, 1] = 3; for (n in 1:N) y[n] ~ logistic(dot_product(z[n], c) + sum(u[k[n]]) * z[n, 2], s);",
     "vector[N] mu; for (n in 1:N) mu[n] = x[n] > 0 ? a * x[n] : b[1]; y ~ normal(exp(mu) + mu, s); target += sin(mu);",
     "vector[N] mu = X * b; for (n in 1:N) mu[n] += sum(u[1:level[n]]); for (n in 2:N) count[n] ~ hurdle(mu[n - 1], p);",
+    "coin ~ coins(p * predict(X, b));",
     "target += reduce_sum(part_lupmf, count, 1, X, b);",
     "transformed parameters { vector<lower=0>[N] mu = 9 + X * b; } model { w ~ gamma(s, s ./ mu); }",
 ];

@@ -1,6 +1,7 @@
 //! Calls of user functions and of the library.
 
 use super::expression::promote;
+use super::vectorised::is_scalar;
 use super::{Frame, Interpreter, Purpose, UNDECLARED, Variable};
 use crate::graph::{self, Real};
 use crate::stan::ast::{self, Callee, Expr, ExprKind};
@@ -13,9 +14,30 @@ impl Interpreter<'_> {
     /// Evaluates a call's arguments and makes it.
     pub(super) fn call(&mut self, call: &ast::Call, id: u32, span: Span) -> Result<Value> {
         if let Some(rowwise) = self.rowwise(call).filter(|rowwise| rowwise.is_summed) {
-            return Ok(self.vectorised_call(call, rowwise, id, span)?.whole().clone());
+            return Ok(self.vectorised_call(call, rowwise, id, span)?.into_whole());
+        }
+        if let Some(index) = self.takes_rows(call) {
+            return Ok(self.call_with_rows(index, call, id, span)?.into_whole());
+        }
+        if let Some(size) = self.size_of_rows(call) {
+            return Ok(Value::count(size));
         }
         self.with_arguments(call, |this, arguments| this.call_as_written(call, arguments, id, span))
+    }
+
+    /// The user function that is called, if it might be given rows.
+    #[inline]
+    pub(super) fn takes_rows(&self, call: &ast::Call) -> Option<usize> {
+        let Callee::User(index) = call.callee else { return None };
+        let has_container = || call.arguments.iter().any(|argument| !is_scalar(&argument.ty));
+        (self.has_arrays && self.own_rows.is_none() && has_container()).then_some(index)
+    }
+
+    /// Calls a user function, whose arguments and result may stay rows.
+    pub(super) fn call_with_rows(&mut self, index: usize, call: &ast::Call, id: u32, span: Span) -> Result<Held> {
+        let arguments = call.arguments.iter().map(|argument| self.hold(argument)).collect::<Result<Vec<_>>>()?;
+        self.enter(id);
+        self.apply_user(index, arguments.into_iter(), self.kept(call)).map_err(|failure| failure.called_from(span))
     }
 
     #[inline]
@@ -71,12 +93,17 @@ impl Interpreter<'_> {
         id: u32,
         span: Span,
     ) -> Result<Value> {
+        self.enter(id);
+        self.apply(call.callee, arguments, self.kept(call)).map_err(|failure| failure.called_from(span))
+    }
+
+    /// The arguments whose terms a call keeps, if it drops constants.
+    #[inline]
+    fn kept(&self, call: &ast::Call) -> Option<u64> {
         let adds_to_target =
             matches!(call.callee, Callee::User(index) if adds_to_target(&self.program.functions[index]));
         let drops_constants = self.frame.unnormalized && (call.unnormalized || adds_to_target);
-        let kept = drops_constants.then(|| self.varying(&call.arguments));
-        self.enter(id);
-        self.apply(call.callee, arguments, kept).map_err(|failure| failure.called_from(span))
+        drops_constants.then(|| self.varying(&call.arguments))
     }
 
     /// The arguments that vary, as bits. A density keeps the terms that involve one.
@@ -110,7 +137,7 @@ impl Interpreter<'_> {
     pub(super) fn apply(&mut self, callee: Callee, arguments: &[Value], kept: Option<u64>) -> Result<Value> {
         let index = match callee {
             Callee::User(index) => {
-                let value = self.apply_user(index, arguments, kept)?;
+                let value = self.apply_user(index, arguments.iter().cloned().map(Held::Whole), kept)?.into_whole();
                 let Some(ledger) = &mut self.ledger else { return Ok(value) };
                 return ledger.returned(&self.program.functions[index].name, arguments, value);
             }
@@ -142,7 +169,7 @@ impl Interpreter<'_> {
         Ok(if nature == Nature::Random { self.draws.settle(value, self.guards.all()) } else { value })
     }
 
-    fn apply_user(&mut self, index: usize, arguments: &[Value], kept: Option<u64>) -> Result<Value> {
+    fn apply_user(&mut self, index: usize, arguments: impl Iterator<Item = Held>, kept: Option<u64>) -> Result<Held> {
         let function = &self.program.functions[index];
         self.budget.allow_call(self.frame.depth).map_err(|failure| match self.guards.all().node() {
             Some(_) => Failure::untraceable("the depth of this recursion depends on a parameter"),
@@ -151,8 +178,8 @@ impl Interpreter<'_> {
         let base = self.variables.len();
         let level = self.guards.open(Real::ONE);
         let varying = kept.unwrap_or_default();
-        self.variables.extend(arguments.iter().enumerate().map(|(at, value)| Variable {
-            value: Held::Whole(value.clone()),
+        self.variables.extend(arguments.enumerate().map(|(at, value)| Variable {
+            value,
             depth: level + 1,
             varies: at >= 64 || varying >> at & 1 == 1,
         }));
@@ -160,7 +187,7 @@ impl Interpreter<'_> {
         let frame = Frame {
             base,
             function: Some((index, level)),
-            result: Value::Void,
+            result: Held::Whole(Value::Void),
             innermost_loop: 0,
             site: graph::context(),
             depth: self.frame.depth + 1,

@@ -88,7 +88,7 @@ struct Frame {
     /// The user function, and the level that `return` leaves.
     function: Option<(usize, usize)>,
     /// What has been returned so far.
-    result: Value,
+    result: Held,
     /// The level that `break` leaves. The next is the one that `continue` leaves.
     innermost_loop: usize,
     /// A hash of the calls that led here.
@@ -160,7 +160,7 @@ impl<'a> Interpreter<'a> {
             frame: Frame {
                 base: 0,
                 function: None,
-                result: Value::Void,
+                result: Held::Whole(Value::Void),
                 innermost_loop: 0,
                 site: 0,
                 depth: 0,

@@ -127,7 +127,10 @@ impl Interpreter<'_> {
             self.variables[self.frame.base + slot].value = Held::Whole(match (role, &variable.value) {
                 (Role::OwnRow, held) => held.select(index).ok()?,
                 (Role::Sum, _) => Real::ZERO.into(),
-                (Role::Scratch, Held::Whole(value)) => value.refill(&mut std::iter::repeat(graph::unavailable())),
+                // An empty container would take the size of what an earlier pass assigned.
+                (Role::Scratch, Held::Whole(value)) if !value.shape().contains(&0) => {
+                    value.refill(&mut std::iter::repeat(graph::unavailable()))
+                }
                 (Role::Scratch, _) => return None,
             });
         }

@@ -82,10 +82,12 @@ impl Interpreter<'_> {
     fn trace_loop(&mut self, this_loop: &Loop, enters: Real, most_carried: usize) -> Result<()> {
         let (level, earlier_terms) = (self.frame.innermost_loop, std::mem::take(&mut self.terms));
         // A result that is first given inside the loop needs a place in its state.
-        if let (true, Some((index, _)), Value::Void) = (this_loop.returns, self.frame.function, &self.frame.result) {
+        if let (true, Some((index, _)), Held::Whole(Value::Void)) =
+            (this_loop.returns, self.frame.function, &self.frame.result)
+        {
             match self.program.functions[index].returns {
-                Type::Int => self.frame.result = Value::Int(Real::ZERO),
-                Type::Real => self.frame.result = Value::Real(Real::ZERO),
+                Type::Int => self.frame.result = Held::Whole(Value::Int(Real::ZERO)),
+                Type::Real => self.frame.result = Held::Whole(Value::Real(Real::ZERO)),
                 _ => {}
             }
         }
@@ -164,7 +166,7 @@ impl Interpreter<'_> {
         let mut state = vec![self.guards.own(self.frame.innermost_loop).into(), self.target().into()];
         state.extend(this_loop.carried.iter().map(|&slot| self.variable(slot).clone()));
         if let Some(level) = self.return_level(this_loop) {
-            state.extend([self.guards.own(level).into(), self.frame.result.clone()]);
+            state.extend([self.guards.own(level).into(), self.frame.result.whole().clone()]);
         }
         Value::tuple(state)
     }
@@ -179,7 +181,7 @@ impl Interpreter<'_> {
         }
         if let (Some(level), [.., Value::Real(remains), result]) = (self.return_level(this_loop), rest) {
             self.guards.set(level, *remains);
-            self.frame.result = result.clone();
+            self.frame.result = Held::Whole(result.clone());
         }
     }
 }

@@ -182,11 +182,11 @@ impl Interpreter<'_> {
     fn give_back(&mut self, id: u32, value: Option<&Expr>) -> Result<Flow> {
         let Some((_, level)) = self.frame.function else { return Ok(Flow::Return) };
         if let Some(value) = value {
-            let value = self.evaluate(value)?;
+            let value = self.hold(value)?;
             self.enter(id);
-            self.frame.result = match &self.frame.result {
+            self.frame.result = match self.frame.result.whole() {
                 Value::Void => value,
-                earlier => merge(self.guards.since(level), &value, earlier)?,
+                earlier => Held::Whole(merge(self.guards.since(level), value.whole(), earlier)?),
             };
         }
         Ok(self.leave(id, level, Flow::Return))

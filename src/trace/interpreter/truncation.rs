@@ -16,7 +16,7 @@ impl Interpreter<'_> {
                 Callee::Library(index) => failure.within(&this.program.library[index].name),
             })
         };
-        if truncation.is_none() && self.rowwise(call).is_some() {
+        if truncation.is_none() && (self.rowwise(call).is_some() || self.takes_rows(call).is_some()) {
             let term = self.call(call, statement.id, statement.span)?;
             return add(self, term);
         }

@@ -56,6 +56,9 @@ impl Interpreter<'_> {
             ExprKind::Call(call) if let Some(rowwise) = self.rowwise(call) => {
                 self.vectorised_call(call, rowwise, expr.id, expr.span)
             }
+            ExprKind::Call(call) if let Some(index) = self.takes_rows(call) => {
+                self.call_with_rows(index, call, expr.id, expr.span)
+            }
             _ => return self.evaluate(expr).map(Held::Whole),
         };
         held.map_err(|failure| failure.at(expr.span))
@@ -87,6 +90,24 @@ impl Interpreter<'_> {
         let types = || call.arguments.iter().map(|argument| &argument.ty);
         let rowwise = self.marks.rowwise[index].filter(|_| self.has_arrays)?;
         (!types().all(is_scalar) && !types().any(Type::has_complex)).then_some(rowwise)
+    }
+
+    /// The value of a call that only measures a variable of rows, which need not be unrolled for that.
+    #[inline]
+    pub(super) fn size_of_rows(&self, call: &Call) -> Option<usize> {
+        let (Callee::Library(index), [Expr { kind: ExprKind::Variable(slot), ty, .. }]) =
+            (call.callee, &call.arguments[..])
+        else {
+            return None;
+        };
+        let held @ Held::Rows(_) = self.held(*slot) else { return None };
+        match (self.program.library[index].name.as_str(), ty) {
+            ("rows", Type::Vector | Type::Matrix)
+            | ("size" | "num_elements", Type::Vector | Type::RowVector)
+            | ("size", Type::Array(_)) => held.count(),
+            ("cols", Type::RowVector | Type::Matrix) => held.shape().pop(),
+            _ => None,
+        }
     }
 
     pub(super) fn vectorised_call(&mut self, call: &Call, rowwise: Rowwise, id: u32, span: Span) -> Result<Held> {
