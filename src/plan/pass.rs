@@ -227,12 +227,17 @@ impl PassWriter<'_> {
         let weights = cells.map(|row| &row[place.cell + 1..][..length as usize]);
         // An address that is plainly the same through a run lets neighbouring rows share their loads and stores.
         let position = if rows.shares(place.cell) && !rows.is_single() { "first" } else { "row" };
-        let address = self.tables.index_at(&slots(rows, place), position);
+        let address = self.slot_at(rows, place, position);
         [format!("{}u + row * {length}u", self.tables.real_rows(weights)), address]
     }
 
+    fn slot_at(&mut self, rows: &Loop, place: Place, position: &str) -> String {
+        let slots = Vec::from_iter(rows.template.short_column(place.cell).map(|slot| slot as usize + place.offset));
+        self.tables.index_at(&slots, position)
+    }
+
     fn address(&mut self, rows: &Loop, place: Place) -> String {
-        let first = self.tables.index_at(&slots(rows, place), "row");
+        let first = self.slot_at(rows, place, "row");
         let Access::Gather(length) = place.access else { return first };
         let index = self.read(rows, Place { cell: place.cell + 1, offset: 0, access: Access::Direct });
         format!("{first} + clamped_index({index}, {length}u)")

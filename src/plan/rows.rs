@@ -59,6 +59,8 @@ pub struct Template {
     pub width: usize,
     /// Row by row.
     pub cells: Vec<f64>,
+    /// Whether each cell may differ between rows. Most do not, and reading them would be a pass over all the cells.
+    pub varies: Vec<bool>,
     /// The weakest and the strongest way in which the target's adjoint reaches one of its rows.
     pub flows: (Flow, Flow),
     /// The node at the top of each row, for rows that have one.
@@ -75,7 +77,13 @@ impl Template {
     }
 
     pub fn column(&self, at: usize) -> impl Iterator<Item = f64> + Clone {
-        self.cells[at..].iter().step_by(self.width).copied()
+        let stride = if self.varies[at] { self.width } else { 0 };
+        (0..self.rows()).map(move |row| self.cells[at + row * stride])
+    }
+
+    /// The column, or just its first entry if the others are the same.
+    pub fn short_column(&self, at: usize) -> impl Iterator<Item = f64> {
+        self.column(at).take(if self.varies[at] { usize::MAX } else { 1 })
     }
 
     /// Which of a plan's strips its rows are, if they are any.
@@ -112,6 +120,7 @@ impl Template {
         if merged.len() * 10 <= self.rows() * 9 {
             let row = |&(at, weight): &(usize, f64)| [0.0, weight].into_iter().chain(self.row(at)[2..].iter().copied());
             self.cells = merged.iter().flat_map(row).collect();
+            self.varies[1] = true;
         }
     }
 }
@@ -319,12 +328,26 @@ impl Reader<'_> {
             let top_site = top_site.filter(|_| self.tokens.len() > 3);
             *latest = *self.shapes.entry((sink, site, top_site, self.tokens.clone())).or_insert_with(|| {
                 let (tokens, width, flows) = (self.tokens.clone(), self.cells.len(), (flow, flow));
-                templates.push(Template { tokens, sink, site, width, flows, cells: Vec::new(), tops: Vec::new() });
+                let varies = vec![false; width];
+                templates.push(Template {
+                    tokens,
+                    sink,
+                    site,
+                    width,
+                    varies,
+                    flows,
+                    cells: Vec::new(),
+                    tops: Vec::new(),
+                });
                 templates.len() - 1
             });
         }
         let template = &mut templates[*latest];
         let count = self.columns.first().map_or(1, |(_, column)| column.rows);
+        self.columns.iter().for_each(|&(cell, _)| template.varies[cell] = true);
+        for ((varies, cell), first) in template.varies.iter_mut().zip(&self.cells).zip(&template.cells) {
+            *varies |= cell.to_bits() != first.to_bits();
+        }
         template.cells.reserve(count * template.width);
         for row in 0..count {
             self.columns.iter().for_each(|(cell, column)| self.cells[*cell] = column.at(row));

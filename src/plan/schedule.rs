@@ -37,7 +37,7 @@ impl Loop {
     /// Whether the rows of each run agree in this cell.
     pub fn shares(&self, cell: usize) -> bool {
         let entry = |row| self.template.row(row)[cell].to_bits();
-        self.runs().all(|run| run.clone().all(|row| entry(row) == entry(run.start)))
+        !self.template.varies[cell] || self.runs().all(|run| run.clone().all(|row| entry(row) == entry(run.start)))
     }
 
     pub fn runs(&self) -> impl Iterator<Item = Range<usize>> {
@@ -126,7 +126,7 @@ fn stages_of_sites(cuts: &Cuts, slots: &Slots, templates: &[Template]) -> Vec<us
     for template in templates.iter().filter(|template| template.sink != Sink::Target) {
         let sources = &mut sources[template.site];
         for (cell, count) in reads(template) {
-            for writer in template.column(cell).flat_map(|first| writers(slots, first, count)) {
+            for writer in template.short_column(cell).flat_map(|first| writers(slots, first, count)) {
                 if !sources.iter().rev().any(|&site| site == cuts.sites.of(writer)) {
                     sources.push(cuts.sites.of(writer));
                 }
@@ -200,7 +200,9 @@ fn sort_rows(template: &mut Template, levels: &[u32], slots: usize, team: usize)
         order.iter().filter(is_new).take(most_runs + 1).count()
     };
     let cells = template.steps().filter(|step| matches!(step.0, Token::Slot | Token::Span(_))).map(|step| step.1);
-    let cells = cells.chain((template.sink == Sink::Add).then_some(0)).filter(|_| most_runs > level_count);
+    let cells = cells
+        .chain((template.sink == Sink::Add).then_some(0))
+        .filter(|&cell| most_runs > level_count && template.varies[cell]);
     let best = cells.map(|cell| (runs(cell), cell)).filter(|&(runs, _)| level_count < runs && runs <= most_runs).min();
 
     let key = |row: usize| (levels[row], best.map_or(0, |(_, cell)| template.row(row)[cell] as u32));

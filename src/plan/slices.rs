@@ -127,7 +127,7 @@ fn slots_read(template: &Template) -> Vec<usize> {
             _ => continue,
         };
         for (cell, length) in reads {
-            spans.extend(template.column(cell).map(|first| (first as usize, length as usize)));
+            spans.extend(template.short_column(cell).map(|first| (first as usize, length as usize)));
         }
     }
     let mut slots: Vec<_> = spans.into_iter().flat_map(|(first, length)| first..first + length).collect();
