@@ -15,6 +15,10 @@ const FEWEST_POINTS: usize = 16;
 const ROWS_FOR_INTS: usize = 4;
 /// After a fixed warm-up that is shorter than this, the chains may not show where charts should go.
 const SHORT_WARMUP: usize = 100;
+/// The gradients of the shortest search: its scan of the tails, and 24 climbs of 40 steps.
+const SHORTEST_SEARCH: f64 = 2000.0;
+/// A search of this many operations takes a core a few seconds.
+const DEAR_SEARCH: f64 = 2e10;
 
 impl Driver<'_> {
     pub(super) fn explore(&mut self) -> Result<()> {
@@ -25,7 +29,7 @@ impl Driver<'_> {
             self.reporter.note("only --bounds transform searches for other modes and wide tails".into());
             return Ok(());
         }
-        if self.state.warmup.limit.is_some() {
+        if self.state.warmup.limit.is_some() || self.search_would_dwarf_run() {
             self.state.exploration.missed = Some(Missed::Unfinished);
             return Ok(());
         }
@@ -62,6 +66,18 @@ impl Driver<'_> {
         let positions = Vec::from_iter(positions.iter().cycle().take(self.chains.count()).cloned());
         self.move_into(self.model.with_atlas(atlas), &by_coordinate(&positions))?;
         self.warm_up(adapt::strategy(&self.task, None))
+    }
+
+    /// Whether the run is a few fixed gradients of a dear model, which a search could only flag, and far more slowly.
+    /// It is then flagged for the lack of one.
+    fn search_would_dwarf_run(&self) -> bool {
+        let (Some(draws), Some(steps)) = (self.settings.draws, self.state.tuning.transition.fixed_steps) else {
+            return false;
+        };
+        let gradients = self.budget.gradients as f64 + self.chains.count() as f64 * draws as f64 * f64::from(steps);
+        !self.can_use_charts()
+            && gradients < SHORTEST_SEARCH
+            && SHORTEST_SEARCH * self.model.cost() as f64 > DEAR_SEARCH
     }
 
     /// Where the chains are. They are left as they were.
