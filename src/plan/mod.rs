@@ -1,7 +1,8 @@
-//! Folds a scalar graph back into loops, differentiates them, and writes WGSL. The graph grows with the data; the shader
-//! does not.
+//! Folds a graph back into loops, differentiates them, and writes WGSL. The graph may grow with the data; the shader does
+//! not.
 //!
-//! 1. `linear`, `squares` and `siblings` rewrite the graph to do less work.
+//! 1. `linear`, `squares` and `siblings` rewrite the graph to do less work, and `arrays` does the same for its sums over
+//!    rows. `strips` takes out those whose rows are too large.
 //! 2. `cut` divides it into *rows*, and `slots` gives the values that pass between rows a place in per-chain memory.
 //! 3. `rows` groups rows of one shape into *templates*, with a table of what differs. `schedule` orders them into runs.
 //! 4. `body` differentiates each template, `pass` prints it as a loop, and `writer` joins the loops.
