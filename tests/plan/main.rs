@@ -182,8 +182,10 @@ fn code_of(graph: &Graph, dimension: usize) -> plan::Code {
 #[test]
 fn the_shader_does_not_grow_with_the_data() {
     let logistic = |rows| code_of(&regression(rows, |_, mean, scale| -(mean * scale).log1p_exp()), 5);
-    assert_eq!(logistic(2_000).source.lines().count(), logistic(20_000).source.lines().count());
-    assert_eq!(logistic(2_000).work_slots, logistic(20_000).work_slots);
+    // Both are long enough to be cut into slices.
+    let [short, long] = [20_000, 200_000].map(logistic);
+    assert_eq!(short.source.lines().count(), long.source.lines().count());
+    assert_eq!(short.work_slots, long.work_slots);
 }
 
 #[test]
