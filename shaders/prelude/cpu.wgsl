@@ -50,7 +50,7 @@ fn same_in_block(n: u32) -> u32 {
 }
 
 // Which slice this is; see slices.wgsl.
-fn slice() -> u32 { return min(same_in_block(word(0u)), SLICES - 1u); }
+fn slice() -> u32 { return min(same_in_block(word(0u)), max(SLICES, 1u) - 1u); }
 
 // `slice` and `any_chain` for a slice whose chains share barriers, which may depend only on these.
 fn agreed_slice() -> u32 { return slice(); }

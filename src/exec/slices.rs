@@ -45,12 +45,12 @@ impl Kernel {
 
     /// The prelude for its exchange, which starts at `first` in `state` and has its slices' outputs `stride` apart.
     pub(super) fn exchange(&self, first: usize, stride: usize) -> String {
-        let Some(slices) = self.slices else { return format!("const SLICES = 0u;\n{PRELUDE}") };
+        // Code that was planned with slices names the exchange even in a kernel that has none.
+        let (count, inputs) = self.slices.map_or((0, 0), |slices| (slices.count, slices.input_slots()));
         format!(
-            "const SLICES = {}u;\nconst PRELUDE_INPUTS = {first}u;\nconst PRELUDE_OUTPUTS = {}u;\n\
+            "const SLICES = {count}u;\nconst PRELUDE_INPUTS = {first}u;\nconst PRELUDE_OUTPUTS = {}u;\n\
              const PRELUDE_OUTPUT_STRIDE = {stride}u;\n{PRELUDE}",
-            slices.count,
-            first + slices.input_slots()
+            first + inputs
         )
     }
 

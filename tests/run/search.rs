@@ -42,6 +42,19 @@ fn modes_are_sampled_in_proportion_however_far_or_unequal() {
     }
 }
 
+/// Its rows are enough to be planned in slices, which a run that jumps does without.
+#[test]
+fn modes_are_weighed_in_a_model_of_many_rows() {
+    let program = "
+        transformed data { vector[20000] y; for (n in 1:20000) y[n] = 4 + student_t_rng(5, 0, 1); }
+        parameters { real x; }
+        model { y ~ student_t(5, square(x), 1); target += x > 0 ? log(0.3) : log(0.7); }
+        generated quantities { int first = x > 0; }";
+    let model = compile(program, "{}");
+    assert!(model.code(1, false).unwrap().slices.is_some());
+    assert_weighed(&sample(&model, &settings()), 0.3);
+}
+
 #[test]
 fn the_log_density_that_is_shown_is_the_programs_own() {
     let fit = sample(&compile(&far_apart(), "{}"), &settings());
