@@ -56,80 +56,6 @@ fn jacobi_rotation(matrix: u32, vectors: u32, size: u32, p: u32, q: u32, negligi
     return matters;
 }
 
-// Reflects a symmetric matrix to tridiagonal form, and multiplies `vectors` by the reflections. The diagonal is left in
-// `values`, and what is beside it in the matrix's last column.
-fn tridiagonalise(matrix: u32, values: u32, vectors: u32, size: u32) {
-    let beside = matrix + (size - 1u) * size;
-    for (var k = 1u; k < size; k++) {
-        let count = size - k;
-        let v = matrix + (k - 1u) * size + k;
-        let rest = v + size;
-        let reflection = make_reflection(v, count);
-        // The rest becomes A - v w' - w v' (Golub and Van Loan, Matrix Computations, 8.3.1).
-        let w = values;
-        for (var j = 0u; j < count; j++) {
-            set_work(w + j, reflection.scale * work_dot(rest + j * size, 1u, v, 1u, count));
-        }
-        work_add(w, 1u, v, 1u, count, real(-0.5) * reflection.scale * work_dot(w, 1u, v, 1u, count));
-        for (var j = 0u; j < count; j++) {
-            work_add(rest + j * size, 1u, v, 1u, count, -work(w + j));
-            work_add(rest + j * size, 1u, w, 1u, count, -work(v + j));
-        }
-        for (var row = vectors + k * size; row < vectors + (k + 1u) * size; row++) {
-            work_add(row, size, v, 1u, count, -reflection.scale * work_dot(row, size, v, 1u, count));
-        }
-        set_work(beside + k - 1u, reflection.pivot);
-    }
-    for (var k = 0u; k < size; k++) {
-        set_work(values + k, work(matrix + k * size + k));
-    }
-    set_work(beside + size - 1u, real(0));
-}
-
-// The QL method converges cubically, and seldom needs more than three steps for an eigenvalue.
-const QL_STEPS = 60u;
-
-// One implicit QL step with Wilkinson's shift, on the unreduced block that starts at `first`. It says whether that was
-// more than one element. Where the block ends differs between chains, so no address depends on it.
-fn ql_step(values: u32, beside: u32, vectors: u32, size: u32, first: u32) -> bool {
-    var last = size - 1u;
-    var corner = work(values + size - 1u);
-    for (var end = size - 1u; end > first; end--) {
-        let scale = abs(work(values + end - 1u)) + abs(work(values + end)) + EPSILON;
-        let is_split = !(abs(work(beside + end - 1u)) > real(0.5) * EPSILON * scale);
-        last = select(last, end - 1u, is_split);
-        corner = select(corner, work(values + end - 1u), is_split);
-    }
-    if last > first {
-        let off = work(beside + first);
-        let ratio = (work(values + first + 1u) - work(values + first)) / (real(2) * off);
-        let root = sqrt(ratio * ratio + real(1));
-        var lead = corner - work(values + first) + off / (ratio + select(root, -root, ratio < real(0)));
-        var sine = real(1);
-        var cosine = real(1);
-        var moved = real(0);
-        for (var end = size - 1u; end > first; end--) {
-            if end <= last {
-                let bulge = sine * work(beside + end - 1u);
-                let kept = cosine * work(beside + end - 1u);
-                let norm = sqrt(bulge * bulge + lead * lead);
-                set_work(beside + end, select(norm, real(0), end == last));
-                sine = select(real(0), bulge / norm, norm > real(0));
-                cosine = select(real(1), lead / norm, norm > real(0));
-                let lower = work(values + end) - moved;
-                let turned = (work(values + end - 1u) - lower) * sine + real(2) * cosine * kept;
-                moved = sine * turned;
-                set_work(values + end, lower + moved);
-                lead = cosine * turned - kept;
-                rotate_pair(vectors + (end - 1u) * size, vectors + end * size, 1u, size, cosine, sine);
-            }
-        }
-        add_work(values + first, -moved);
-        set_work(beside + first, lead);
-    }
-    return last > first;
-}
-
 // Input: the lower triangle of a symmetric matrix. Output: its eigenvalues in ascending order, its eigenvectors with
 // first elements that are not negative, and a square of scratch space, which starts with 1 if the
 // method converged.
@@ -144,21 +70,20 @@ fn eigen_symmetric(input: u32, output: u32, size: u32) {
             set_work(matrix + j * size + i, element);
         }
     }
-    // No square overflows at this scale.
-    let scale = select(real(1), largest, is_finite(real(1) / largest));
-    copy_scaled(matrix, matrix, size * size, real(1) / scale);
     set_identity(vectors, size);
-    tridiagonalise(matrix, output, vectors, size);
-    var has_converged = true;
-    for (var first = 0u; first + 1u < size; first += 1u) {
-        var again = true;
-        for (var step = 0u; any_chain(again) & (step < QL_STEPS); step += 1u) {
-            again = ql_step(output, matrix + (size - 1u) * size, vectors, size, first);
+    var again = true;
+    for (var sweep = 0u; again & (sweep < JACOBI_SWEEPS); sweep += 1u) {
+        again = false;
+        for (var q = 1u; q < size; q += 1u) {
+            for (var p = 0u; p < q; p += 1u) {
+                again = jacobi_rotation(matrix, vectors, size, p, q, largest * EPSILON * real(0.01)) | again;
+            }
         }
-        has_converged &= !again;
     }
-    copy_scaled(output, output, size, scale);
-    set_work(matrix, select(real(0), real(1), has_converged));
+    for (var i = 0u; i < size; i += 1u) {
+        set_work(output + i, work(matrix + i * size + i));
+    }
+    set_work(matrix, select(real(1), real(0), again));
     for (var p = 0u; p < size; p += 1u) {
         for (var q = p + 1u; q < size; q += 1u) {
             let low = work(output + q);
