@@ -33,6 +33,9 @@ const NORMAL_RANGE: f64 = 3.29;
 const TRIAL_COST: (f64, f64) = (6e8, 6e4);
 /// Where only speed is at stake, a trial that comes to nothing may add this share to a run.
 const TRIAL_SHARE: f64 = 0.15;
+/// From this many steps a transition, it may add this much: a map then seldom comes to nothing, and can gain tenfold.
+const LONG_TRAJECTORY: f64 = 48.0;
+const HOPEFUL_TRIAL_SHARE: f64 = 0.45;
 /// After one trial, the next waits until the run looks this many times as long. There are at most this many.
 const PATIENCE: f64 = 4.0;
 const MOST_TRIALS: usize = 4;
@@ -109,7 +112,8 @@ impl Reparameterization {
         self.steps = offer.prospect.steps;
         self.spread = offer.spread;
         let length = (offer.spent + steps * effective_draws) * offer.step_cost;
-        let is_long = TRIAL_SHARE * length > TRIAL_COST.0 + TRIAL_COST.1 * offer.nodes as f64;
+        let share = if steps < LONG_TRAJECTORY { TRIAL_SHARE } else { HOPEFUL_TRIAL_SHARE };
+        let is_long = share * length > TRIAL_COST.0 + TRIAL_COST.1 * offer.nodes as f64;
         let is_due = length > PATIENCE * self.length;
         if !is_uncertain && !offer.is_last_chance && !(is_due && (is_long || has_failed)) {
             return None;
@@ -249,6 +253,13 @@ mod tests {
         assert_eq!(trials([slow, slow]), [false, true]);
         assert_eq!(trials([offer(8.0, 1.0)]), [true]);
         assert_eq!(trials([Offer { is_last_chance: true, ..calm }]), [true]);
+    }
+
+    #[test]
+    fn long_trajectories_start_a_trial_in_a_shorter_run() {
+        let equally_long = |steps: f64| Offer { spent: 20_000.0 - 30.0 * steps, ..offer(steps, 0.0) };
+        assert_eq!(trials([equally_long(20.0); 2]), [false, false]);
+        assert_eq!(trials([equally_long(80.0); 2]), [false, true]);
     }
 
     #[test]
