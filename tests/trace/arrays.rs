@@ -150,9 +150,17 @@ fn rows_too_large_for_one_loop_agree_too() {
 #[test]
 #[ignore = "needs a wgpu adapter"]
 fn arrays_agree_on_an_adapter() {
+    let adapter = Device::gpu().unwrap();
+    let mut tried = 0;
     for program in AS_ARRAYS.into_iter().step_by(3).chain([NETWORK]) {
-        assert_agrees(&compile(program), &Device::gpu().unwrap(), program);
+        let model = compile(program);
+        // Mesa 22 refuses a gradient of more loop passes than its cap, and no pass does less than an operation.
+        if adapter.loop_cap().is_none_or(|cap| model.code(1, false).unwrap().cost.operations() < cap as u64) {
+            assert_agrees(&model, &adapter, program);
+            tried += 1;
+        }
     }
+    assert!(tried > 0);
 }
 
 #[test]
