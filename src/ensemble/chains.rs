@@ -146,8 +146,10 @@ impl Ensemble {
 
     /// Where the chains are.
     pub fn points(&mut self) -> Result<Points, EnsembleError> {
-        let mut positions = self.executor.read_state(self.joined.layout.kept.clone())?;
-        let gradients = positions.split_off(self.coordinates() * self.chains());
+        let kept = self.joined.layout.kept.clone();
+        let first_gradient = kept.start + self.coordinates();
+        let positions = self.executor.read_state(kept.start..first_gradient)?;
+        let gradients = self.executor.read_state(first_gradient..kept.end)?;
         let parts = self.executor.read_state(KEPT_LOG_DENSITY)?;
         let (rounded, residues) = parts.split_at(self.chains());
         let log_densities = rounded.iter().zip(residues).map(|(rounded, residue)| rounded + residue).collect();

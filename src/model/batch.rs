@@ -109,9 +109,17 @@ for (var at = member(); at < {count}u; at += TEAM) {{ set_state({inputs}u + 1u +
         }
     }
 
+    /// The points of a full batch. Where one alone outgrows the cache, more would only take memory.
+    fn most_points(&self) -> usize {
+        match BATCH_SLOTS / self.kernel.state_slots {
+            0 => self.device.lanes(),
+            fitting => fitting.min(2048).next_multiple_of(32),
+        }
+    }
+
     /// Loads the function for about this many points, unless it is loaded already.
     pub fn load(&mut self, points: usize) -> Result<&mut dyn Executor, ExecError> {
-        let size = points.clamp(1, (BATCH_SLOTS / self.kernel.state_slots).clamp(32, 2048).next_multiple_of(32));
+        let size = points.clamp(1, self.most_points());
         let executor = match self.executor.take() {
             Some(loaded) if loaded.chains() >= size / 4 => loaded,
             Some(loaded) if self.dispatch_seconds * ((points / loaded.chains()) as f64) < LOADING_SECONDS => loaded,

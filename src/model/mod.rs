@@ -298,6 +298,13 @@ impl Model {
         Ok(self.with_reference(|batch| batch.load(32).map(drop))?)
     }
 
+    /// Frees that kernel if it is large, until it is next used.
+    pub(crate) fn unload_large_reference(&self) {
+        /// Its memory is then some tens of megabytes.
+        const LARGE_DIMENSION: usize = 1 << 15;
+        lock(&self.reference).take_if(|_| self.dimension() > LARGE_DIMENSION);
+    }
+
     /// Does `work` while another thread loads the kernel behind [`Model::outputs`], and with `reference` the f64 one behind
     /// [`Model::evaluate`]. That otherwise happens on first use, which is also when a failure is reported.
     pub(crate) fn preloading<T>(&self, reference: bool, work: impl FnOnce() -> T) -> T {

@@ -50,6 +50,7 @@ impl Driver<'_> {
 
     /// Ends the warm-up where the chains are now, and plans the draws up to the first look.
     pub(super) fn plan_draws(&mut self) -> Result<()> {
+        self.model.unload_large_reference();
         let counts = self.draw_counts();
         self.state.thin = counts.thinning(self.collector.held.leading_columns(counts.usual()));
         self.state.goal = self.draw_counts().first_goal();
