@@ -5,7 +5,7 @@
 
 #![expect(unsafe_code, reason = "an allocator deals in raw memory")]
 
-use std::alloc::{GlobalAlloc, Layout};
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::ops::{Range, RangeInclusive};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
@@ -22,6 +22,9 @@ const DENSE_BYTES: usize = 32 << 20;
 const HUGE_PAGE: usize = 2 << 20;
 /// The heap starts with this many. Each saves about 1 ms, but costs 5 ms where a virtual machine's host must supply it.
 const HUGE_PAGES: usize = 2;
+/// Blocks from this size on are the system's, which takes them back at once. mimalloc would keep a freed copy of large
+/// data for a second, while the next is made.
+const SYSTEM_SIZE: usize = 64 << 20;
 
 struct Dense {
     heap: Mutex<Talc<Manual, DefaultBinning>>,
@@ -54,27 +57,33 @@ fn dense_block(layout: Layout) -> Option<*mut u8> {
     unsafe { dense.heap.try_lock().ok()?.allocate(layout) }.map(|block| block.as_ptr())
 }
 
+/// The allocator of the other blocks of this size.
+#[inline]
+fn other(size: usize) -> &'static dyn GlobalAlloc {
+    if size < SYSTEM_SIZE { &MiMalloc } else { &System }
+}
+
 pub struct Allocator;
 
-// SAFETY: each block goes back, with its layout, to the allocator that its address shows it came from. A block of the
-// dense heap always has one of `DENSE_SIZES`.
+// SAFETY: each block goes back, with its layout, to the allocator that its address and size show it came from. A block
+// of the dense heap always has one of `DENSE_SIZES`.
 unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        dense_block(layout).unwrap_or_else(|| unsafe { MiMalloc.alloc(layout) })
+        dense_block(layout).unwrap_or_else(|| unsafe { other(layout.size()).alloc(layout) })
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         let zeroed = dense_block(layout).inspect(|block| unsafe { block.write_bytes(0, layout.size()) });
-        zeroed.unwrap_or_else(|| unsafe { MiMalloc.alloc_zeroed(layout) })
+        zeroed.unwrap_or_else(|| unsafe { other(layout.size()).alloc_zeroed(layout) })
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         match home_of(block, layout) {
             Some(mut heap) => unsafe { heap.deallocate(block, layout) },
-            None => unsafe { MiMalloc.dealloc(block, layout) },
+            None => unsafe { other(layout.size()).dealloc(block, layout) },
         }
     }
 
@@ -84,7 +93,9 @@ unsafe impl GlobalAlloc for Allocator {
             .map(|mut heap| is_dense_size && unsafe { heap.try_realloc_in_place(block, layout, size) });
         match stays {
             Some(true) => block,
-            None if !is_dense_size => unsafe { MiMalloc.realloc(block, layout, size) },
+            None if !is_dense_size && (size < SYSTEM_SIZE) == (layout.size() < SYSTEM_SIZE) => unsafe {
+                other(layout.size()).realloc(block, layout, size)
+            },
             _ => unsafe {
                 let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
                 if !moved.is_null() {
