@@ -36,22 +36,11 @@ enum Status {
 /// Runs the command with these arguments, the first being its own name, and returns its exit status.
 pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
     let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).flat_map(files::expand_wildcards).collect();
-    let status = cmdstan::stand_in(&arguments).unwrap_or_else(|| {
-        if arguments.get(1).is_some_and(|first| first == "sample" || first.as_encoded_bytes().starts_with(b"-")) {
-            prepare_sampler();
-        }
-        match Arguments::try_parse_from(&arguments) {
-            Ok(arguments) => run(arguments).unwrap_or_else(|error| fail(&error)),
-            Err(usage) => show_usage(&usage),
-        }
+    let status = cmdstan::stand_in(&arguments).unwrap_or_else(|| match Arguments::try_parse_from(&arguments) {
+        Ok(arguments) => run(arguments).unwrap_or_else(|error| fail(&error)),
+        Err(usage) => show_usage(&usage),
     });
     status as u8
-}
-
-/// Parses what all samplers share on another thread, while this one reads the arguments and compiles the model.
-/// Without that thread, it is parsed when it is needed.
-fn prepare_sampler() {
-    std::thread::Builder::new().spawn(|| crate::model::usual::template().prepare()).ok();
 }
 
 fn show_usage(usage: &clap::Error) -> Status {

@@ -16,7 +16,6 @@ mod source;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use cpu::Template;
 pub use device::{Device, DeviceKind, Fault};
 pub use error::ExecError;
 pub use gpu::{Translation, check_translations, translations};
@@ -87,8 +86,6 @@ pub struct Kernel {
     pub team: usize,
     /// Promises that every `work` index is constant once loops with constant bounds are unrolled.
     pub work_in_registers: bool,
-    /// Gives a kernel that this one is much like, so that the CPU executor need parse only the difference.
-    pub template: Option<fn() -> &'static Template>,
     /// The part that runs side by side, if any does.
     pub slices: Option<Slices>,
     /// Roughly the operations of one chain's shortest dispatch, by which a GPU's are kept from its watchdog.
@@ -108,7 +105,6 @@ impl Kernel {
             state_words: 0,
             team: 1,
             work_in_registers: false,
-            template: None,
             slices: None,
             operations: 0,
         }

@@ -23,9 +23,9 @@ const BORROWED: [(&str, &str); 7] = [
 ];
 
 /// One declaration at module scope.
-pub(super) struct Declaration<'a> {
-    pub name: &'a str,
-    pub text: &'a str,
+struct Declaration<'a> {
+    name: &'a str,
+    text: &'a str,
 }
 
 /// The whole module for `kernel`: what `entry` needs of `prelude`, the shared maths and the kernel's own source.
@@ -83,32 +83,14 @@ fn code(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The names and keywords in `text`.
-pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
-    let is_in_word = |byte: u8| byte.is_ascii_alphanumeric() | (byte == b'_') | !byte.is_ascii();
-    let bytes = text.as_bytes();
-    let end_of =
-        move |from: usize, holds: fn(u8) -> bool| from + bytes[from..].iter().take_while(|&&byte| holds(byte)).count();
-    let mut at = 0;
-    std::iter::from_fn(move || {
-        loop {
-            let start = at;
-            match bytes[start..] {
-                [] => return None,
-                [b'/', b'/', ..] => at = end_of(start, |byte| byte != b'\n'),
-                [first, ..] if is_in_word(first) => {
-                    at = end_of(start, is_in_word);
-                    if !first.is_ascii_digit() {
-                        return Some(&text[start..at]);
-                    }
-                }
-                _ => at += 1,
-            }
-        }
-    })
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    let pieces =
+        code(text).flat_map(|line| line.split(|c: char| c.is_ascii() && !c.is_ascii_alphanumeric() && c != '_'));
+    pieces.filter(|piece| piece.starts_with(|c: char| !c.is_ascii_digit()))
 }
 
 /// Cuts `source` after each `;` or `}` at module scope. Kernels have no block comments.
-pub(super) fn declarations(mut source: &str) -> impl Iterator<Item = Declaration<'_>> {
+fn declarations(mut source: &str) -> impl Iterator<Item = Declaration<'_>> {
     std::iter::from_fn(move || {
         let (mut bytes, mut depth) = (source.as_bytes().iter(), 0);
         while let Some(&byte) = bytes.find(|byte| matches!(byte, b'{' | b'}' | b';' | b'/')) {

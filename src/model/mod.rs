@@ -10,7 +10,6 @@ mod rejections;
 mod selection;
 mod source;
 mod split;
-pub(crate) mod usual;
 mod variables;
 
 use std::path::{Path, PathBuf};

@@ -79,8 +79,7 @@ impl Model {
         let sampler = config.sampler.capabilities();
         // Past its limit the sampler refuses the model, so the derivatives would be wasted.
         let curvature = sampler.uses_curvature && dimension <= sampler.most_dimensions;
-        let mut kernel = batch::kernel(&*self.code(split, curvature)?, config.precision);
-        kernel.template = Some(super::usual::template);
+        let kernel = batch::kernel(&*self.code(split, curvature)?, config.precision);
         let walls = self.instance.coordinates()[..dimension].iter().map(|at| (at.lower, at.upper)).collect();
         Ok(ModelKernel {
             kernel,

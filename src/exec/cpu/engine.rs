@@ -6,7 +6,6 @@ use super::interpreter::{Interpreter, LANES};
 use super::layout::Layout;
 use super::native::{self, Native};
 use super::op::Lane;
-use super::template::Parsed;
 use super::{arm, linear, lower, x86};
 use crate::exec::{ExecError, Kernel};
 
@@ -74,7 +73,7 @@ pub(super) enum Engine {
 
 impl Engine {
     pub(super) fn compile(
-        module: &Parsed,
+        module: &naga::Module,
         entry: &str,
         kernel: &Kernel,
         target: Target,

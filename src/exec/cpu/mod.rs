@@ -21,15 +21,12 @@ mod op;
 mod scratch;
 mod slices;
 mod ssa;
-mod template;
 mod threads;
 mod x86;
 
 use self::engine::Engine;
 pub(super) use self::engine::Target;
 use self::executor::CpuExecutor;
-use self::template::Parsed;
-pub use self::template::Template;
 use super::{ExecError, Executor, Kernel, Precision, source};
 
 const PRELUDE: &str = include_str!("../../../shaders/prelude/cpu.wgsl");
@@ -44,9 +41,8 @@ pub(super) fn load(kernel: &Kernel, chains: usize, target: Target) -> Result<Box
         return Err(unsupported("teams"));
     }
     let compile = |kernel: &Kernel, exchange: &str, entry: &str| {
-        let source = source::assemble(kernel, &[PRELUDE, exchange], entry);
-        let parsed = Parsed::new(&source, kernel.template.map(|template| template()))?;
-        Engine::compile(&parsed, entry, kernel, target)
+        let module = source::parse(&source::assemble(kernel, &[PRELUDE, exchange], entry))?;
+        Engine::compile(&module, entry, kernel, target)
     };
     let whole = || compile(kernel, &kernel.own_exchange(), kernel.entry());
     let (whole, slice) = match &kernel.slices {

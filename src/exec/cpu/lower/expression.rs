@@ -5,7 +5,6 @@ use std::rc::Rc;
 
 use naga::{ArraySize, Expression, Handle, Literal, ScalarKind, TypeInner};
 
-use super::link::Unit;
 use super::{Lowering, Result, invalid, variant};
 use crate::exec::cpu::op::Op;
 use crate::exec::cpu::ssa::{Type, Value};
@@ -42,7 +41,18 @@ pub(super) enum Item {
     Pointer(usize, Handle<naga::Type>),
 }
 
-impl Unit<'_> {
+impl Lowering<'_> {
+    pub(super) fn kind(&self, scalar: naga::Scalar) -> Result<Kind> {
+        match (scalar.kind, usize::from(scalar.width)) {
+            (ScalarKind::Float, width) if width == self.flow.builder.precision.bytes() => Ok(Kind::Real),
+            (ScalarKind::Float, 4) => Ok(Kind::Narrow),
+            (ScalarKind::Uint, 4) => Ok(Kind::Unsigned),
+            (ScalarKind::Sint, 4) => Ok(Kind::Signed),
+            (ScalarKind::Bool, _) => Ok(Kind::Bool),
+            (kind, width) => Err(unsupported(format!("the {}-bit type `{kind:?}` in this kernel", 8 * width))),
+        }
+    }
+
     /// The types of the members or elements of a composite type.
     fn parts(&self, ty: Handle<naga::Type>) -> Result<Vec<Handle<naga::Type>>> {
         match &self.module.types[ty].inner {
@@ -52,36 +62,12 @@ impl Unit<'_> {
         }
     }
 
-    fn size(&self, ty: Handle<naga::Type>) -> usize {
-        match self.module.types[ty].inner {
-            TypeInner::Scalar(_) => 1,
-            _ => self.parts(ty).unwrap_or_default().into_iter().map(|part| self.size(part)).sum(),
-        }
-    }
-
-    pub(super) fn slots(&self, pointer: &Item) -> Range<usize> {
-        if let Item::Pointer(slot, ty) = *pointer { slot..slot + self.size(ty) } else { 0..0 }
-    }
-}
-
-impl Lowering<'_> {
-    pub(super) fn kind(&self, scalar: naga::Scalar) -> Result<Kind> {
-        match (scalar.kind, usize::from(scalar.width)) {
-            (ScalarKind::Float, width) if width == self.unit.precision.bytes() => Ok(Kind::Real),
-            (ScalarKind::Float, 4) => Ok(Kind::Narrow),
-            (ScalarKind::Uint, 4) => Ok(Kind::Unsigned),
-            (ScalarKind::Sint, 4) => Ok(Kind::Signed),
-            (ScalarKind::Bool, _) => Ok(Kind::Bool),
-            (kind, width) => Err(unsupported(format!("the {}-bit type `{kind:?}` in this kernel", 8 * width))),
-        }
-    }
-
     /// A value of type `ty`, with its scalars supplied in order.
     fn build(&self, ty: Handle<naga::Type>, next: &mut impl FnMut(Kind) -> Value) -> Result<Item> {
-        if let TypeInner::Scalar(scalar) = self.unit.module.types[ty].inner {
+        if let TypeInner::Scalar(scalar) = self.module.types[ty].inner {
             return self.kind(scalar).map(|kind| Item::Scalar(next(kind), kind));
         }
-        self.unit.parts(ty)?.into_iter().map(|part| self.build(part, next)).collect::<Result<_>>().map(Item::Composite)
+        self.parts(ty)?.into_iter().map(|part| self.build(part, next)).collect::<Result<_>>().map(Item::Composite)
     }
 
     fn zero(&mut self, ty: Handle<naga::Type>) -> Result<Item> {
@@ -89,16 +75,23 @@ impl Lowering<'_> {
         self.build(ty, &mut |kind| zeros[kind.ty() as usize])
     }
 
+    fn size(&self, ty: Handle<naga::Type>) -> usize {
+        match self.module.types[ty].inner {
+            TypeInner::Scalar(_) => 1,
+            _ => self.parts(ty).unwrap_or_default().into_iter().map(|part| self.size(part)).sum(),
+        }
+    }
+
     /// The module is not validated, so types are checked here.
     pub(super) fn has_type(&self, item: &Item, ty: Handle<naga::Type>) -> bool {
-        match (item, &self.unit.module.types[ty].inner) {
+        match (item, &self.module.types[ty].inner) {
             (Item::Scalar(_, kind), TypeInner::Scalar(scalar)) => {
                 self.kind(*scalar).is_ok_and(|wanted| wanted == *kind)
             }
             (Item::Pointer(_, pointee), TypeInner::Pointer { base, .. }) => {
-                self.unit.module.types[*pointee].inner == self.unit.module.types[*base].inner
+                self.module.types[*pointee].inner == self.module.types[*base].inner
             }
-            (Item::Composite(items), _) => self.unit.parts(ty).is_ok_and(|parts| {
+            (Item::Composite(items), _) => self.parts(ty).is_ok_and(|parts| {
                 parts.len() == items.len() && items.iter().zip(parts).all(|(item, part)| self.has_type(item, part))
             }),
             _ => false,
@@ -109,9 +102,13 @@ impl Lowering<'_> {
     pub(super) fn declare(&mut self, ty: Handle<naga::Type>, initial: Option<Item>) -> Result<Item> {
         let initial = initial.map_or_else(|| self.zero(ty), Ok)?;
         let pointer = Item::Pointer(self.flow.variables.len(), ty);
-        self.flow.variables.resize(self.unit.slots(&pointer).end, 0);
+        self.flow.variables.resize(self.slots(&pointer).end, 0);
         self.write(&pointer, &initial)?;
         Ok(pointer)
+    }
+
+    pub(super) fn slots(&self, pointer: &Item) -> Range<usize> {
+        if let Item::Pointer(slot, ty) = *pointer { slot..slot + self.size(ty) } else { 0..0 }
     }
 
     pub(super) fn read(&self, pointer: &Item) -> Result<Item> {
@@ -148,17 +145,16 @@ impl Lowering<'_> {
     }
 
     pub(super) fn constant(&mut self, handle: Handle<Expression>) -> Result<Item> {
-        if let Item::Unknown = self.constants[self.unit.index][handle.index()] {
-            self.constants[self.unit.index][handle.index()] = match self.unit.module.global_expressions[handle] {
+        if let Item::Unknown = self.constants[handle.index()] {
+            self.constants[handle.index()] = match self.module.global_expressions[handle] {
                 Expression::Literal(literal) => self.literal(literal)?,
-                Expression::Constant(constant) => self.constant(self.unit.module.constants[constant].init)?,
-                Expression::Override(handle) => self.setting(handle)?,
+                Expression::Constant(constant) => self.constant(self.module.constants[constant].init)?,
                 Expression::ZeroValue(ty) => self.zero(ty)?,
                 Expression::Compose { ty, ref components } => self.compose(ty, components, Self::constant)?,
                 ref other => return Err(unsupported(format!("the WGSL expression `{}`", variant(other)))),
             };
         }
-        Ok(self.constants[self.unit.index][handle.index()].clone())
+        Ok(self.constants[handle.index()].clone())
     }
 
     fn compose(
@@ -167,7 +163,7 @@ impl Lowering<'_> {
         components: &[Handle<Expression>],
         evaluate: fn(&mut Self, Handle<Expression>) -> Result<Item>,
     ) -> Result<Item> {
-        self.unit.parts(ty)?;
+        self.parts(ty)?;
         components.iter().map(|&component| evaluate(self, component)).collect::<Result<_>>().map(Item::Composite)
     }
 
@@ -194,12 +190,11 @@ impl Lowering<'_> {
     pub(super) fn evaluate(&mut self, handle: Handle<Expression>) -> Result<Item> {
         let (value, kind) = match self.frame.expressions[handle] {
             Expression::Literal(literal) => return self.literal(literal),
-            Expression::Constant(constant) => return self.constant(self.unit.module.constants[constant].init),
-            Expression::Override(handle) => return self.setting(handle),
+            Expression::Constant(constant) => return self.constant(self.module.constants[constant].init),
             Expression::ZeroValue(ty) => return self.zero(ty),
             Expression::Compose { ty, ref components } => return self.compose(ty, components, Self::item),
             Expression::FunctionArgument(index) => return Ok(self.frame.arguments[index as usize].clone()),
-            Expression::GlobalVariable(global) => return Ok(self.privates[self.unit.index][global.index()].clone()),
+            Expression::GlobalVariable(global) => return Ok(self.privates[global.index()].clone()),
             Expression::LocalVariable(local) => return Ok(self.frame.locals[local.index()].clone()),
             Expression::Load { pointer } => return self.item(pointer).and_then(|pointer| self.read(&pointer)),
             Expression::AccessIndex { base, index } => return self.part(base, index as usize),
@@ -240,10 +235,10 @@ impl Lowering<'_> {
         match self.item(base)? {
             Item::Composite(items) => Ok(items[index.min(items.len() - 1)].clone()),
             Item::Pointer(slot, ty) => {
-                let parts = self.unit.parts(ty)?;
+                let parts = self.parts(ty)?;
                 let index = index.min(parts.len() - 1);
                 Ok(Item::Pointer(
-                    slot + parts[..index].iter().map(|&part| self.unit.size(part)).sum::<usize>(),
+                    slot + parts[..index].iter().map(|&part| self.size(part)).sum::<usize>(),
                     parts[index],
                 ))
             }

@@ -5,7 +5,7 @@
 
 use naga::{BinaryOperator, Block, Expression, Handle, Statement};
 
-use super::expression::Kind;
+use super::expression::{Item, Kind};
 use super::{Lowering, Result, Summary, root};
 use crate::exec::cpu::op::Op;
 use crate::exec::cpu::ssa::{Node, Value};
@@ -46,7 +46,7 @@ impl Lowering<'_> {
         break_if: Option<Handle<Expression>>,
     ) -> Result<()> {
         let (source, mut summary) = (Loop { body, continuing, break_if }, Summary::default());
-        [body, continuing].iter().for_each(|part| self.summarise(self.unit.index, part, &mut summary));
+        [body, continuing].iter().for_each(|part| self.summarise(part, &mut summary));
         let outer = (self.frame.breaks, self.frame.continues, self.heat);
         self.frame.breaks = self.flow.begin();
         let budget = if self.heat >= LONG_LOOP { HOT_UNROLLED_WEIGHT } else { UNROLLED_WEIGHT };
@@ -80,11 +80,12 @@ impl Lowering<'_> {
 
     /// The variables that a loop may assign to.
     fn carried(&mut self, summary: &Summary) -> Result<Vec<usize>> {
-        let mut carried = summary.privates.clone();
+        let mut pointers: Vec<Item> =
+            summary.privates.iter().map(|global| self.privates[global.index()].clone()).collect();
         for &pointer in &summary.pointers {
-            let variable = self.item(root(self.frame.expressions, pointer))?;
-            carried.extend(self.unit.slots(&variable));
+            pointers.push(self.item(root(self.frame.expressions, pointer))?);
         }
+        let mut carried: Vec<usize> = pointers.iter().flat_map(|pointer| self.slots(pointer)).collect();
         carried.sort_unstable();
         carried.dedup();
         Ok(carried)

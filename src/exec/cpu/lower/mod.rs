@@ -4,19 +4,18 @@ mod arithmetic;
 mod expression;
 mod flow;
 mod intrinsic;
-mod link;
 mod loops;
 
-use naga::{Block, Expression, Handle, Statement, SwitchCase, SwitchValue};
+use std::rc::Rc;
+
+use naga::{Block, Expression, Function, Handle, Module, Statement, SwitchCase, SwitchValue};
 
 use self::expression::{Item, Kind};
 use self::flow::{Depth, Flow};
-use self::link::{Definition, Linked, Unit};
 use super::builder::Builder;
 use super::layout::Layout;
 use super::op::Op;
 use super::ssa::{Program, Value};
-use super::template::Parsed;
 use super::unsupported;
 use crate::exec::{ExecError, Kernel};
 
@@ -30,9 +29,9 @@ const MOST_NODES: usize = 8_000_000;
 struct Summary {
     /// A measure of its size once inlined.
     weight: u64,
-    /// The pointers through which it may assign: expressions of its own function, and the slots of private variables.
+    /// The pointers through which it may assign: expressions of its own function, and private variables.
     pointers: Vec<Handle<Expression>>,
-    privates: Vec<usize>,
+    privates: Vec<Handle<naga::GlobalVariable>>,
 }
 
 /// A function being inlined.
@@ -65,39 +64,54 @@ impl<'a> Frame<'a> {
 }
 
 struct Lowering<'a> {
-    linked: &'a Linked<'a>,
-    /// That of the function being lowered.
-    unit: &'a Unit<'a>,
+    module: &'a Module,
     table: &'a [u32],
     layout: &'a mut Layout,
     /// How often the statement being lowered is thought to run, for each pass of the loops of unknown length.
     heat: u64,
     flow: Flow,
     frame: Frame<'a>,
-    /// Each unit's constant expressions, and pointers to its private variables.
-    constants: Vec<Vec<Item>>,
-    privates: Vec<Vec<Item>>,
-    /// The values of the template's overrides.
-    settings: Vec<Item>,
+    /// The module's constant expressions, and pointers to its private variables.
+    constants: Vec<Item>,
+    privates: Vec<Item>,
+    summaries: Vec<Rc<Summary>>,
 }
 
-/// The program that the function `entry` of a kernel stands for.
-pub(super) fn lower(parsed: &Parsed, entry: &str, kernel: &Kernel, layout: &mut Layout) -> Result<Program> {
-    let linked = Linked::new(parsed, kernel.precision);
-    let unknown = |count: usize| vec![Item::Unknown; count];
+/// The program that the function `entry` of `module` stands for.
+pub(super) fn lower(module: &Module, entry: &str, kernel: &Kernel, layout: &mut Layout) -> Result<Program> {
     let mut lowering = Lowering {
-        linked: &linked,
-        unit: &linked.units[0],
+        module,
         table: &kernel.table,
         layout,
         heat: 1,
         flow: Flow::new(Builder::new(kernel.precision)),
-        frame: Frame::new(&parsed.own.global_expressions, Vec::new()),
-        constants: linked.units.iter().map(|unit| unknown(unit.module.global_expressions.len())).collect(),
+        frame: Frame::new(&module.global_expressions, Vec::new()),
+        constants: vec![Item::Unknown; module.global_expressions.len()],
         privates: Vec::new(),
-        settings: unknown(parsed.template.unwrap_or(&parsed.own).overrides.len()),
+        summaries: Vec::new(),
     };
-    lowering.declare_privates()?;
+    for (_, global) in module.global_variables.iter() {
+        if global.space != naga::AddressSpace::Private {
+            return Err(unsupported("module variables other than `var<private>`"));
+        }
+        let initial = global.init.map(|init| lowering.constant(init)).transpose()?;
+        let pointer = lowering.declare(global.ty, initial)?;
+        lowering.privates.push(pointer);
+    }
+    // naga puts each function after those that it calls.
+    for (_, function) in module.functions.iter() {
+        let mut summary = Summary::default();
+        lowering.summarise(&function.body, &mut summary);
+        summary.privates.extend(summary.pointers.drain(..).filter_map(|pointer| {
+            if let Expression::GlobalVariable(global) = function.expressions[root(&function.expressions, pointer)] {
+                return Some(global);
+            }
+            None
+        }));
+        summary.privates.sort_unstable();
+        summary.privates.dedup();
+        lowering.summaries.push(Rc::new(summary));
+    }
     lowering.call_named(entry, Vec::new())?;
     Ok(lowering.flow.builder.program)
 }
@@ -120,47 +134,28 @@ fn invalid(what: impl Into<String>) -> ExecError {
 }
 
 impl<'a> Lowering<'a> {
-    fn summary(&self, definition: &'a Definition) -> &'a Summary {
-        definition.summary.get_or_init(|| {
-            let Definition { unit, function, .. } = *definition;
-            let mut summary = Summary::default();
-            self.summarise(unit, &function.body, &mut summary);
-            for pointer in std::mem::take(&mut summary.pointers) {
-                if let Expression::GlobalVariable(global) = function.expressions[root(&function.expressions, pointer)] {
-                    summary.privates.extend(self.linked.units[unit].slots(&self.privates[unit][global.index()]));
-                }
-            }
-            summary.privates.sort_unstable();
-            summary.privates.dedup();
-            summary
-        })
-    }
-
-    fn summarise(&self, unit: usize, block: &Block, summary: &mut Summary) {
+    fn summarise(&self, block: &Block, summary: &mut Summary) {
         for statement in block {
             let before = summary.weight;
             match statement {
                 Statement::Emit(range) => summary.weight += range.clone().count() as u64,
-                Statement::Block(inner) => self.summarise(unit, inner, summary),
+                Statement::Block(inner) => self.summarise(inner, summary),
                 Statement::If { accept, reject, .. } => {
-                    [accept, reject].iter().for_each(|arm| self.summarise(unit, arm, summary))
+                    [accept, reject].iter().for_each(|arm| self.summarise(arm, summary))
                 }
-                Statement::Switch { cases, .. } => {
-                    cases.iter().for_each(|case| self.summarise(unit, &case.body, summary))
-                }
+                Statement::Switch { cases, .. } => cases.iter().for_each(|case| self.summarise(&case.body, summary)),
                 Statement::Loop { body, continuing, .. } => {
-                    [body, continuing].iter().for_each(|part| self.summarise(unit, part, summary));
+                    [body, continuing].iter().for_each(|part| self.summarise(part, summary));
                     summary.weight += 3 * (summary.weight - before);
                 }
                 Statement::Store { pointer, .. } => summary.pointers.push(*pointer),
                 Statement::Call { function, arguments, .. } => {
-                    let module = self.linked.units[unit].module;
-                    let parameters = &module.functions[*function].arguments;
-                    let is_pointer = |ty| matches!(module.types[ty].inner, naga::TypeInner::Pointer { .. });
+                    let parameters = &self.module.functions[*function].arguments;
+                    let is_pointer = |ty| matches!(self.module.types[ty].inner, naga::TypeInner::Pointer { .. });
                     summary
                         .pointers
                         .extend(arguments.iter().zip(parameters).filter(|(_, p)| is_pointer(p.ty)).map(|(a, _)| a));
-                    let callee = self.summary(self.linked.callee(unit, *function));
+                    let callee = &self.summaries[function.index()];
                     summary.privates.extend(&callee.privates);
                     summary.weight += callee.weight + 1;
                 }
@@ -171,17 +166,11 @@ impl<'a> Lowering<'a> {
     }
 
     fn call_named(&mut self, name: &str, arguments: Vec<Item>) -> Result<Item> {
-        self.call(self.linked.named(name)?, arguments)
+        let found = self.module.functions.iter().find(|(_, function)| function.name.as_deref() == Some(name));
+        self.call(found.ok_or_else(|| invalid(format!("there is no `fn {name}`")))?.1, arguments)
     }
 
-    fn call(&mut self, definition: &'a Definition, arguments: Vec<Item>) -> Result<Item> {
-        let caller = std::mem::replace(&mut self.unit, &self.linked.units[definition.unit]);
-        let result = self.inline(definition.function, arguments);
-        self.unit = caller;
-        result
-    }
-
-    fn inline(&mut self, function: &'a naga::Function, arguments: Vec<Item>) -> Result<Item> {
+    fn call(&mut self, function: &'a Function, arguments: Vec<Item>) -> Result<Item> {
         let name = function.name.as_deref().unwrap_or_default();
         let fits = |(item, parameter): (&Item, &naga::FunctionArgument)| self.has_type(item, parameter.ty);
         if arguments.len() != function.arguments.len() || !arguments.iter().zip(&function.arguments).all(fits) {
@@ -254,7 +243,7 @@ impl<'a> Lowering<'a> {
             }
             Statement::Call { function, arguments, result } => {
                 let arguments = arguments.iter().map(|&argument| self.item(argument)).collect::<Result<_>>()?;
-                let value = self.call(self.linked.callee(self.unit.index, *function), arguments)?;
+                let value = self.call(&self.module.functions[*function], arguments)?;
                 if let Some(result) = result {
                     self.frame.items[result.index()] = value;
                 }
