@@ -74,8 +74,10 @@ fn routines_are_right_with_padding_and_across_blocks() {
 #[ignore = "needs a wgpu adapter"]
 fn routines_are_right_on_an_adapter() {
     let device = Device::gpu().unwrap();
+    // Mesa 22 refuses the loop passes of the larger size, and the smaller still goes to the routines.
+    let size = if device.loop_cap().is_some() { 18 } else { 37 };
     for statement in [STATEMENTS[1], STATEMENTS[4], STATEMENTS[6], STATEMENTS[8], STATEMENTS[9], STATEMENTS[11]] {
-        check(&with_covariance(37, statement), &device, Precision::F32, statement);
+        check(&with_covariance(size, statement), &device, Precision::F32, statement);
     }
 }
 
