@@ -9,7 +9,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::ops::{Range, RangeInclusive};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
-use memmap2::{Advice, MmapMut, MmapRaw};
+use memmap2::{MmapMut, MmapRaw};
 use mimalloc::MiMalloc;
 use talc::DefaultBinning;
 use talc::base::Talc;
@@ -19,9 +19,6 @@ use talc::source::Manual;
 const DENSE_SIZES: RangeInclusive<usize> = 512..=4 << 20;
 /// A run that needs more is long enough for its page faults not to matter as much.
 const DENSE_BYTES: usize = 32 << 20;
-const HUGE_PAGE: usize = 2 << 20;
-/// The heap starts with this many. Each saves about 1 ms, but costs 5 ms where a virtual machine's host must supply it.
-const HUGE_PAGES: usize = 2;
 /// Blocks from this size on are the system's, which takes them back at once. mimalloc would keep a freed copy of large
 /// data for a second, while the next is made.
 const SYSTEM_SIZE: usize = 64 << 20;
@@ -34,11 +31,9 @@ struct Dense {
 
 /// Absent if the system refuses the memory. Making it allocates nothing.
 static DENSE: LazyLock<Option<Dense>> = LazyLock::new(|| {
-    let memory = MmapRaw::from(MmapMut::map_anon(DENSE_BYTES + HUGE_PAGE).ok()?);
-    let start = memory.as_ptr().align_offset(HUGE_PAGE);
-    memory.advise_range(Advice::HugePage, start, HUGE_PAGES * HUGE_PAGE).ok();
+    let memory = MmapRaw::from(MmapMut::map_anon(DENSE_BYTES).ok()?);
     let mut heap = Talc::new(Manual);
-    let base = memory.as_mut_ptr().wrapping_add(start);
+    let base = memory.as_mut_ptr();
     // SAFETY: the range lies in the mapping, which is never unmapped, and which only this heap uses.
     let end = unsafe { heap.claim(base, DENSE_BYTES) }?;
     Some(Dense { heap: heap.into(), addresses: base.addr()..end.addr().get(), _memory: memory })
