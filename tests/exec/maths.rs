@@ -1,4 +1,4 @@
-//! The elementary functions against the platform's f64 library, in units in the last place.
+//! The elementary functions against `libm`'s in f64, in units in the last place.
 
 use gpu_hmc::internals::exec::{Device, DeviceKind, Kernel, Precision};
 use rand::{RngExt, SeedableRng};
@@ -53,19 +53,19 @@ fn points(precision: Precision) -> Vec<f64> {
 fn unary_functions_are_accurate(device: &Device) {
     type Reference = fn(f64) -> f64;
     let functions: [(&str, Reference, f64); 9] = [
-        ("exp", f64::exp, 2.0),
-        ("expm1", f64::exp_m1, 3.0),
-        ("log", f64::ln, 2.5),
-        ("log1p", f64::ln_1p, 3.0),
-        ("log1p_exp", |x| x.max(0.0) + (-x.abs()).exp().ln_1p(), 4.0),
-        ("inv_logit", |x| if x > 0.0 { 1.0 / (1.0 + (-x).exp()) } else { x.exp() / (1.0 + x.exp()) }, 4.0),
-        ("tanh", f64::tanh, 4.0),
-        ("atan", f64::atan, 3.0),
-        ("sin", f64::sin, 3.0),
+        ("exp", libm::exp, 2.0),
+        ("expm1", libm::expm1, 3.0),
+        ("log", libm::log, 2.5),
+        ("log1p", libm::log1p, 3.0),
+        ("log1p_exp", |x| x.max(0.0) + libm::log1p(libm::exp(-x.abs())), 4.0),
+        ("inv_logit", |x| libm::exp(x.min(0.0)) / (1.0 + libm::exp(-x.abs())), 4.0),
+        ("tanh", libm::tanh, 4.0),
+        ("atan", libm::atan, 3.0),
+        ("sin", libm::sin, 3.0),
     ];
     for precision in precisions(device) {
         let x = points(precision);
-        for (name, reference, limit) in functions.into_iter().chain([("cos", f64::cos as Reference, 3.0)]) {
+        for (name, reference, limit) in functions.into_iter().chain([("cos", libm::cos as Reference, 3.0)]) {
             let periodic = matches!(name, "sin" | "cos");
             let floor = if periodic { 1e-3 } else { floor(device, precision) };
             for (&x, found) in x.iter().zip(evaluate(device, precision, &format!("real_{name}(x)"), &x, &x)) {
@@ -94,7 +94,7 @@ fn powers_are_accurate(device: &Device) {
             // and then it grows with the logarithm of the result.
             let size = (3.0 * y * x.abs().ln()).abs().min(1e4);
             let limit = 3.0 + if device.kind() == DeviceKind::Cpu { size.min(y.abs()) } else { size };
-            let error = ulps(found, x.powf(y), floor(device, precision), precision);
+            let error = ulps(found, libm::pow(x, y), floor(device, precision), precision);
             assert!(error <= limit, "{precision} pow({x:e}, {y:e}) = {found:e} is {error} ULP out");
         }
         assert_eq!(evaluate(device, precision, "real_pow(x, y)", &[2.0, 0.25], &[10.0, -0.5])[..2], [1024.0, 2.0]);

@@ -73,7 +73,9 @@ macro_rules! lane {
             }
             #[inline(always)]
             fn multiply_add(a: $real, b: $real, c: $real) -> Self {
-                a.mul_add(b, c).to_bits()
+                // MinGW's C library does not always round once.
+                let is_mingw = cfg!(all(windows, target_env = "gnu"));
+                if is_mingw { libm::Libm::<$real>::fma(a, b, c) } else { a.mul_add(b, c) }.to_bits()
             }
             #[inline(always)]
             fn unary(self, op: Op) -> Self {
