@@ -15,6 +15,8 @@ use crate::graph::Real;
 /// fill the matrix in, and are kept out of it.
 const LONGEST_LINK: usize = 24;
 const MOST_LONG_ROWS: usize = 4;
+/// Adding up the products may take this many additions, which are under a second's work, or this many for each term.
+const MOST_ADDITIONS: (usize, usize) = (50_000_000, 16);
 /// In place of an atom's number, the constant 1.
 const UNIT_ATOM: u32 = u32::MAX;
 
@@ -103,6 +105,11 @@ impl Precision {
         let mut weights: FxHashMap<(u32, u32, u64), (Real, f64)> = FxHashMap::default();
         let is_long = |row: &Row| row.power != Power::Linear && source.latents(row) > LONGEST_LINK;
         let has_few_long_rows = source.rows.iter().filter(|row| is_long(row)).count() <= MOST_LONG_ROWS;
+        let is_paired = |row: &&Row| row.power != Power::Linear && !(has_few_long_rows && is_long(row));
+        let additions: usize = source.rows.iter().filter(is_paired).map(|row| source.latents(row).pow(2) / 2).sum();
+        if coupling == Coupling::Full && additions > MOST_ADDITIONS.0.max(MOST_ADDITIONS.1 * most_terms) {
+            return Err(TooDear);
+        }
         for row in source.rows.iter().filter(|row| row.weight != 0.0) {
             let latents = source.latents(row);
             if has_few_long_rows && is_long(row) {
@@ -181,5 +188,23 @@ impl Precision {
 
     pub fn take(&mut self, [first, second]: [u32; 2]) -> Terms {
         self.entries.remove(&[first.min(second), first.max(second)]).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn few_terms_are_refused_if_they_would_take_long_to_add_up() {
+        let atoms = Vec::from_iter((0..100).map(|latent| Atom { latent, factor: Real::ONE }));
+        let entries = (0..100).map(|atom| (atom, 1.0)).collect();
+        let rows = vec![Row { entries, weight: 1.0, factor: Real::ONE, power: Power::Square }; 20_000];
+        let is_made = |count: usize, coupling| {
+            let source = Source { rows: &rows[..count], atoms: &atoms, mean_atoms: &[0.0; 100], factors: &[] };
+            Precision::new(&source, coupling, 10_000).is_ok()
+        };
+        assert!(is_made(100, Coupling::Full) && is_made(20_000, Coupling::Priors));
+        assert!(!is_made(20_000, Coupling::Full));
     }
 }
