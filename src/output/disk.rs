@@ -87,7 +87,7 @@ pub(super) fn folds_case(folder: &Path) -> Result<bool> {
 }
 
 /// Keeps other runs from a file for as long as the result is held.
-pub(super) fn lock(path: &Path) -> Result<File> {
+pub(super) fn lock(path: &Path) -> Result<sharing::Lock> {
     let refusal = || Error::Store(format!("another run is writing to {}", folder_of(path).display()).into());
     sharing::try_lock(path).map_err(Error::reading(path))?.ok_or_else(refusal)
 }

@@ -17,24 +17,34 @@ const PAUSE: Duration = Duration::from_millis(10);
 const ACCESS_DENIED: i32 = 5;
 const SHARING_VIOLATION: i32 = 32;
 
+/// A file that no other run can hold, until this is dropped.
+pub(super) struct Lock(File);
+
+impl Drop for Lock {
+    /// Closing the file would not do: a child that another thread has forked shares the lock.
+    fn drop(&mut self) {
+        self.0.unlock().ok();
+    }
+}
+
 /// The file, held so that no other run can hold it; None if another does.
 #[cfg(not(windows))]
-pub(super) fn try_lock(path: &Path) -> io::Result<Option<File>> {
+pub(super) fn try_lock(path: &Path) -> io::Result<Option<Lock>> {
     let file = File::open(path)?;
     // A file system without locks is no reason to refuse.
     let is_held = matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock));
-    Ok((!is_held).then_some(file))
+    Ok((!is_held).then(|| Lock(file)))
 }
 
 /// The same. Windows enforces locks, which would shut out readers, so here the holder is the file's only writer.
 #[cfg(windows)]
-pub(super) fn try_lock(path: &Path) -> io::Result<Option<File>> {
+pub(super) fn try_lock(path: &Path) -> io::Result<Option<Lock>> {
     use std::os::windows::fs::OpenOptionsExt;
     const SHARE_READ: u32 = 1;
     const SHARE_DELETE: u32 = 4;
     match patiently(BRIEFLY, || File::options().write(true).share_mode(SHARE_READ | SHARE_DELETE).open(path)) {
         Err(error) if error.raw_os_error() == Some(SHARING_VIOLATION) => Ok(None),
-        opened => opened.or_else(|_| File::open(path)).map(Some),
+        opened => opened.or_else(|_| File::open(path)).map(Lock).map(Some),
     }
 }
 
@@ -74,4 +84,19 @@ fn patiently<T>(limit: Duration, operation: impl Fn() -> io::Result<T>) -> io::R
 
 fn is_busy(error: &io::Error) -> bool {
     cfg!(windows) && matches!(error.raw_os_error(), Some(ACCESS_DENIED | SHARING_VIOLATION))
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::try_lock;
+
+    #[test]
+    fn a_lock_ends_though_a_child_still_has_its_file() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let lock = try_lock(file.path()).unwrap().unwrap();
+        let _inherited = lock.0.try_clone().unwrap();
+        assert!(try_lock(file.path()).unwrap().is_none());
+        drop(lock);
+        assert!(try_lock(file.path()).unwrap().is_some());
+    }
 }

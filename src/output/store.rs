@@ -6,7 +6,7 @@
 //! Draws that replace others are first written whole in a temporary folder. Only files that we can prove we wrote are
 //! then removed, whatever the options say.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashSet;
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::disk::{self, folder_of, in_the_way, names_in, remove, replace, to_json};
 use super::files::{CHECKPOINT_MARK, DESCRIPTION, Description, Files, State};
-use super::sharing;
+use super::sharing::{self, Lock};
 use super::stan_csv::{self, StanCsv};
 use super::zarr::Zarr;
 use crate::draws::{Draws, Share};
@@ -117,7 +117,7 @@ pub struct Writer {
     /// Whether it may.
     replaces: bool,
     /// Held from when this run has files of its own, so that no other run writes them.
-    lock: Option<File>,
+    lock: Option<Lock>,
 }
 
 /// What one commit adds.
@@ -302,7 +302,7 @@ impl Commit<'_> {
 }
 
 /// Writes the description of a new result, and locks it.
-fn introduce(files: &dyn Files, description: &Description) -> Result<File> {
+fn introduce(files: &dyn Files, description: &Description) -> Result<Lock> {
     let path = files.companion(DESCRIPTION);
     replace(&path, to_json(description).as_bytes())?;
     disk::lock(&path)
