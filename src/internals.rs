@@ -12,6 +12,7 @@ expose!(builtin, data, diagnostics, ensemble, exec, graph, plan, stan, trace);
 
 pub use crate::draws::{Share, key};
 pub use crate::model::batch::Batch;
+pub use crate::threads::pool;
 
 /// The data in a file, or else those of a built-in model, or else none.
 pub fn read_data(model: &str, file: Option<&std::path::Path>) -> crate::Result<crate::data::Data> {

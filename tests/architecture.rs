@@ -10,7 +10,7 @@ const PIPELINE: &str = "threads builtin stan data error draws diagnostics graph 
 
 /// Modules that may import less than that, and all that they may.
 const NARROWER: [(&str, &str); 7] = [
-    ("stan", ""),
+    ("stan", "threads"),
     ("data", ""),
     ("diagnostics", ""),
     ("exec", "threads graph"),
@@ -81,4 +81,16 @@ fn no_import_runs_against_the_pipeline() {
 #[test]
 fn the_stored_formats_do_not_import_each_other_in_a_circle() {
     assert_in_order(&imports("src/output", &["super::", "crate::output::"]), OUTPUT);
+}
+
+/// What one run of a program left in any other would reach the next run on its thread.
+#[test]
+fn every_thread_local_of_the_interpreter_is_one_that_is_reset() {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let code = code(&source.join("graph")) + &code(&source.join("trace"));
+    let blocks = code.split("thread_local! {").skip(1).filter_map(|rest| rest.split("\n}").next());
+    let declarations = blocks.flat_map(|block| block.split("static ").skip(1));
+    let names = BTreeSet::from_iter(declarations.filter_map(|declaration| declaration.split(':').next()));
+    let reset = ["BUILDER", "CHECKS", "CONTEXT", "GENERATOR", "GUARD", "IS_EXACT", "LIMIT_MET", "MEMORY", "TRAP"];
+    assert_eq!(names, reset.into(), "see `reset_thread`");
 }

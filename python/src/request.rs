@@ -124,7 +124,7 @@ impl Job {
         let jacobian = self.own.get("jacobian").map(|text| text == "true");
         match self.method {
             Method::Generate => View::GivenDraws,
-            Method::Optimize => methods::view(jacobian.unwrap_or(Optimize::default().jacobian)),
+            Method::Optimize => View::Optimum { jacobian: jacobian.unwrap_or(Optimize::default().jacobian) },
             Method::Laplace => methods::view(jacobian.unwrap_or(Laplace::default().jacobian)),
             _ => View::Posterior,
         }

@@ -13,14 +13,12 @@ use pyo3::prelude::*;
 
 use crate::convert::raise;
 
-/// As much as a main thread has.
-const STACK_BYTES: usize = 8 << 20;
 /// How often the calling thread looks for Ctrl-C and reports progress.
 const POLL: Duration = Duration::from_millis(50);
 
 /// Zero threads means one for each core.
 fn on_pool<T: Send>(threads: usize, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES).build();
+    let pool = gpu_hmc::internals::pool(threads).build();
     pool.map_err(|error| Error::Device(format!("cannot start threads: {error}").into()))?.install(work)
 }
 

@@ -18,7 +18,7 @@ const GPU_CHAINS: [usize; 4] = [256, 1024, 4096, 16_384];
 const TYPICAL: &str = "logistic";
 
 pub(super) fn run(options: &Bench) -> Result<()> {
-    options.hardware.start_threads()?;
+    super::start_threads(options.hardware.threads)?;
     let started = Instant::now();
     let device = match options.hardware.device.unwrap_or_default() {
         DeviceChoice::Auto

@@ -26,7 +26,7 @@ const STEPS: [f64; 4] = [1e-3, 1e-5, 1e-7, 1e-9];
 const TOLERANCE: f64 = 1e-4;
 
 pub(super) fn run(options: &Check) -> Result<Status> {
-    options.hardware.start_threads()?;
+    super::start_threads(options.hardware.threads)?;
     let files = &options.model;
     if options.syntax_only {
         let (_, program) = read_program(&files.model, &files.include_paths)?;

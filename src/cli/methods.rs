@@ -148,7 +148,7 @@ impl Shared {
         method: impl FnOnce(&Model, Common, &mut Watcher) -> Result<Fit>,
     ) -> Result<Status> {
         let start = Instant::now();
-        self.threads.map_or(Ok(()), start_threads)?;
+        start_threads(self.threads)?;
         let megabytes = self.memory.or((view == View::GivenDraws).then_some(GENERATE_MEGABYTES));
         let mut settings = Settings {
             seed: self.seed,
@@ -194,7 +194,7 @@ impl Generate {
 impl Optimize {
     pub fn run(&self) -> Result<Status> {
         let Self { jacobian, survey: Survey { starts, ref climbing }, .. } = *self;
-        self.shared.run(methods::view(jacobian), &climbing.init, |model, common, watcher| {
+        self.shared.run(View::Optimum { jacobian }, &climbing.init, |model, common, watcher| {
             let lbfgs = climbing.rules(Lbfgs::default());
             Ok(methods::optimize(
                 model,

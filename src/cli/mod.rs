@@ -20,8 +20,9 @@ use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser};
 
-use self::arguments::{Arguments, Command, Hardware};
+use self::arguments::{Arguments, Command};
 use crate::error::{Error, Result};
+use crate::threads;
 
 /// How the command ended; the values are its exit statuses.
 #[derive(Clone, Copy)]
@@ -36,10 +37,13 @@ enum Status {
 /// Runs the command with these arguments, the first being its own name, and returns its exit status.
 pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
     let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).flat_map(files::expand_wildcards).collect();
-    let status = cmdstan::stand_in(&arguments).unwrap_or_else(|| match Arguments::try_parse_from(&arguments) {
-        Ok(arguments) => run(arguments).unwrap_or_else(|error| fail(&error)),
-        Err(usage) => show_usage(&usage),
-    });
+    let work = || {
+        cmdstan::stand_in(&arguments).unwrap_or_else(|| match Arguments::try_parse_from(&arguments) {
+            Ok(arguments) => run(arguments).unwrap_or_else(|error| fail(&error)),
+            Err(usage) => show_usage(&usage),
+        })
+    };
+    let status = threads::with_large_stack(work).unwrap_or_else(|error| fail(&no_threads(error)));
     status as u8
 }
 
@@ -95,14 +99,16 @@ fn fail(error: &Error) -> Status {
     }
 }
 
-impl Hardware {
-    /// Sizes the thread pool; it must be called before any parallel work.
-    fn start_threads(&self) -> Result<()> {
-        self.threads.map_or(Ok(()), start_threads)
-    }
+/// Starts the pool, by default with a thread for each core. It must be called before any parallel work.
+fn start_threads(count: Option<u16>) -> Result<()> {
+    let count = count.map_or_else(threads::cores, usize::from);
+    let pool = threads::pool(count);
+    // The caller does a thread's share of the work, so one more would only fight it for a core. But when it waits for a
+    // thread outside the pool, another must be there to serve that one.
+    let pool = if count > 1 { pool.use_current_thread() } else { pool };
+    pool.build_global().map_err(no_threads)
 }
 
-fn start_threads(threads: u16) -> Result<()> {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.into());
-    pool.build_global().map_err(|error| Error::Device(format!("cannot start {threads} threads: {error}").into()))
+fn no_threads(cause: impl std::fmt::Display) -> Error {
+    Error::Device(format!("cannot start threads: {cause}").into())
 }

@@ -14,7 +14,7 @@ use crate::run::{self, MetricChoice, Settings};
 
 pub(super) fn run(files: &ModelFiles, options: &Sample) -> Result<Status> {
     let start = Instant::now();
-    options.hardware.start_threads()?;
+    super::start_threads(options.hardware.threads)?;
     if files.data.len() > 1 && (options.resume || options.show.report.is_some()) {
         return Err(Error::Settings("--resume and --report take one data file at a time".into()));
     }

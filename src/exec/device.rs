@@ -48,6 +48,9 @@ impl Device {
     /// The same on a GPU that shares the processor's memory, guessed from a third of the peak of a laptop's.
     pub const INTEGRATED_RATE: f64 = 4e11;
 
+    /// The chains in a block of the CPU.
+    pub const CPU_LANES: usize = 16;
+
     /// The CPU executor, on the current rayon pool. It never touches wgpu.
     ///
     /// It uses the widest vectors that there are, unless `GPU_HMC_SIMD` is set to `avx2` or `portable`.
@@ -125,17 +128,12 @@ impl Device {
 
     /// A chain count that is a multiple of this wastes no lanes.
     pub fn lanes(&self) -> usize {
-        if self.adapter().is_some() { 32 } else { 16 }
+        if self.adapter().is_some() { 32 } else { Self::CPU_LANES }
     }
 
     /// How many blocks run at once on the CPU executor; 1 for an adapter.
     pub fn threads(&self) -> usize {
         if self.adapter().is_some() { 1 } else { rayon::current_num_threads() }
-    }
-
-    /// The bytes of workgroup memory in which a team's `work` may be kept; 0 on the CPU.
-    pub fn team_memory(&self) -> usize {
-        self.adapter().map_or(0, Adapter::team_memory)
     }
 
     /// How many loop passes one dispatch may make, on a driver known to cap them.

@@ -72,6 +72,15 @@ thread_local! {
     static GENERATOR: RefCell<Pcg64> = RefCell::new(Pcg64::seed_from_u64(0));
 }
 
+/// Makes this thread, which must not be recording, as a new one is.
+pub fn reset_thread() {
+    assert!(!BUILDER.take().recording, "a recording cannot run a program");
+    CONTEXT.set(0);
+    CHECKS.set(0);
+    seed(0);
+    super::set_exact(false);
+}
+
 pub(super) fn with<T>(use_builder: impl FnOnce(&mut Builder) -> T) -> T {
     BUILDER.with_borrow_mut(use_builder)
 }

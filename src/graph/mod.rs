@@ -33,8 +33,8 @@ pub use array::{
 };
 pub use atoms::{Arithmetic, bounds, declare_int, declare_unknown, is_discrete, rely_on_int};
 pub use builder::{
-    as_part, context, has_drawn_since, in_loop, input, is_new_fact, is_recording, overflow, seed, set_context, size,
-    uniform,
+    as_part, context, has_drawn_since, in_loop, input, is_new_fact, is_recording, overflow, reset_thread, seed,
+    set_context, size, uniform,
 };
 pub use checks::{Check, Reason, Severity, first_failure, forget_checks, require};
 pub use derivative::{Flow, Seed, pullback};

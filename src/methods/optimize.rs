@@ -3,7 +3,7 @@
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 
-use super::{Lbfgs, Optimize, conduct, view};
+use super::{Lbfgs, Optimize, conduct};
 use crate::approximate::{self, Ending, Landscape, Summit, Termination, by_coordinate};
 use crate::draws::{Draws, Role, Statistic};
 use crate::error::{Error, Result};
@@ -52,7 +52,7 @@ impl Optimum {
 /// A density that has none is no error: [`Optimum::converged`] and the fit's problems say so.
 pub fn optimize(model: &Model, settings: &Optimize, observer: &mut dyn Observer) -> Result<Optimum> {
     settings.validate()?;
-    conduct(Method::Optimize, model, view(settings.jacobian), &settings.common, observer, |model, session| {
+    conduct(Method::Optimize, model, settings.view(), &settings.common, observer, |model, session| {
         let (mut outlet, _) = Outlet::open(model, Method::Optimize, session)?;
         let mut landscape = session.landscape(model)?;
         let survey = Survey::make(&mut landscape, session, settings.starts, settings.lbfgs)?;

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Family, Lbfgs};
 use crate::error::{Error, Result};
 use crate::fit::Labels;
+use crate::model::View;
 use crate::output::Target;
 use crate::run::{DeviceChoice, Init, Settings};
 
@@ -191,6 +192,12 @@ fn within(name: &str, count: impl Into<Option<usize>>, most: usize) -> Result<()
 }
 
 impl Optimize {
+    /// The view of a model that it needs.
+    #[doc(hidden)]
+    pub fn view(&self) -> View {
+        if self.save_iterations { super::view(self.jacobian) } else { View::Optimum { jacobian: self.jacobian } }
+    }
+
     pub(crate) fn validate(&self) -> Result<()> {
         self.lbfgs.validate().map_err(Error::Settings)?;
         within("starts", self.starts, MOST_STARTS)

@@ -116,7 +116,10 @@ impl Model {
     }
 
     fn audit_columns(&self, position: &[f64], point: &[f64], key: u64) -> Result<Audit> {
-        let compiled = self.outputs(position, &[key], Role::Generated)?.concat();
+        let compiled = match self.outputs.is_compiled() {
+            true => self.outputs(position, &[key], Role::Generated)?.concat(),
+            false => Vec::new(),
+        };
         let randomness = self.outputs.randomness(&self.instance, point, key)?;
         let compared = if randomness.is_some() { compiled.len() } else { end_of(&self.instance, Role::Transformed) };
         let randomness = randomness.unwrap_or(Randomness::Seed(key));

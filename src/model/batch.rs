@@ -1,12 +1,15 @@
 //! Applies a generated function to many points at once, with one point in the place of each chain.
 
-use std::iter::{once, repeat_n};
+use std::iter::repeat_n;
 use std::time::Instant;
+
+use rayon::prelude::*;
 
 use super::Model;
 use crate::exec::{Device, ExecError, Executor, Fetch, Kernel, Precision};
 use crate::graph::Severity;
 use crate::plan::Code;
+use crate::threads::SERIAL_VALUES;
 
 /// A batch of about this many slots stays in cache on its way to the device and back.
 const BATCH_SLOTS: usize = 1 << 16;
@@ -174,8 +177,11 @@ for (var at = member(); at < {count}u; at += TEAM) {{ set_state({inputs}u + 1u +
             // Blocks that hold only spare points do nothing.
             executor.dispatch(&[most_passes, batch_keys.len() as f64], &[])?;
             let values = executor.read_first(results.clone(), batch_keys.len())?;
-            let columns = once(&mut firsts).chain(&mut *columns);
-            columns.zip(values.chunks(batch_keys.len())).for_each(|(column, values)| column.extend_from_slice(values));
+            let (first_values, values) = values.split_at(batch_keys.len());
+            firsts.extend_from_slice(first_values);
+            let pieces = columns.par_iter_mut().zip(values.par_chunks(batch_keys.len()));
+            let pieces = pieces.with_min_len(SERIAL_VALUES.div_ceil(batch_keys.len()));
+            pieces.for_each(|(column, values)| column.extend_from_slice(values));
         }
         self.dispatch_seconds = started.elapsed().as_secs_f64() / keys.len().div_ceil(size) as f64;
         Ok(firsts)

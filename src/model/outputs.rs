@@ -28,7 +28,7 @@ enum Wanted {
 
 /// The second kernel, and one that says why it rejects a draw. Each is made on first use.
 pub struct Outputs {
-    /// Absent if the generated quantities cannot be traced, and the interpreter must run them.
+    /// Absent if the interpreter is to run them, as it must if the generated quantities cannot be traced.
     traced: Option<OutputGraph>,
     batches: Mutex<FxHashMap<Wanted, Batch>>,
 }
@@ -49,6 +49,10 @@ impl Points<'_> {
 impl Outputs {
     pub fn new(traced: Option<OutputGraph>) -> Self {
         Self { traced, batches: Mutex::default() }
+    }
+
+    pub fn is_compiled(&self) -> bool {
+        self.traced.is_some()
     }
 
     /// Adds the draws to the first so many columns.

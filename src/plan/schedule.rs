@@ -104,16 +104,20 @@ impl Schedule {
     }
 }
 
-/// The cells of a template's rows that name slots to be read, with how many consecutive ones.
-fn reads(template: &Template) -> Vec<(usize, usize)> {
+/// The cells of a template's rows that name slots to be read, with how many consecutive ones, but at most so many of a pack.
+pub(super) fn reads_within(template: &Template, most_of_pack: usize) -> Vec<(usize, usize)> {
     let of_step = |(token, cell)| match token {
         Token::Slot => vec![(cell, 1)],
         Token::Span(length) => vec![(cell, length as usize)],
-        // One node writes all of a pack, so its first slot stands for the rest.
-        Token::Gather(_) => vec![(cell, 1), (cell + 1, 1)],
+        Token::Gather(length) => vec![(cell, most_of_pack.min(length as usize)), (cell + 1, 1)],
         _ => Vec::new(),
     };
     template.steps().flat_map(of_step).collect()
+}
+
+/// One node writes all of a pack, so its first slot stands for the rest.
+fn reads(template: &Template) -> Vec<(usize, usize)> {
+    reads_within(template, 1)
 }
 
 fn writers<'a>(slots: &'a Slots, first: f64, count: usize) -> impl Iterator<Item = usize> + 'a {

@@ -5,7 +5,7 @@
 use std::rc::Rc;
 
 use super::rows::{Sink, Template, Token};
-use super::schedule::{Loop, Run, Schedule};
+use super::schedule::{Loop, Run, Schedule, reads_within};
 use super::strips::{PACK_CELL, Strips};
 use crate::graph::{Op, Unary};
 
@@ -119,16 +119,8 @@ fn row_cost(template: &Template) -> u64 {
 
 fn slots_read(template: &Template) -> Vec<usize> {
     let mut spans = rustc_hash::FxHashSet::default();
-    for (token, cell) in template.steps() {
-        let reads = match token {
-            Token::Slot => vec![(cell, 1)],
-            Token::Span(length) => vec![(cell, length)],
-            Token::Gather(length) => vec![(cell, length), (cell + 1, 1)],
-            _ => continue,
-        };
-        for (cell, length) in reads {
-            spans.extend(template.short_column(cell).map(|first| (first as usize, length as usize)));
-        }
+    for (cell, length) in reads_within(template, usize::MAX) {
+        spans.extend(template.short_column(cell).map(|first| (first as usize, length)));
     }
     let mut slots: Vec<_> = spans.into_iter().flat_map(|(first, length)| first..first + length).collect();
     slots.sort_unstable();

@@ -1,6 +1,7 @@
 //! How many draws to make before the first look, how far apart, and how many at a time.
 
-use super::placement::{CORE_RATE, step_cost};
+use super::forecast::step_cost;
+use super::placement::CORE_RATE;
 use super::state::State;
 use super::{Adapt, Settings};
 use crate::adapt::FEWEST_EFFECTIVE;

@@ -1,13 +1,12 @@
 //! Guesses at how long a job takes on a device, from counts of operations alone.
 
-use std::sync::LazyLock;
-
 use super::Settings;
 use crate::adapt::{FEWEST_EFFECTIVE, FEWEST_POOLED};
 use crate::draws::Statistic;
 use crate::exec::{Device, DeviceKind, Precision};
 use crate::graph::Arithmetic;
 use crate::model::Model;
+use crate::threads;
 
 /// Gradients that an easy posterior takes: in each chain, for each effective draw, and in one transition.
 const GRADIENTS_A_CHAIN: f64 = 250.0;
@@ -16,8 +15,6 @@ const GRADIENTS_A_TRANSITION: usize = 5;
 /// The integrator's operations in a step: for each coordinate, and besides.
 const COORDINATE_COST: usize = 10;
 const STEP_OVERHEAD: usize = 20;
-/// The chains in a block of the CPU.
-const LANES: usize = 16;
 /// The time to open an adapter and compile a kernel for it, and to load one on the CPU.
 const GPU_START_SECONDS: f64 = 1.0;
 const CPU_START_SECONDS: f64 = 0.01;
@@ -49,9 +46,7 @@ pub(super) struct Hardware {
 
 impl Hardware {
     pub fn of(device: &Device) -> Self {
-        // Asking reads several files.
-        static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-        Self { kind: device.kind(), rate: device.rate(), cores: *CORES }
+        Self { kind: device.kind(), rate: device.rate(), cores: threads::cores() }
     }
 
     /// The best GPU that this host could have.
@@ -92,9 +87,9 @@ impl<'a> Forecast<'a> {
         let is_double = self.precision == Precision::F64;
         let one_step = step_cost(self.model) / hardware.rate;
         if hardware.kind == DeviceKind::Cpu {
-            let blocks = chains as f64 * if is_double { CPU_F64_SLOWNESS } else { 1.0 } / LANES as f64;
+            let blocks = chains as f64 * if is_double { CPU_F64_SLOWNESS } else { 1.0 } / Device::CPU_LANES as f64;
             let busy = (blocks.ceil() as usize * self.model.slices()).min(hardware.cores);
-            return blocks.ceil() * LANES as f64 * one_step / busy as f64;
+            return blocks.ceil() * Device::CPU_LANES as f64 * one_step / busy as f64;
         }
         let crowded = chains as f64 * one_step * if is_double { GPU_F64_SLOWNESS } else { 1.0 };
         crowded.max(self.model.span_on_gpu(chains) * INVOCATION_SECONDS)
@@ -132,7 +127,8 @@ impl<'a> Forecast<'a> {
             // would only add warm-up.
             DeviceKind::Cpu => {
                 let blocks = hardware.cores.div_ceil(self.model.slices());
-                (LANES * blocks).min((self.settings.target_ess / FEWEST_EFFECTIVE) as usize / fewest * fewest)
+                (Device::CPU_LANES * blocks)
+                    .min((self.settings.target_ess / FEWEST_EFFECTIVE) as usize / fewest * fewest)
             }
         };
         let draw_bytes = size_of::<f64>() * (self.model.dimension() + Statistic::ALL.len());

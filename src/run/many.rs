@@ -9,8 +9,6 @@ use crate::error::{Error, Result};
 use crate::fit::Fit;
 use crate::model::Model;
 
-/// As much as a main thread has.
-const STACK_BYTES: usize = 8 << 20;
 /// How often the observer is asked whether to cancel.
 const POLL: Duration = Duration::from_millis(50);
 
@@ -37,7 +35,7 @@ pub fn sample_each(
     let started = Instant::now();
     let cores = rayon::current_num_threads();
     let workers = cores.min(count);
-    let pool = |_| rayon::ThreadPoolBuilder::new().num_threads(cores / workers).stack_size(STACK_BYTES).build();
+    let pool = |_| crate::threads::pool(cores / workers).build();
     let pools = (0..workers).map(pool).collect::<Result<Vec<_>, _>>();
     let pools = pools.map_err(|error| Error::Device(format!("cannot start threads: {error}").into()))?;
     let next = AtomicUsize::new(0);

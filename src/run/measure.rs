@@ -18,6 +18,8 @@ const ESS_DRAWS: (usize, usize) = (20, 400);
 const ESS_BLOCKS: usize = 4;
 /// The draws of each chain that the kernel is chosen for.
 const LONG_RUN: usize = 1 << 24;
+/// The iterations that are timed first, however dear they are: the fewest that have an ESS.
+const FIRST_ITERATIONS: usize = 4;
 /// The most iterations that are timed at once.
 const LONGEST_ADVANCE: usize = 1 << 16;
 
@@ -117,7 +119,7 @@ fn time(
     mut take: impl FnMut(&Block),
 ) -> Result<Timing> {
     let mut timing = Timing::default();
-    let mut iterations = ESS_DRAWS.0;
+    let mut iterations = FIRST_ITERATIONS;
     while timing.seconds < seconds {
         let started = Instant::now();
         let block = make(iterations)?;

@@ -4,14 +4,12 @@
 //! How many gradients a posterior needs cannot be known beforehand. So a run starts on a GPU only if that would win even
 //! on an easy one. Otherwise it starts on the CPU, and moves once it has done enough to have repaid the GPU's start.
 
-use super::forecast::{Forecast, Hardware};
+use super::forecast::{Forecast, Hardware, step_cost};
 use super::{DeviceChoice, Settings};
 use crate::error::{Error, Result};
 use crate::exec::{Device, DeviceKind, Precision};
 use crate::graph::Arithmetic;
 use crate::model::Model;
-
-pub(super) use super::forecast::step_cost;
 
 /// Operations a second on one core of a modest processor, over all its lanes.
 pub(super) const CORE_RATE: f64 = 1.5e10;

@@ -12,7 +12,11 @@ pub(super) const FITTED_POINTS: usize = 16;
 /// A centred prior may have a neck if the log of its scale has this spread. A scale that is 2.75 standard deviations from
 /// zero has, and missing all of its neck would move its mean by about two standard errors at the default ESS.
 const UNCERTAIN_SCALE: f64 = 0.42;
-/// With this spread, one window is enough to show it.
+/// So many windows in a row must show it, or this many while they cost little beside a trial. A scale that is still
+/// settling, as those of posteriordb's `rats_model` are, often shows it two or three times.
+const UNCERTAIN_WINDOWS: usize = 2;
+const UNHURRIED_WINDOWS: usize = 4;
+/// A window with this spread counts twice.
 const PLAINLY_UNCERTAIN: f64 = 0.8;
 /// The prior has a neck if, under the map, moving that log this far lowers the log density by less than this. The move is tried
 /// from this many points, for at most this many scales.
@@ -26,8 +30,9 @@ const BOTTOMLESS_RANGE: f64 = 10.0;
 const BOTTOMLESS_FAILURES: f64 = 5e-4;
 /// A run that has gone back to warm-up this often tries a map whatever that costs. Many healthy runs go back once.
 const MANY_RETUNES: usize = 2;
-/// The distance between the 5% and 95% quantiles of a standard normal.
+/// The distance between the 5% and 95% quantiles of a standard normal, and between the 10% and 90% ones.
 const NORMAL_RANGE: f64 = 3.29;
+const NORMAL_INNER_RANGE: f64 = 2.56;
 /// A trial takes as long as this many operations of a kernel, and this many more for each node of the model's graph.
 /// With a third of this, refused trials made posteriordb's `irt_2pl` a quarter slower.
 const TRIAL_COST: (f64, f64) = (6e8, 6e4);
@@ -59,7 +64,8 @@ pub(super) struct Reparameterization {
     length: f64,
     /// What the last offer showed. One window can be far too gloomy, so it takes two in a row to start a trial.
     steps: f64,
-    spread: f64,
+    /// The offers in a row at which a scale was uncertain.
+    uncertain: usize,
 }
 
 /// What is known when warm-up offers a change.
@@ -108,12 +114,19 @@ impl Reparameterization {
         let Prospect { steps, effective_draws, .. } = offer.prospect;
         let has_failed = self.retunes >= MANY_RETUNES;
         let steps = steps.min(self.steps);
-        let is_uncertain = offer.spread.min(self.spread) > UNCERTAIN_SCALE || offer.spread > PLAINLY_UNCERTAIN;
         self.steps = offer.prospect.steps;
-        self.spread = offer.spread;
+        self.uncertain = match offer.spread {
+            PLAINLY_UNCERTAIN.. => self.uncertain + 2,
+            UNCERTAIN_SCALE.. => self.uncertain + 1,
+            _ => 0,
+        };
+        let trial_cost = TRIAL_COST.0 + TRIAL_COST.1 * offer.nodes as f64;
+        let can_wait = offer.spent * offer.step_cost < TRIAL_SHARE * trial_cost;
+        let needed = if can_wait { UNHURRIED_WINDOWS } else { UNCERTAIN_WINDOWS };
+        let is_uncertain = self.uncertain >= needed;
         let length = (offer.spent + steps * effective_draws) * offer.step_cost;
         let share = if steps < LONG_TRAJECTORY { TRIAL_SHARE } else { HOPEFUL_TRIAL_SHARE };
-        let is_long = share * length > TRIAL_COST.0 + TRIAL_COST.1 * offer.nodes as f64;
+        let is_long = share * length > trial_cost;
         let is_due = length > PATIENCE * self.length;
         if !is_uncertain && !offer.is_last_chance && !(is_due && (is_long || has_failed)) {
             return None;
@@ -121,6 +134,12 @@ impl Reparameterization {
         *self = Self { trials: self.trials + 1, retunes: self.retunes, length, ..Self::default() };
         Some(Trial { steps, has_failed })
     }
+}
+
+/// The standard deviation of one coordinate of the chains' points, but for a few that have yet to arrive.
+pub(super) fn spread(points: &[Vec<f64>], at: usize) -> f64 {
+    let values = Vec::from_iter(points.iter().map(|point| point[at]));
+    (quantile(&values, 0.9) - quantile(&values, 0.1)) / NORMAL_INNER_RANGE
 }
 
 /// The distance between the 5% and 95% quantiles of a scale's log. One that can be negative is a log already.
@@ -246,13 +265,22 @@ mod tests {
     }
 
     #[test]
-    fn it_takes_two_windows_in_a_row_to_start_a_trial() {
+    fn it_takes_windows_in_a_row_to_start_a_trial() {
         let [calm, uncertain, slow] = [offer(8.0, 0.1), offer(8.0, 0.6), offer(1e4, 0.0)];
         assert_eq!(trials([uncertain, calm, slow, calm]), [false; 4]);
-        assert_eq!(trials([uncertain, uncertain]), [false, true]);
+        assert_eq!(trials([Offer { spent: 5000.0, ..uncertain }; 2]), [false, true]);
+        assert_eq!(trials([uncertain; 4]), [false, false, false, true]);
         assert_eq!(trials([slow, slow]), [false, true]);
-        assert_eq!(trials([offer(8.0, 1.0)]), [true]);
+        assert_eq!(trials([offer(8.0, 1.0); 2]), [false, true]);
         assert_eq!(trials([Offer { is_last_chance: true, ..calm }]), [true]);
+    }
+
+    #[test]
+    fn two_stragglers_do_not_make_a_scale_uncertain() {
+        let points = |stragglers| {
+            Vec::from_iter((0..32).map(|at| vec![if at < stragglers { -6.0 } else { 0.01 * f64::from(at) }]))
+        };
+        assert!(spread(&points(2), 0) < UNCERTAIN_SCALE && spread(&points(6), 0) > PLAINLY_UNCERTAIN);
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Adapt, MetricChoice, placement};
+use super::{Adapt, MetricChoice, forecast};
 use crate::adapt::Task;
 use crate::ensemble::{Bounds, Config, Sampler, Trajectory};
 use crate::error::{Error, Result};
@@ -354,7 +354,7 @@ impl Settings {
             chains,
             dimension: model.dimension(),
             discrete: model.discrete(),
-            step_cost: placement::step_cost(model),
+            step_cost: forecast::step_cost(model),
             target_ess: self.target_ess,
             bounds: self.kernel_bounds(),
             max_depth: self.max_depth as u32,

@@ -30,9 +30,6 @@ pub const MAX_DEPTH: usize = 1000;
 /// The most tokens in a program, and the most nodes in its tree.
 const MAX_NODES: usize = 4_000_000;
 
-/// Enough stack for [`MAX_DEPTH`] levels of parsing and checking, in an unoptimised build too.
-const STACK_BYTES: usize = 64 << 20;
-
 /// Why a program was refused.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -81,15 +78,10 @@ impl Program {
     }
 
     fn build(mut sources: Sources, include_paths: &[PathBuf]) -> Result<Program, Error> {
-        // On a thread of our own, the depth limit holds whatever stack the caller has.
-        let outcome = std::thread::scope(|scope| {
-            let work = || {
-                let mut older = OlderSyntax::default();
-                let tokens = lexer::tokenize(&mut sources, include_paths, &mut older)?;
-                check::check(&parser::parse(&sources, &tokens, older)?)
-            };
-            let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work)?;
-            Ok(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        let outcome = crate::threads::with_large_stack(|| {
+            let mut older = OlderSyntax::default();
+            let tokens = lexer::tokenize(&mut sources, include_paths, &mut older)?;
+            check::check(&parser::parse(&sources, &tokens, older)?)
         });
         match outcome.map_err(Error::Thread)? {
             Ok(program) => Ok(Program { sources, ..program }),

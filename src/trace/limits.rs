@@ -1,9 +1,8 @@
 //! Limits on size, time and depth, which turn what would exhaust the machine into a refusal.
 
-use std::thread;
-
-use super::{Failure, Result};
+use super::{Failure, Result, library};
 use crate::graph;
+use crate::threads::{LARGE_STACK, with_large_stack};
 
 /// Scalars in one container.
 const MOST_SCALARS: usize = 250_000_000;
@@ -25,19 +24,24 @@ const DEEPEST_RECURSION: usize = 10_000;
 /// Bytes of `print` output that are kept.
 pub const MOST_PRINTED: usize = 1 << 20;
 
-const STACK: usize = 64 << 20;
 /// Room for one function's deepest expression, and the library beneath it.
 const STACK_MARGIN: usize = 8 << 20;
 /// Smaller allocations are not worth trying out first.
 const LARGE_ALLOCATION: usize = 1 << 22;
 
-/// Runs the interpreter on a thread of its own, whose stack is large and whose thread-local state is fresh.
-pub fn on_own_thread<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    thread::scope(|scope| {
-        let spawned = thread::Builder::new().stack_size(STACK).spawn_scoped(scope, work);
-        let thread = spawned.map_err(|cause| Failure::limit(format!("cannot start the interpreter: {cause}")))?;
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+/// Runs the interpreter with a large stack. It finds this thread's state fresh, and leaves it so.
+pub fn afresh<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    let reset = || {
+        graph::reset_thread();
+        library::reset_thread();
+    };
+    let outcome = with_large_stack(|| {
+        reset();
+        let outcome = work();
+        reset();
+        outcome
+    });
+    outcome.map_err(|cause| Failure::limit(format!("cannot start the interpreter: {cause}")))?
 }
 
 /// Fails, where an allocation would abort, unless this many more bytes can be had.
@@ -125,7 +129,7 @@ impl Budget {
 
     /// Fails unless a function can be called at this depth.
     pub fn allow_call(&self, depth: usize) -> Result<()> {
-        if depth < DEEPEST_RECURSION && self.stack_start.abs_diff(stack_address()) < STACK - STACK_MARGIN {
+        if depth < DEEPEST_RECURSION && self.stack_start.abs_diff(stack_address()) < LARGE_STACK - STACK_MARGIN {
             return Ok(());
         }
         Err(Failure::limit(format!("the recursion is too deep: it was stopped after {depth} calls")))

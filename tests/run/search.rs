@@ -2,7 +2,7 @@
 
 use gpu_hmc::fit::{Fit, Statistic};
 use gpu_hmc::output::{self, Rows, Target};
-use gpu_hmc::run::{DeviceChoice, SearchChoice, Settings};
+use gpu_hmc::run::{DeviceChoice, SamplerChoice, SearchChoice, Settings};
 
 use crate::support::{as_written, assert_right, built_in, compile, fatal, has_note, sample, settings};
 
@@ -131,6 +131,20 @@ fn endless_modes_are_not_trusted() {
 fn modes_that_the_settings_keep_out_of_reach_are_flagged() {
     let model = compile(&mixture(1, 0.5, [(0.0, 1.0), (30.0, 1.0)]), "{}");
     assert!(fatal(&sample(&model, &Settings { step_size: Some(0.5), ..settings() }), &["search"]).contains("2 modes"));
+}
+
+#[test]
+fn a_few_dear_gradients_are_flagged_in_place_of_being_searched() {
+    let was_searched = |rows: usize| {
+        let program = format!(
+            "transformed data {{ vector[{rows}] y = linspaced_vector({rows}, -1, 1); }} parameters {{ real m; }}
+             model {{ for (k in 1:10) y ~ logistic(m, k); }}"
+        );
+        let few = Settings { warmup: Some(0), draws: Some(4), steps: Some(2), step_size: Some(1e-3), ..settings() };
+        let fit = sample(&compile(&program, "{}"), &Settings { sampler: SamplerChoice::Hmc, ..few });
+        !fit.problems.iter().any(|problem| problem.fatal && problem.kind == "search")
+    };
+    assert_eq!([100, 100_000].map(was_searched), [true, false]);
 }
 
 #[test]

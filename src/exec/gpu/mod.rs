@@ -110,10 +110,6 @@ impl Adapter {
         self.capabilities.has_f64
     }
 
-    pub(super) fn team_memory(&self) -> usize {
-        self.capabilities.limits.max_compute_workgroup_storage_size as usize
-    }
-
     pub(super) fn loop_cap(&self) -> Option<usize> {
         let major: u32 = self.info.driver_info.strip_prefix("Mesa ")?.split('.').next()?.parse().ok()?;
         (self.info.driver == "llvmpipe" && major < 25).then_some(MESA_LOOP_CAP)

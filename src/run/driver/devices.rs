@@ -3,7 +3,7 @@
 use super::Driver;
 use crate::adapt::Tuning;
 use crate::ensemble::{Chains, Config, OnFault};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::exec::{Device, DeviceKind};
 use crate::model::Model;
 use crate::run::budget::Budget;
@@ -71,11 +71,6 @@ impl Driver<'_> {
         let device =
             Some(self.chains.device()).filter(|device| device.kind() == DeviceKind::Cpu && self.freedom.may_recount)?;
         Some(self.forecast().chains(Hardware::of(device))).filter(|&chains| chains < self.chains.count())
-    }
-
-    /// Ends a warm-up that is to start again with fewer chains.
-    pub(super) fn heed_recount(&self) -> Result<()> {
-        self.recount().map_or(Ok(()), |_| Err(Error::Device("the chains have left their adapter".into())))
     }
 
     /// Becomes a run that has not begun, with so many chains, on the device and in the precision that it has reached.

@@ -100,19 +100,19 @@ impl<'a> Driver<'a> {
         let place = placement::note(self.model, self.settings, self.chains.device());
         let unheeded = unheeded::at_start(self.settings, &self.task);
         syntax.into_iter().chain(place).chain(unheeded).for_each(|note| self.reporter.note(note));
-        let mut outcome = self.start_and_warm_up();
-        if let (Ok(()) | Err(Error::Device(_)), Some(chains)) = (&outcome, self.recount()) {
-            self.start_again(chains)?;
-            outcome = self.start_and_warm_up();
+        if self.recount().is_none() {
+            self.start_and_warm_up()?;
         }
-        outcome?;
+        if let Some(chains) = self.recount() {
+            self.start_again(chains)?;
+            self.start_and_warm_up()?;
+        }
         self.freedom.may_recount = false;
         self.explore()?;
         self.plan_draws()
     }
 
     fn start_and_warm_up(&mut self) -> Result<()> {
-        self.heed_recount()?;
         self.find_starts()?;
         self.warm_up(adapt::strategy(&self.task, None))
     }

@@ -5,16 +5,16 @@ use std::cell::OnceCell;
 use super::{Driver, load};
 use crate::adapt::{Prospect, Seen, Transition};
 use crate::approximate::by_coordinate;
-use crate::diagnostics::{Summary, moments};
+use crate::diagnostics::Summary;
 use crate::ensemble::{Config, Metric, Snapshot};
 use crate::error::{Error, Result};
 use crate::exec::{Device, Precision};
 use crate::model::{Evaluation, Model, Roles, column};
 use crate::run::budget::Budget;
+use crate::run::forecast::step_cost;
 use crate::run::observer::Reporter;
-use crate::run::placement::step_cost;
 use crate::run::reparameterization::{
-    FITTED_POINTS, Geometry, Offer, Trial, announcement, has_neck, is_bottomless, is_uncertain,
+    FITTED_POINTS, Geometry, Offer, Trial, announcement, has_neck, is_bottomless, is_uncertain, spread,
 };
 use crate::run::state::State;
 use crate::run::{Phase, ReparameterizeChoice};
@@ -81,8 +81,7 @@ impl<'a> Driver<'a> {
         let Some(roles) = self.open_roles() else { return Ok(Seen::Nothing) };
         let has_scales = self.untried_scales().next().is_some();
         let mut sample = if has_scales { self.sample(prospect.transition)? } else { Vec::new() };
-        let deviation = |at: usize| moments(&Vec::from_iter(sample.iter().map(|point| point[at]))).1.sqrt();
-        let spread = self.untried_scales().map(deviation).fold(0.0, f64::max);
+        let spread = self.untried_scales().map(|at| spread(&sample, at)).fold(0.0, f64::max);
         let chains = self.chains.count() as f64;
         let offer = Offer {
             prospect: *prospect,

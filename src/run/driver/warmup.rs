@@ -27,6 +27,8 @@ enum End {
     Frozen,
     /// The run was cancelled, or warm-up has had its share of the budget.
     Stopped,
+    /// It is to start again with fewer chains.
+    Abandoned,
 }
 
 impl Driver<'_> {
@@ -37,6 +39,7 @@ impl Driver<'_> {
         let end = loop {
             match self.obey_all(strategy.next(seen))? {
                 Continue(shown) => seen = shown,
+                Break(End::Abandoned) => return Ok(()),
                 Break(end) => break end,
             }
         };
@@ -57,7 +60,9 @@ impl Driver<'_> {
     fn obey_all(&mut self, commands: Vec<Command>) -> Result<ControlFlow<End, Seen>> {
         let mut flow = Continue(Seen::Nothing);
         for command in commands {
-            self.heed_recount()?;
+            if self.recount().is_some() {
+                return Ok(Break(End::Abandoned));
+            }
             flow = self.obey(command)?;
             if matches!(flow, Break(_) | Continue(Seen::VariablesChanged { .. })) {
                 break;

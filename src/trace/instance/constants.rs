@@ -6,7 +6,7 @@ use crate::graph::Graph;
 use crate::stan::ast::{Constraint, Declaration, SizedType, Statement, StatementKind};
 use crate::trace::Result;
 use crate::trace::interpreter::{Interpreter, Purpose};
-use crate::trace::limits::on_own_thread;
+use crate::trace::limits::afresh;
 use crate::trace::parameters::{self, Cursor};
 use crate::trace::priors::{Ledger, Normalisation};
 use crate::trace::walk::{Part, Walk};
@@ -14,7 +14,7 @@ use crate::trace::walk::{Part, Walk};
 impl Instance {
     /// What `~` and `_lupdf` leave out of the log density, at a point where that is finite.
     pub(crate) fn dropped_constants(&self, point: &[f64]) -> Result<f64, Error> {
-        let in_full = on_own_thread(|| self.run_model(&mut self.interpreter(Purpose::Evaluate), |at| point[at].into()));
+        let in_full = afresh(|| self.run_model(&mut self.interpreter(Purpose::Evaluate), |at| point[at].into()));
         let in_full = in_full.map_err(|failure| self.program_error(failure))?.known().unwrap_or(f64::NAN);
         Ok(in_full - self.evaluate(point).log_density?)
     }
@@ -29,7 +29,7 @@ impl Instance {
             })?;
             Ok(found)
         };
-        on_own_thread(read).map_err(|failure| self.program_error(failure))
+        afresh(read).map_err(|failure| self.program_error(failure))
     }
 
     fn read_prior(&self) -> Result<Normalisation> {

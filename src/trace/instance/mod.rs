@@ -13,7 +13,7 @@ pub use wording::Objection;
 use super::columns::Columns;
 use super::interpreter::{Interpreter, Marks, Purpose};
 use super::library::check;
-use super::limits::on_own_thread;
+use super::limits::afresh;
 use super::parameters::{self, Coordinate, Cursor, Part};
 use super::{Failure, Result, Value, support};
 use crate::data::{self, Data};
@@ -42,6 +42,11 @@ pub enum View {
     Posterior,
     /// The same without the Jacobian, whose mode is that of the constrained parameters.
     WithoutJacobian,
+    /// One of those two, for a caller that wants the columns of only a few points. They are interpreted, not compiled.
+    Optimum {
+        /// Whether it is the first.
+        jacobian: bool,
+    },
     /// A point holds the parameters' own values. The `model` block is left out, so the density is 0 where they are valid.
     GivenDraws,
 }
@@ -91,7 +96,7 @@ impl Instance {
             dimension: 0,
         };
         let mut blame: fn(Box<Explanation>) -> Error = Error::Program;
-        let outcome = on_own_thread(|| {
+        let outcome = afresh(|| {
             let program = instance.program.clone();
             support::check(&program)?;
             graph::seed(options.seed);
@@ -200,7 +205,7 @@ impl Instance {
 
     fn interpreter(&self, purpose: Purpose) -> Interpreter<'_> {
         let mut interpreter = Interpreter::new(&self.program, &self.marks, &self.globals, purpose);
-        interpreter.has_jacobian = self.options.view == View::Posterior;
+        interpreter.has_jacobian = matches!(self.options.view, View::Posterior | View::Optimum { jacobian: true });
         interpreter
     }
 
@@ -208,7 +213,7 @@ impl Instance {
     ///
     /// Those may be NaN, to see what was left out, unless the bounds of a given parameter depend on them.
     pub fn unconstrain(&self, inits: &Data, fallback: &[f64]) -> Result<Vec<f64>, Error> {
-        on_own_thread(|| {
+        afresh(|| {
             check::same_size("the point", fallback.len(), "the parameters", self.coordinates.len())?;
             let (mut point, mut cursor, is_given) = (fallback.to_vec(), Cursor::new(self.dimension), Cell::new(false));
             let start = |interpreter: &mut Interpreter, declaration: &Declaration| {

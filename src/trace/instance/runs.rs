@@ -6,7 +6,7 @@ use crate::graph::{self, Graph, Real, Reason, Severity};
 use crate::stan::ast::{Declaration, Statement, declarations};
 use crate::trace::interpreter::{Drawn, Draws, Interpreter, Purpose};
 use crate::trace::library::check;
-use crate::trace::limits::on_own_thread;
+use crate::trace::limits::afresh;
 use crate::trace::parameters::{self, Cursor};
 use crate::trace::{Failure, FailureKind, Result};
 
@@ -154,7 +154,7 @@ impl Instance {
     pub fn density(&self) -> Result<Graph, Error> {
         // A fault needs the checks in the order of their rows.
         let is_sound = |graph: &Graph| graph.gravest == Severity::Rejection || !graph.has_arrays();
-        match on_own_thread(|| self.trace_density(self.discrete() <= MOST_INTS_WITH_ARRAYS)) {
+        match afresh(|| self.trace_density(self.discrete() <= MOST_INTS_WITH_ARRAYS)) {
             Ok(graph) if is_sound(&graph) => Ok(graph),
             Err(failure) if failure.kind() == FailureKind::Limit => Err(self.program_error(failure)),
             _ => self.scalar_density(),
@@ -163,12 +163,15 @@ impl Instance {
 
     /// The same with no arrays.
     fn scalar_density(&self) -> Result<Graph, Error> {
-        on_own_thread(|| self.trace_density(false)).map_err(|failure| self.program_error(failure))
+        afresh(|| self.trace_density(false)).map_err(|failure| self.program_error(failure))
     }
 
     /// The graph of all [columns](Self::columns), or `None` if they need [`Self::generate`].
     pub fn outputs(&self) -> Result<Option<OutputGraph>, Error> {
-        match on_own_thread(|| self.trace_outputs()) {
+        if let View::Optimum { .. } = self.options.view {
+            return Ok(None);
+        }
+        match afresh(|| self.trace_outputs()) {
             Ok(graph) => Ok(Some(graph)),
             Err(failure) if matches!(failure.kind(), FailureKind::Untraceable | FailureKind::Limit) => Ok(None),
             Err(failure) => Err(self.program_error(failure)),
@@ -186,7 +189,7 @@ impl Instance {
     }
 
     fn explain(&self, reason: Reason, trace: impl FnOnce() -> Result<()> + Send) -> Objection {
-        let outcome = on_own_thread(|| {
+        let outcome = afresh(|| {
             check::set_trap(reason);
             trace()
         });
@@ -197,7 +200,7 @@ impl Instance {
     /// Runs the model at a point on known values.
     pub fn evaluate(&self, point: &[f64]) -> Evaluation {
         let mut printed = String::new();
-        let outcome = on_own_thread(|| {
+        let outcome = afresh(|| {
             check::same_size("the point", point.len(), "the parameters", self.coordinates.len())?;
             let mut interpreter = self.interpreter(Purpose::Evaluate);
             let target = self.run_density(&mut interpreter, |at| point[at].into());
@@ -210,7 +213,7 @@ impl Instance {
     /// The columns of draw after draw, on known values. `points` holds one point after another.
     pub fn generate(&self, points: &[f64], randomness: Vec<Randomness>) -> Result<Vec<Generated>, Error> {
         let width = self.coordinates.len();
-        let outcome = on_own_thread(|| {
+        let outcome = afresh(|| {
             check::same_size("the points", points.len(), "the draws' parameters", randomness.len() * width)?;
             let one = |(draw, randomness)| self.generate_one(&points[draw * width..][..width], randomness);
             randomness.into_iter().enumerate().map(one).collect()

@@ -31,6 +31,11 @@ thread_local! {
     static TRAP: Cell<Trap> = const { Cell::new(Trap::Unset) };
 }
 
+pub(super) fn reset_thread() {
+    GUARD.set(Real::ONE);
+    TRAP.set(Trap::Unset);
+}
+
 /// The condition under which the program reaches the current statement. A costly loop may stop where it is false.
 pub fn guard() -> Real {
     GUARD.get()

@@ -65,9 +65,13 @@ struct Memory {
 }
 
 thread_local! {
-    /// A thread makes just one recording of a program, so the nodes stay meaningful. A loop body or a Jacobian may number
+    /// It lasts for one recording of a program, so the nodes stay meaningful. A loop body or a Jacobian may number
     /// its nodes afresh, so nothing is remembered or recalled there.
     static MEMORY: RefCell<Memory> = RefCell::default();
+}
+
+pub(super) fn reset_thread() {
+    MEMORY.take();
 }
 
 pub(super) fn remember(factored: Factored) -> Rc<Factored> {

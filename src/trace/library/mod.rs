@@ -237,3 +237,10 @@ impl Call<'_> {
         self.kept.is_none_or(|kept| arguments.iter().any(|&index| kept >> index & 1 == 1))
     }
 }
+
+/// Forgets all that a run of a program has left on this thread.
+pub fn reset_thread() {
+    check::reset_thread();
+    factors::reset_thread();
+    special::numerics::reset_thread();
+}

@@ -41,10 +41,9 @@ impl<'a> Job<'a> {
         let seed = arguments.given("seed").unwrap_or_else(|| rand::random::<u32>() >> 1);
         arguments.settle("seed", seed);
         let threads = arguments.given("num_threads").or_else(|| std::env::var("STAN_NUM_THREADS").ok()?.parse().ok());
-        if let Some(threads) = threads.filter(|&threads| threads > 0) {
-            arguments.settle("num_threads", threads);
-            crate::cli::start_threads(threads)?;
-        }
+        let threads = threads.filter(|&threads| threads > 0);
+        threads.inspect(|threads| arguments.settle("num_threads", threads));
+        crate::cli::start_threads(threads)?;
         terminal::print(&(arguments.lines().join("\n") + "\n\n"))?;
 
         let digits = arguments.given("sig_figs").unwrap_or(DEFAULT_DIGITS);

@@ -73,14 +73,14 @@ fn note_without_diagnostics(job: &Job) {
 
 pub fn optimize(job: &Job) -> Result<Status> {
     let arguments = &job.arguments;
-    let model = job.model(job.view())?;
-    let settings = Optimize {
-        common: Common { init: job.init(&model, 1)?, ..common(job) },
+    let mut settings = Optimize {
         lbfgs: lbfgs(job, "iter"),
         jacobian: arguments.get("jacobian"),
         save_iterations: arguments.get("save_iterations"),
         ..Optimize::default()
     };
+    let model = job.model(settings.view())?;
+    settings.common = Common { init: job.init(&model, 1)?, ..common(job) };
     if arguments.text("algorithm") != "lbfgs" {
         console::note(&format!("L-BFGS stands in for algorithm={}", arguments.text("algorithm")));
     }

@@ -24,6 +24,10 @@ thread_local! {
     static LIMIT_MET: RefCell<Option<Failure>> = const { RefCell::new(None) };
 }
 
+pub fn reset_thread() {
+    LIMIT_MET.take();
+}
+
 /// Runs a library function, and fails if one of its loops was left unfinished.
 #[inline]
 pub fn finishing<T>(function: impl FnOnce() -> Result<T>) -> Result<T> {
