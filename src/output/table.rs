@@ -288,7 +288,7 @@ pub fn verdict(fit: &Fit) -> String {
     if let Some(figure) = methods::deciding_figure(fit) {
         text += &format!(": {figure}");
     } else if ess.is_finite() && !rhat.is_nan() {
-        text += &format!(": least ESS {}, greatest {kind} {}", grouped(ess.round() as u64), fixed(rhat, 3));
+        text += &format!(": least ESS {}, greatest {kind} {}", grouped(ess as u64), fixed(rhat, 3));
     }
     text + "."
 }

@@ -78,7 +78,11 @@ fn observation(Finding { fault, fatal }: &Finding) -> String {
         }
         Fault::Rhat { column, value, nested, others } => {
             let kind = if *nested { "nested" } else { "split" };
-            let others = if *others > 0 { format!(", as it is for {others} other columns") } else { String::new() };
+            let others = match others {
+                0 => String::new(),
+                1 => ", as it is for one other column".into(),
+                _ => format!(", as it is for {others} other columns"),
+            };
             format!("`{column}` has a {kind} R-hat of {value:.3}, over {RHAT_LIMIT}{others}.")
         }
         Fault::Drift { column, size } => {
@@ -171,7 +175,7 @@ fn doubt(doubt: &Doubt) -> String {
         ),
         Doubt::Rejections => {
             "gives no likelihood to points that `reject` or a transformed parameter's bounds rule out, so \
-                              it is too low if they are meant to truncate the prior"
+             it is too low if they are meant to truncate the prior"
                 .into()
         }
     }

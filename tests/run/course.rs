@@ -71,7 +71,8 @@ fn cancelling_keeps_what_was_drawn() {
 fn a_run_out_of_time_or_budget_gives_a_verdict() {
     let late = sample(&built_in("funnel"), &Settings { max_seconds: Some(1e-9), ..settings() });
     assert!(!late.converged() && !late.draws.is_empty() && has_note(&late, "--max-seconds"));
-    let poor = sample(&built_in("funnel"), &Settings { max_gradients: 300, ..settings() });
+    // The map can solve the funnel in 300 gradients, but no run reaches this ESS in so few.
+    let poor = sample(&built_in("funnel"), &Settings { max_gradients: 300, target_ess: 1e6, ..settings() });
     assert!(!poor.converged() && has_note(&poor, "--max-gradients"));
     assert_eq!((late.record.limit, poor.record.limit), (Some(Limit::Seconds), Some(Limit::Gradients)));
     assert_eq!(sample(&built_in("eight_schools"), &settings()).record.limit, None);
